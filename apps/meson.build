@@ -1,0 +1,3 @@
+subdir('gen')
+subdir('spraynic')
+subdir('bench')

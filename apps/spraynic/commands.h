@@ -1,0 +1,14 @@
+// The subcommands of `spraynic`. Each file adds its own to the parser.
+#pragma once
+
+#include <CLI/CLI.hpp>
+#include <functional>
+
+#include "absl/status/status.h"
+
+namespace spraynic {
+
+// Runs `action` once `command` has been parsed. An error is printed and makes the exit status 1.
+void OnCommand(CLI::App& command, std::function<absl::Status()> action);
+
+}  // namespace spraynic

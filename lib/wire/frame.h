@@ -1,0 +1,57 @@
+// Frames as they pass between a NIC and its driver.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "lib/base/bytes.h"
+#include "lib/base/nanos.h"
+#include "lib/wire/icrc.h"
+#include "lib/wire/route.h"
+
+namespace spraynic {
+
+inline constexpr uint32_t kMaxPathMtu = 4096;
+
+// An outgoing frame in two pieces: its headers, and a payload that is still in the program's
+// memory. The driver joins them where the frame is going, so the payload is copied once.
+struct TxFrame {
+  // Ethernet, SRv6 with an SRH, IPv6, UDP, the BTH and the longest extension come to 174 bytes.
+  static constexpr size_t kMaxHeaderSize = 192;
+
+  uint32_t pad_size() const { return -payload_size & 3; }
+  uint32_t size() const { return header_size + payload_size + pad_size() + kIcrcSize; }
+
+  // Writes size() bytes: the headers, the payload, its padding and the ICRC.
+  void WriteTo(uint8_t* out) const {
+    std::memcpy(out, header.data(), header_size);
+    out += header_size;
+    uint32_t icrc = Icrc({&header[ip_offset], size_t{header_size} - ip_offset});
+    if (payload_size != 0) {
+      std::memcpy(out, payload, payload_size);
+      Store32(out + payload_size, 0);
+      icrc = ExtendIcrc(icrc, {out, payload_size + pad_size()});
+    }
+    StoreIcrc(out + payload_size + pad_size(), icrc);
+  }
+
+  // The MAC addresses are left for the driver. It may also rewrite what a switch would.
+  alignas(64) std::array<uint8_t, kMaxHeaderSize> header;
+  const uint8_t* payload;  // Valid until Driver::Transmit returns.
+  uint32_t payload_size;
+  uint16_t header_size;
+  uint16_t ip_offset;  // Of the inner IP header, where the ICRC starts.
+  NextHop next_hop;
+  uint8_t port;
+};
+
+inline constexpr uint32_t kMaxFrameSize = TxFrame::kMaxHeaderSize + kMaxPathMtu + kIcrcSize;
+
+struct RxFrame {
+  Bytes bytes;
+  // When the frame reached the port, if the driver knows, and otherwise when it was fetched.
+  Nanos arrival = 0;
+  uint8_t port = 0;
+};
+
+}  // namespace spraynic

@@ -1,0 +1,46 @@
+project('spraynic', 'cpp',
+  version: '0.1.0',
+  license: 'BSD-3-Clause',
+  meson_version: '>= 1.0',
+  default_options: ['cpp_std=c++20', 'buildtype=release', 'warning_level=2', 'werror=true'])
+
+cpp = meson.get_compiler('cpp')
+add_project_arguments(
+  '-Wshadow', '-Wnon-virtual-dtor', '-Wno-missing-field-initializers',
+  '-fvisibility=hidden', '-fvisibility-inlines-hidden',
+  '-DSPRAYNIC_VERSION="@0@"'.format(meson.project_version()),
+  language: 'cpp')
+
+absl_dep = declare_dependency(dependencies: [
+  dependency('absl_flat_hash_map'),
+  dependency('absl_statusor'),
+  dependency('absl_str_format'),
+  dependency('absl_strings'),
+])
+cli11_dep = dependency('CLI11')
+isal_dep = dependency('libisal')
+json_dep = dependency('nlohmann_json')
+spdlog_dep = dependency('spdlog')
+threads_dep = dependency('threads')
+# Headers only: this project supplies the library behind them.
+verbs_headers_dep = dependency('libibverbs').partial_dependency(compile_args: true)
+
+# Holds the replacement libibverbs and the other parts that only `spraynic` should find.
+private_libdir = get_option('libdir') / 'spraynic'
+
+# Lowest layer first. A folder includes only from the folders above it in this list.
+subdir('include')
+subdir('lib/base')
+subdir('lib/wire')
+subdir('lib/fabric')
+subdir('drivers')
+subdir('lib/rdma')
+subdir('lib/transport')
+subdir('lib/mrc')
+subdir('lib/nic')
+subdir('lib/runtime')
+subdir('lib/verbs')
+subdir('apps')
+if get_option('tests')
+  subdir('tests')
+endif

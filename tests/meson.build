@@ -1,0 +1,17 @@
+gtest_dep = declare_dependency(dependencies: [dependency('gtest_main'), dependency('gmock')])
+
+# Suite `unit` needs no other program and runs again under the sanitizers. Suite `system` starts
+# the built commands.
+subdir('support')
+subdir('base')
+subdir('wire')
+subdir('fabric')
+subdir('drivers')
+subdir('transport')
+subdir('mrc')
+subdir('nic')
+subdir('runtime')
+subdir('verbs')
+subdir('cli')
+subdir('ethdev')
+subdir('gen')
