@@ -1,0 +1,6 @@
+virtual_time_lib = static_library('virtual_time', 'virtual_network.cc',
+  dependencies: [driver_dep, fabric_dep])
+
+virtual_time_dep = declare_dependency(
+  link_with: virtual_time_lib,
+  dependencies: [driver_dep, fabric_dep])

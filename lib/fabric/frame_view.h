@@ -1,0 +1,87 @@
+// A frame as a switch sees it, and the edits that a switch makes in place.
+#pragma once
+
+#include <cstdint>
+
+#include "lib/base/bytes.h"
+#include "lib/wire/address.h"
+#include "lib/wire/frame.h"
+#include "lib/wire/ip.h"
+
+namespace spraynic {
+
+// Only the headers need be in memory. "The IP header" is always the outermost one.
+struct FrameView {
+  static FrameView Of(TxFrame& frame) {
+    return {frame.header.data(), frame.header_size, frame.size()};
+  }
+
+  uint8_t* ip() const { return bytes + ethernet::kSize; }
+  bool is_ipv6() const { return Holds(ethernet::kTypeIpv6, ipv6::kSize); }
+  bool is_ipv4() const { return Holds(ethernet::kTypeIpv4, ipv4::kSize); }
+  bool Holds(uint16_t type, size_t ip_size) const {
+    return header_size >= ethernet::kSize + ip_size && Load16(bytes + ethernet::kType) == type;
+  }
+
+  uint8_t* bytes;
+  uint32_t header_size;  // How much of the frame is at `bytes`.
+  uint32_t size;         // On the wire.
+};
+
+// An F3216 address, read and written in the same two pieces at every hop, so that each load is
+// served by one earlier store.
+class UsidAddress {
+ public:
+  explicit UsidAddress(const FrameView& frame) : at_(frame.ip() + ipv6::kDestination) {}
+
+  uint32_t block() const { return Load32(at_); }
+  uint16_t active() const { return Load64(at_ + 4) >> 48; }
+
+  // NEXT-CSID (RFC 9800 §4.1.1): moves the argument up over the active uSID. False, with nothing
+  // changed, if the argument is zero.
+  bool Shift() {
+    const uint32_t tail = Load32(at_ + 12);
+    const uint64_t head = Load64(at_ + 4) << 16 | tail >> 16;
+    if ((head | tail) == 0) return false;
+    Store64(at_ + 4, head);
+    Store32(at_ + 12, tail << 16);
+    return true;
+  }
+
+ private:
+  uint8_t* at_;
+};
+
+// The functions below take a frame that is IPv4 or IPv6.
+
+// Loads the next segment of the SRH into the destination. False if none is left.
+bool PromoteSegment(const FrameView& frame);
+
+// Removes the outer IPv6 header and any SRH, copying its traffic class inward. `bytes` moves up.
+// False if no IP packet is inside.
+bool Decapsulate(FrameView& frame);
+
+// Cuts the frame after the place of MRC's TSETH and gives it `dscp`. The IP lengths are repaired
+// and the UDP length is not (MRC §7.5.3). False if the frame is not UDP.
+bool Trim(FrameView& frame, uint8_t dscp);
+
+// Each is false, with nothing changed, if the packet may go no further.
+inline bool SpendIpv6Hop(const FrameView& frame) {
+  uint8_t& limit = frame.ip()[ipv6::kHopLimit];
+  if (limit <= 1) return false;
+  --limit;
+  return true;
+}
+bool SpendHop(const FrameView& frame);
+
+uint8_t TrafficClassOf(const FrameView& frame);
+void SetTrafficClass(const FrameView& frame, uint8_t traffic_class);
+IpAddress DestinationOf(const FrameView& frame);
+
+// Of the innermost packet; 0 if that is not UDP.
+uint16_t UdpSourcePortOf(const FrameView& frame);
+
+// Of the addresses, flow label and UDP ports.
+uint64_t FlowHash(const FrameView& frame, uint64_t salt);
+
+}  // namespace spraynic

@@ -1,0 +1,208 @@
+#include "lib/fabric/settings.h"
+
+#include <array>
+#include <cmath>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "lib/base/ports.h"
+#include "lib/base/status.h"
+
+namespace spraynic {
+namespace {
+
+using Value = FabricSetting::Value;
+
+std::string Normalised(absl::string_view text) {
+  return absl::AsciiStrToLower(absl::StripAsciiWhitespace(text));
+}
+
+absl::Status Expected(absl::string_view what) { return absl::InvalidArgumentError(what); }
+
+// The member of a FabricConfig, or of its Impairments.
+template <typename Config, typename T>
+auto& Field(Config& config, T FabricConfig::* member) {
+  return config.*member;
+}
+template <typename Config, typename T>
+auto& Field(Config& config, T Impairments::* member) {
+  return config.impairments.*member;
+}
+
+// A kind of number: its limits as users write it, and how many stored units make one of theirs.
+struct Quantity {
+  double least;
+  double most;
+  bool or_zero;
+  double unit;
+  const char* expected;
+};
+
+constexpr Quantity kFraction{0, 1, false, 1, "a fraction from 0 to 1, such as 0.01 or 1%"};
+constexpr Quantity kRate{0.001, 3200, true, 1, "from 0.001 to 3200 Gb/s, or 0 for no limit"};
+constexpr Quantity kDelay{0, 1e6, false, kMicrosecond, "from 0 to 1000000 microseconds"};
+constexpr Quantity kLateness{0.001, 1e6, false, kMicrosecond, "from 0.001 to 1000000 microseconds"};
+constexpr Quantity kQueueSize{1, 1 << 20, true, 1024, "from 1 to 1048576 KiB, or 0 for automatic"};
+
+template <auto kMember, const Quantity& kKind>
+absl::Status ParseNumber(absl::string_view text, FabricConfig& config) {
+  const bool percent = &kKind == &kFraction && absl::ConsumeSuffix(&text, "%");
+  double value = 0;
+  if (!absl::SimpleAtod(text, &value)) return Expected(kKind.expected);
+  if (percent) value /= 100;
+  const bool in_range = value >= kKind.least && value <= kKind.most;
+  if (!in_range && !(kKind.or_zero && value == 0)) return Expected(kKind.expected);
+  Field(config, kMember) = kKind.unit == 1 ? value : std::round(value * kKind.unit);
+  return absl::OkStatus();
+}
+
+template <auto kMember, const Quantity& kKind>
+constexpr FabricSetting Number(const char* name, const char* placeholder, const char* help,
+                               bool live = false) {
+  return {name,
+          placeholder,
+          help,
+          live,
+          ParseNumber<kMember, kKind>,
+          [](const FabricConfig& config) -> Value { return Field(config, kMember) / kKind.unit; }};
+}
+
+template <auto kMember>
+constexpr FabricSetting Impairment(const char* name, const char* help) {
+  return Number<kMember, kFraction>(name, "P", help, true);
+}
+
+template <auto kMember>
+absl::Status ParseOnOff(absl::string_view text, FabricConfig& config) {
+  bool on = text == "on";
+  if (!on && text != "off" && !absl::SimpleAtob(text, &on)) return Expected("on or off");
+  config.*kMember = on;
+  return absl::OkStatus();
+}
+
+template <auto kMember>
+constexpr FabricSetting OnOff(const char* name, const char* help) {
+  return {
+      name, "on|off", help, false, ParseOnOff<kMember>, [](const FabricConfig& config) -> Value {
+        return config.*kMember;
+      }};
+}
+
+absl::Status ParseForwarding(absl::string_view text, FabricConfig& config) {
+  if (text != "ecmp" && text != "structured") return Expected("ecmp or structured");
+  config.forwarding = text == "ecmp" ? Forwarding::kEcmp : Forwarding::kStructured;
+  return absl::OkStatus();
+}
+
+Value GetForwarding(const FabricConfig& config) {
+  return std::string(config.forwarding == Forwarding::kEcmp ? "ecmp" : "structured");
+}
+
+constexpr std::array kSettings = {
+    Impairment<&Impairments::loss>("loss", "Fraction of frames lost"),
+    Impairment<&Impairments::reorder>("reorder", "Fraction of frames delayed so that others pass"),
+    Impairment<&Impairments::duplicate>("duplicate", "Fraction of frames delivered twice"),
+    Impairment<&Impairments::corrupt>("corrupt", "Fraction of frames with one bit flipped"),
+    Impairment<&Impairments::trim>("trim", "Fraction of trimmable frames trimmed"),
+    Number<&Impairments::reorder_delay, kLateness>("reorder-us", "D",
+                                                   "Longest delay of a reordered frame", true),
+    Number<&FabricConfig::link_gbps, kRate>("link-gbps", "G", "Rate of each link; 0 for no limit"),
+    Number<&FabricConfig::hop_delay, kDelay>("hop-us", "D", "Delay of each link"),
+    Number<&FabricConfig::queue_bytes, kQueueSize>(
+        "queue-kib", "N", "Size of each queue; 0 for one bandwidth-delay product"),
+    Number<&FabricConfig::ecn_min, kFraction>("ecn-min", "F", "Queue fill at which marking starts"),
+    Number<&FabricConfig::ecn_max, kFraction>("ecn-max", "F",
+                                              "Queue fill from which all is marked"),
+    OnOff<&FabricConfig::ecn_last_hop>("ecn-last-hop", "Mark on links to hosts too"),
+    OnOff<&FabricConfig::trimming>("trimming", "Trim, rather than drop, at a full queue"),
+    OnOff<&FabricConfig::decapsulate>("decapsulate", "Remove the SRv6 header at the last switch"),
+    FabricSetting{"forwarding", "ecmp|structured", "How packets without uSIDs choose an uplink",
+                  false, ParseForwarding, GetForwarding},
+};
+
+absl::Status Apply(const FabricSetting& setting, absl::string_view value, FabricConfig& config) {
+  const absl::Status status = setting.parse(Normalised(value), config);
+  if (status.ok()) return status;
+  return absl::InvalidArgumentError(
+      absl::StrCat(setting.name, " must be ", status.message(), ", not '", value, "'"));
+}
+
+absl::Status CheckTopology(const TopologySpec& spec) {
+  if (spec.planes < 1 || spec.planes > kMaxPorts) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("planes must be from 1 to ", kMaxPorts, ", not ", spec.planes));
+  }
+  if (spec.radix < 2 || spec.radix > TopologySpec::kMaxRadix || spec.radix % 2 != 0) {
+    return absl::InvalidArgumentError(absl::StrCat("radix must be an even number from 2 to ",
+                                                   TopologySpec::kMaxRadix, ", not ", spec.radix));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+std::span<const FabricSetting> FabricSettings() { return kSettings; }
+
+absl::Status ApplySetting(absl::string_view name, absl::string_view value, FabricConfig& config) {
+  const std::string wanted = absl::StrReplaceAll(Normalised(name), {{"_", "-"}});
+  for (const FabricSetting& setting : kSettings) {
+    if (wanted == setting.name) return Apply(setting, value, config);
+  }
+  const auto add_name = [](std::string* out, const FabricSetting& known) { *out += known.name; };
+  return absl::InvalidArgumentError(absl::StrCat(
+      "there is no setting '", name, "'; there are: ", absl::StrJoin(kSettings, ", ", add_name)));
+}
+
+absl::StatusOr<TopologySpec> ParseTopologySpec(absl::string_view spec) {
+  using Pair = std::pair<absl::string_view, absl::string_view>;
+  const auto [kind, options] = Pair(absl::StrSplit(spec, absl::MaxSplits(':', 1)));
+  if (Normalised(kind) != "multiplane") {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "there is no topology '", kind, "'; there is: multiplane (multiplane:planes=8,radix=16)"));
+  }
+  TopologySpec parsed;
+  for (const absl::string_view option : absl::StrSplit(options, ',', absl::SkipWhitespace())) {
+    const auto [key, value] = Pair(absl::StrSplit(option, absl::MaxSplits('=', 1)));
+    const std::string name = Normalised(key);
+    if (name != "planes" && name != "radix") {
+      return absl::InvalidArgumentError(
+          absl::StrCat("multiplane has no key '", key, "'; it has planes and radix"));
+    }
+    if (!absl::SimpleAtoi(value, name == "planes" ? &parsed.planes : &parsed.radix)) {
+      return absl::InvalidArgumentError(
+          absl::StrCat(name, " must be a small whole number, not '", value, "'"));
+    }
+  }
+  RETURN_IF_ERROR(CheckTopology(parsed));
+  return parsed;
+}
+
+std::string ToString(const TopologySpec& spec) {
+  return absl::StrCat("multiplane:planes=", spec.planes, ",radix=", spec.radix);
+}
+
+absl::Status CheckConfig(const FabricConfig& config) {
+  RETURN_IF_ERROR(CheckTopology(config.topology));
+  // A number is within its limits if it would be accepted as text.
+  FabricConfig scratch;
+  for (const FabricSetting& setting : kSettings) {
+    const Value value = setting.get(config);
+    if (const double* number = std::get_if<double>(&value)) {
+      RETURN_IF_ERROR(Apply(setting, absl::StrFormat("%.10g", *number), scratch));
+    }
+  }
+  if (config.ecn_min > config.ecn_max) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "ecn-min (", config.ecn_min, ") must not be above ecn-max (", config.ecn_max, ")"));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace spraynic

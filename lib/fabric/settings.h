@@ -1,0 +1,42 @@
+// A fabric's configuration as text: the SPEC, and the settings that options and files share.
+#pragma once
+
+#include <span>
+#include <string>
+#include <variant>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "lib/fabric/config.h"
+
+namespace spraynic {
+
+struct FabricSetting {
+  using Value = std::variant<double, bool, std::string>;
+
+  const char* name;  // As an option spells it, without the dashes.
+  const char* placeholder;
+  const char* help;
+  bool live;  // Whether it can change while the fabric runs.
+  absl::Status (*parse)(absl::string_view text, FabricConfig& config);
+  Value (*get)(const FabricConfig& config);
+};
+
+std::span<const FabricSetting> FabricSettings();
+
+// Letter case, surrounding spaces, and `_` for `-` in the name make no difference.
+absl::Status ApplySetting(absl::string_view name, absl::string_view value, FabricConfig& config);
+
+// `spec` is `multiplane:planes=8,radix=16`, with either key optional, or the path of a TOML file.
+// What it does not set comes from `defaults`.
+absl::StatusOr<FabricConfig> ParseFabricSpec(absl::string_view spec,
+                                             const FabricConfig& defaults = {});
+
+// The same, but never a file.
+absl::StatusOr<TopologySpec> ParseTopologySpec(absl::string_view spec);
+std::string ToString(const TopologySpec& spec);
+
+// Checks every limit, and that the settings agree with each other.
+absl::Status CheckConfig(const FabricConfig& config);
+
+}  // namespace spraynic
