@@ -1,0 +1,236 @@
+#include "drivers/local/local_driver.h"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstring>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "drivers/fabric_host.h"
+#include "drivers/local/inbox.h"
+#include "drivers/local/local_fabric.h"
+#include "drivers/local/outbox.h"
+#include "lib/base/clock.h"
+#include "lib/base/status.h"
+#include "lib/fabric/forwarder.h"
+#include "lib/fabric/host_ports.h"
+#include "lib/fabric/impairer.h"
+
+namespace spraynic {
+namespace {
+
+constexpr Nanos kHostDelay = 20 * kMicrosecond;
+constexpr Nanos kFullRingRetry = 10 * kMicrosecond;
+// How often to look for peers that were killed, and to try again for memory.
+constexpr Nanos kReviewPeriod = 500 * kMillisecond;
+// Flush has no fence, which would make the sender wait for every line that it has just written. So
+// it can miss a doorbell armed in the same instant, while the receiver misses its frames. The
+// receiver therefore looks once more, this long after arming, before it sleeps for good.
+constexpr Nanos kArmingTime = 200 * kMicrosecond;
+constexpr size_t kBurst = 32;
+// A shorter payload gains less from starting on a cache line than the padding would cost.
+constexpr uint32_t kAlignedPayloadSize = 512;
+
+DriverInfo LocalInfo(const LocalFabric& fabric) {
+  const uint32_t host = fabric.self().host;
+  DriverInfo info = FabricHostInfo(fabric.config(), host,
+                                   absl::StrCat("host ", host, " of fabric ", fabric.name()));
+  info.gbps = std::min(info.gbps, kSoftwareGbps);
+  info.host_delay = kHostDelay;
+  return info;
+}
+
+// Writes what the switches left of a frame.
+void WriteAsForwarded(TxFrame& frame, FrameView& view, uint8_t* out) {
+  const bool trimmed = view.size == view.header_size;
+  if (trimmed) [[unlikely]] {
+    std::memcpy(out, view.bytes, view.size);
+    return;
+  }
+  if (const size_t unwrapped = view.bytes - frame.header.data(); unwrapped != 0) [[unlikely]] {
+    std::memmove(frame.header.data(), view.bytes, view.header_size);
+    view.bytes = frame.header.data();
+    frame.header_size -= unwrapped;
+    frame.ip_offset -= unwrapped;
+  }
+  frame.WriteTo(out);
+}
+
+class LocalDriver final : public Driver {
+ public:
+  LocalDriver(std::unique_ptr<LocalFabric> fabric, const FabricConfig& config, uint64_t seed)
+      : fabric_(std::move(fabric)),
+        host_(fabric_->self().host),
+        info_(LocalInfo(*fabric_)),
+        shaped_(config.shaped()),
+        counters_(fabric_->CountersOf(SeatOf(fabric_->self().id))),
+        doorbell_(fabric_->seat(fabric_->self().id).doorbell),
+        ports_(config, fabric_->topology(), fabric_->state(), host_),
+        forwarder_(config, fabric_->topology(), fabric_->state(), counters_.fabric,
+                   counters_.switches, MixBits(seed), kHostDelay),
+        impairer_(config.dscp, counters_.fabric, MixBits(seed + 1)),
+        outbox_(*fabric_, counters_.fabric),
+        inbox_(*fabric_, counters_.fabric) {}
+
+  const DriverInfo& info() const override { return info_; }
+
+  Route RouteTo(const IpAddress& destination) override {
+    return fabric_->topology().RouteBetween(host_, HostOf(destination));
+  }
+
+  PortMask LivePorts(Nanos /*now*/) override { return ports_.Live(); }
+
+  size_t Receive(std::span<RxFrame> frames, Nanos now) override {
+    FollowMembership(now);
+    return inbox_.Receive(frames, now);
+  }
+  void Release() override { inbox_.Release(); }
+
+  TxRoom Room(NextHop next_hop, Nanos now) override {
+    FollowMembership(now);
+    const uint32_t in_ring = outbox_.RoomFor(next_hop, now);
+    if (in_ring == 0) return {.retry_at = now + kFullRingRetry};
+    const HostPorts::Space space = ports_.SpaceAt(now);
+    return {std::min(in_ring, space.bytes), space.ports, space.next_opening};
+  }
+
+  size_t Transmit(std::span<TxFrame> frames, Nanos now) override {
+    FollowMembership(now);
+    refused_ = 0;
+    for (size_t done = 0; done < frames.size(); done += kBurst) {
+      TransmitBurst(frames.subspan(done, std::min(kBurst, frames.size() - done)), now);
+    }
+    return std::min(refused_, frames.size());
+  }
+  void Flush() override { outbox_.Flush(); }
+
+  Nanos PrepareToWait(Nanos now) override {
+    if (!doorbell_.Arm()) trusted_from_ = now + kArmingTime;
+    FollowMembership(now);
+    return std::min(inbox_.NextWork(now), now < trusted_from_ ? trusted_from_ : kNever);
+  }
+
+  void Wait(Nanos until) override {
+    if (!interrupted_) doorbell_.Wait(until);
+    interrupted_ = false;
+  }
+
+  void Interrupt() override {
+    interrupted_ = true;
+    doorbell_.Ring();
+  }
+
+ private:
+  // A frame at the end of its path.
+  struct Walked {
+    TxFrame* frame;
+    FrameView view;
+    Nanos arrival;
+    uint32_t host;
+  };
+
+  void FollowMembership(Nanos now) {
+    const uint32_t membership = fabric_->membership();
+    if (membership == membership_ && now < next_review_) [[likely]]
+      return;
+    membership_ = membership;
+    next_review_ = now + kReviewPeriod;
+    outbox_.ReviewPeers();
+    inbox_.ScheduleReview();
+  }
+
+  // All frames are walked before any is copied, so that the switches' narrow stores to a header
+  // have drained by the time that wide loads read it.
+  void TransmitBurst(std::span<TxFrame> frames, Nanos now) {
+    std::array<Walked, kBurst> walked;
+    size_t count = 0;
+    for (TxFrame& frame : frames) count += Walk(frame, now, walked[count]) ? 1 : 0;
+    if (fabric_->state().impaired()) {
+      const Impairments impairments = fabric_->state().impairments();
+      for (Walked& each : std::span(walked).first(count)) DeliverImpaired(each, impairments);
+    } else {
+      for (Walked& each : std::span(walked).first(count)) Deliver(each, shaped_);
+    }
+  }
+
+  // Every queue on the path is consulted as of the moment that the frame left its host. Booking
+  // each for the frame's later arrival would hold up frames that are walked after it but get there
+  // first.
+  bool Walk(TxFrame& frame, Nanos now, Walked& walked) {
+    WriteHostMacs(frame.header.data(), host_, frame.next_hop, frame.port);
+    walked.view = FrameView::Of(frame);
+    Hop hop;
+    if (ports_.Has(frame.port))
+      hop = forwarder_.Enter(ports_.uplink(frame.port), walked.view, ToTicks(now));
+    if (hop.place == Hop::kDropped) ++refused_;
+    const Ticks departure = ToTicks(now) + hop.delay;
+    Ticks arrival = departure;
+    while (hop.place == Hop::kSwitch) {
+      hop = forwarder_.Forward(hop.node, walked.view, departure);
+      arrival += hop.delay;
+    }
+    walked.frame = &frame;
+    walked.arrival = shaped_ ? CeilToNanos(arrival) : now;
+    walked.host = hop.node;
+    return hop.place == Hop::kHost;
+  }
+
+  void DeliverImpaired(Walked& walked, const Impairments& impairments) {
+    const Fate fate = impairer_.Decide(impairments, walked.view);
+    if (fate.lost) return;
+    walked.arrival += fate.extra_delay;
+    const bool delayed = shaped_ || fate.extra_delay > 0;
+    uint8_t* written = Deliver(walked, delayed);
+    if (written == nullptr) return;
+    if (fate.corrupted) impairer_.Corrupt({written, walked.view.size});
+    if (fate.duplicated) Deliver(walked, delayed);
+  }
+
+  // Returns the frame in its ring, or null if it was dropped.
+  uint8_t* Deliver(Walked& walked, bool delayed) {
+    TxFrame& frame = *walked.frame;
+    const Ring::Entry entry{.arrival = walked.arrival,
+                            .size = static_cast<uint16_t>(walked.view.size),
+                            .port = frame.port,
+                            .delayed = delayed};
+    const bool align = frame.payload_size >= kAlignedPayloadSize;
+    uint8_t* place = outbox_.Append(walked.host, entry, align ? walked.view.header_size : 0);
+    if (place == nullptr) {
+      ++refused_;
+    } else {
+      WriteAsForwarded(frame, walked.view, place);
+    }
+    return place;
+  }
+
+  const std::unique_ptr<LocalFabric> fabric_;
+  const uint32_t host_;
+  const DriverInfo info_;
+  const bool shaped_;
+  const SeatCounters counters_;
+  Doorbell& doorbell_;
+  const HostPorts ports_;
+  Forwarder forwarder_;
+  Impairer impairer_;
+  Outbox outbox_;
+  Inbox inbox_;
+
+  size_t refused_ = 0;  // For want of a port or of ring space, during this Transmit.
+  uint32_t membership_ = 0;
+  Nanos next_review_ = 0;
+  Nanos trusted_from_ = 0;  // When the armed doorbell can be relied on.
+  std::atomic<bool> interrupted_{false};
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Driver>> AttachToLocalFabric(absl::string_view name,
+                                                            std::optional<int> host) {
+  ASSIGN_OR_RETURN(std::unique_ptr<LocalFabric> fabric, LocalFabric::Join(name, host));
+  const FabricConfig config = fabric->config();
+  const uint64_t seed = MixBits(fabric->self().id) + MonotonicNow();
+  return std::make_unique<LocalDriver>(std::move(fabric), config, seed);
+}
+
+}  // namespace spraynic

@@ -1,0 +1,226 @@
+// Making, finding, changing and deleting fabrics. Seats are in membership.cc.
+#include "drivers/local/local_fabric.h"
+
+#include <algorithm>
+#include <system_error>
+#include <utility>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
+#include "drivers/local/ring.h"
+#include "lib/base/status.h"
+#include "lib/base/user_directory.h"
+#include "lib/fabric/settings.h"
+
+namespace spraynic {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Raise the last byte whenever anything in shared memory changes its layout or meaning.
+constexpr uint64_t kFormat = uint64_t{sizeof(Ring)} << 32 | 0x53465201;
+constexpr size_t kMaxNameSize = 64;
+constexpr size_t kPageSize = 4096;
+// A fabric exists exactly when its directory has this file, which appears whole or not at all.
+constexpr char kStateFile[] = "state";
+
+constexpr size_t WholePages(size_t size) { return (size + kPageSize - 1) / kPageSize * kPageSize; }
+
+absl::Status MakeDirectory(const fs::path& path) {
+  std::error_code error;
+  fs::create_directory(path, error);
+  return absl::ErrnoToStatus(error.value(), absl::StrCat("cannot create ", path.string()));
+}
+
+absl::StatusOr<fs::path> FabricsDirectory() {
+  ASSIGN_OR_RETURN(const fs::path user, UserDirectory());
+  // The program may change its working directory later.
+  const fs::path fabrics = fs::absolute(user) / "fabrics";
+  RETURN_IF_ERROR(MakeDirectory(fabrics));
+  return fabrics;
+}
+
+absl::StatusOr<fs::path> DirectoryOf(absl::string_view typed) {
+  const std::string name = absl::AsciiStrToLower(absl::StripAsciiWhitespace(typed));
+  const auto allowed = [](char c) {
+    return absl::ascii_isalnum(c) || c == '.' || c == '_' || c == '-';
+  };
+  if (name.empty() || name.size() > kMaxNameSize || !absl::ascii_isalnum(name[0]) ||
+      !std::ranges::all_of(name, allowed)) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "'", absl::CHexEscape(typed), "' cannot name a fabric; use up to ", kMaxNameSize,
+        " letters, digits, '.', '_' and '-', starting with a letter or digit"));
+  }
+  ASSIGN_OR_RETURN(const fs::path fabrics, FabricsDirectory());
+  return fabrics / name;
+}
+
+// Held to create, delete, join or change any fabric, and never while frames move.
+absl::StatusOr<ExclusiveSection> LockFabrics(const fs::path& directory) {
+  return ExclusiveSection::Enter(directory.parent_path() / ".lock");
+}
+
+bool Exists(const fs::path& directory) {
+  std::error_code ignored;
+  return fs::exists(directory / kStateFile, ignored);
+}
+
+absl::Status Missing(const std::string& name) {
+  return absl::NotFoundError(absl::StrCat("there is no fabric '", name, "'; see `spraynic fabric ",
+                                          "list`, or make it with `spraynic fabric create ", name,
+                                          "`"));
+}
+
+absl::Status Unreadable(const std::string& name) {
+  return absl::FailedPreconditionError(
+      absl::StrCat("fabric '", name, "' is damaged or was made by another version; remove it with ",
+                   "`spraynic fabric delete ", name, "`"));
+}
+
+}  // namespace
+
+FabricConfig LocalFabricDefaults() { return {.link_gbps = 0, .hop_delay = 0}; }
+
+LocalFabric::Layout::Layout(const FabricConfig& config, const Topology& topology)
+    : counters_start(WholePages(sizeof(Header) + FabricState::SizeFor(config, topology))),
+      counters_size(
+          WholePages(sizeof(FabricCounters) + topology.switches().size() * sizeof(Traffic))) {}
+
+LocalFabric::LocalFabric(const fs::path& directory, SharedFile file, Mapping mapping)
+    : directory_(directory),
+      name_(directory.filename()),
+      file_(std::move(file)),
+      mapping_(std::move(mapping)),
+      header_(*reinterpret_cast<Header*>(mapping_.get())),
+      topology_(header_.config),
+      layout_(header_.config, topology_),
+      state_(topology_, &header_ + 1) {}
+
+absl::Status LocalFabric::Build(const fs::path& directory, const FabricConfig& config) {
+  const Topology topology(config);
+  const Layout layout(config, topology);
+  RETURN_IF_ERROR(MakeDirectory(directory));
+  absl::Cleanup undo = [&directory] {
+    std::error_code ignored;
+    fs::remove_all(directory, ignored);
+  };
+  ASSIGN_OR_RETURN(SharedFile file, SharedFile::Create(directory / "draft", layout.file_size()));
+  RETURN_IF_ERROR(file.Reserve(0, layout.counters_start));
+  ASSIGN_OR_RETURN(const Mapping mapping, file.Map());
+  auto* header = new (mapping.get()) Header{.format = kFormat, .config = config};
+  FabricState(topology, header + 1).SetImpairments(config.impairments);
+  RETURN_IF_ERROR(file.RenameTo(directory / kStateFile));
+  std::move(undo).Cancel();
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::unique_ptr<LocalFabric>> LocalFabric::Load(const fs::path& directory) {
+  const std::string name = directory.filename();
+  if (!Exists(directory)) {
+    if (name != kDefaultFabric) return Missing(name);
+    RETURN_IF_ERROR(Build(directory, LocalFabricDefaults()));
+  }
+  ASSIGN_OR_RETURN(SharedFile file, SharedFile::Open(directory / kStateFile));
+  const size_t size = file.size();
+  if (size < sizeof(Header)) return Unreadable(name);
+  ASSIGN_OR_RETURN(Mapping mapping, file.Map());
+  const auto& header = *reinterpret_cast<const Header*>(mapping.get());
+  if (header.format != kFormat || header.seats_used > kMaxAttachments ||
+      !CheckConfig(header.config).ok()) {
+    return Unreadable(name);
+  }
+  std::unique_ptr<LocalFabric> fabric(
+      new LocalFabric(directory, std::move(file), std::move(mapping)));
+  if (size != fabric->layout_.file_size()) return Unreadable(name);
+  return fabric;
+}
+
+absl::Status LocalFabric::Create(absl::string_view name, const FabricConfig& config) {
+  RETURN_IF_ERROR(CheckConfig(config));
+  ASSIGN_OR_RETURN(const fs::path directory, DirectoryOf(name));
+  ASSIGN_OR_RETURN(const ExclusiveSection lock, LockFabrics(directory));
+  if (!Exists(directory)) return Build(directory, config);
+  const std::string taken = directory.filename();
+  return absl::AlreadyExistsError(absl::StrCat("fabric '", taken, "' exists already; remove it ",
+                                               "first with `spraynic fabric delete ", taken, "`"));
+}
+
+absl::StatusOr<std::unique_ptr<LocalFabric>> LocalFabric::Open(absl::string_view name) {
+  ASSIGN_OR_RETURN(const fs::path directory, DirectoryOf(name));
+  ASSIGN_OR_RETURN(const ExclusiveSection lock, LockFabrics(directory));
+  return Load(directory);
+}
+
+absl::StatusOr<std::unique_ptr<LocalFabric>> LocalFabric::Join(absl::string_view name,
+                                                               std::optional<int> host) {
+  ASSIGN_OR_RETURN(const fs::path directory, DirectoryOf(name));
+  ASSIGN_OR_RETURN(const ExclusiveSection lock, LockFabrics(directory));
+  ASSIGN_OR_RETURN(std::unique_ptr<LocalFabric> fabric, Load(directory));
+  fabric->ClearSeatsOfTheKilled();
+  ASSIGN_OR_RETURN(const uint32_t chosen, fabric->ChooseHost(host));
+  RETURN_IF_ERROR(fabric->TakeSeat(chosen));
+  return fabric;
+}
+
+absl::Status LocalFabric::Delete(absl::string_view name) {
+  ASSIGN_OR_RETURN(const fs::path directory, DirectoryOf(name));
+  ASSIGN_OR_RETURN(const ExclusiveSection lock, LockFabrics(directory));
+  const std::string found = directory.filename();
+  if (!Exists(directory)) return Missing(found);
+  ASSIGN_OR_RETURN(const SharedFile file, SharedFile::Open(directory / kStateFile));
+  if (file.LockedByAnother(0, kMaxAttachments)) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("fabric '", found, "' is in use; end the programs that `spraynic fabric show ",
+                     found, "` lists"));
+  }
+  std::error_code error;
+  fs::remove_all(directory, error);
+  return absl::ErrnoToStatus(error.value(), absl::StrCat("cannot remove ", directory.string()));
+}
+
+absl::StatusOr<std::vector<std::string>> LocalFabric::List() {
+  ASSIGN_OR_RETURN(const fs::path fabrics, FabricsDirectory());
+  std::vector<std::string> names;
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator(fabrics, error)) {
+    if (Exists(entry.path())) names.push_back(entry.path().filename());
+  }
+  if (error)
+    return absl::ErrnoToStatus(error.value(), absl::StrCat("cannot list ", fabrics.string()));
+  std::ranges::sort(names);
+  return names;
+}
+
+FabricConfig LocalFabric::config() const {
+  FabricConfig config = header_.config;
+  config.impairments = state_.impairments();
+  return config;
+}
+
+absl::Status LocalFabric::SetUp(std::span<const std::string> parts, bool up) {
+  std::vector<Part> found(parts.size());
+  for (size_t i = 0; i < parts.size(); ++i) {
+    ASSIGN_OR_RETURN(found[i], topology_.FindPart(parts[i]));
+  }
+  ASSIGN_OR_RETURN(const ExclusiveSection lock, LockFabrics(directory_));
+  for (const Part part : found) state_.SetUp(part, up);
+  return absl::OkStatus();
+}
+
+absl::Status LocalFabric::EditImpairments(absl::FunctionRef<absl::Status(FabricConfig&)> edit) {
+  ASSIGN_OR_RETURN(const ExclusiveSection lock, LockFabrics(directory_));
+  FabricConfig edited = config();
+  RETURN_IF_ERROR(edit(edited));
+  RETURN_IF_ERROR(CheckConfig(edited));
+  state_.SetImpairments(edited.impairments);
+  return absl::OkStatus();
+}
+
+SeatCounters LocalFabric::CountersOf(uint32_t seat) const {
+  auto* counters = reinterpret_cast<FabricCounters*>(mapping_.get() + layout_.CountersOffset(seat));
+  return {*counters, {reinterpret_cast<Traffic*>(counters + 1), topology_.switches().size()}};
+}
+
+}  // namespace spraynic

@@ -1,0 +1,107 @@
+// Who is attached to a local fabric.
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/strings/str_cat.h"
+#include "drivers/local/local_fabric.h"
+#include "drivers/local/ring_files.h"
+#include "lib/base/status.h"
+
+namespace spraynic {
+
+LocalFabric::~LocalFabric() {
+  // A forked child shares its parent's seat, and must not give it up.
+  if (self_.id == 0 || self_.pid != getpid()) return;
+  seat(self_.id).member = 0;
+  file_.Unlock(SeatOf(self_.id));
+  AnnounceDeparture();
+}
+
+bool LocalFabric::IsPresent(MemberId id) const {
+  return id != 0 && seat(id).member == id && (id == self_.id || file_.LockedByAnother(SeatOf(id)));
+}
+
+std::vector<Member> LocalFabric::Members() const {
+  std::vector<Member> members;
+  for (const Seat& each : std::span(header_.seats).first(seats_used())) {
+    const Member member{each.member, each.host, each.pid};
+    if (IsPresent(member.id)) members.push_back(member);
+  }
+  std::ranges::sort(members, {}, &Member::host);
+  return members;
+}
+
+MemberId LocalFabric::MemberAt(uint32_t host) const {
+  for (const Seat& each : std::span(header_.seats).first(seats_used())) {
+    if (const MemberId id = each.member; each.host == host && IsPresent(id)) return id;
+  }
+  return 0;
+}
+
+absl::StatusOr<uint32_t> LocalFabric::ChooseHost(std::optional<int> wanted) const {
+  const uint32_t count = topology_.host_count();
+  absl::flat_hash_map<uint32_t, pid_t> taken;
+  for (const Member& member : Members()) taken[member.host] = member.pid;
+
+  if (!wanted.has_value()) {
+    for (uint32_t turn = 0; turn < count; ++turn) {
+      if (const uint32_t host = topology_.SpreadHost(turn); !taken.contains(host)) return host;
+    }
+    return absl::ResourceExhaustedError(absl::StrCat("all ", count, " hosts of fabric '", name_,
+                                                     "' are taken; make a fabric of larger radix"));
+  }
+  const auto host = static_cast<uint32_t>(*wanted);
+  if (host >= count) {
+    return absl::OutOfRangeError(absl::StrCat("fabric '", name_, "' has no host ", *wanted,
+                                              "; choose from 0 to ", count - 1));
+  }
+  if (taken.contains(host)) {
+    return absl::AlreadyExistsError(
+        absl::StrCat("host ", host, " of fabric '", name_, "' is taken by process ", taken[host],
+                     "; choose another, or none for the next free one"));
+  }
+  return host;
+}
+
+absl::Status LocalFabric::TakeSeat(uint32_t host) {
+  for (uint32_t index = 0; index < kMaxAttachments; ++index) {
+    Seat& chosen = header_.seats[index];
+    if (chosen.member != 0 || !file_.TryLock(index)) continue;
+    RETURN_IF_ERROR(file_.Reserve(layout_.CountersOffset(index), layout_.counters_size));
+    header_.seats_used = std::max(seats_used(), index + 1);
+    header_.last_member += kMaxAttachments;
+    self_ = {.id = header_.last_member + index, .host = host, .pid = getpid()};
+    chosen.host = self_.host;
+    chosen.pid = self_.pid;
+    chosen.member = self_.id;
+    ++header_.membership;
+    return absl::OkStatus();
+  }
+  return absl::ResourceExhaustedError(
+      absl::StrCat("fabric '", name_, "' has ", kMaxAttachments,
+                   " programs attached, which is the limit; end one, or use another fabric"));
+}
+
+void LocalFabric::ClearSeatsOfTheKilled() {
+  bool cleared = false;
+  for (Seat& each : header_.seats) {
+    if (const MemberId id = each.member; id != 0 && !IsPresent(id)) {
+      each.member = 0;
+      cleared = true;
+    }
+  }
+  if (cleared) AnnounceDeparture();
+}
+
+// Sleepers are woken so that they let go of the rings that they shared with the departed.
+void LocalFabric::AnnounceDeparture() const {
+  ++header_.membership;
+  for (Seat& each : header_.seats) {
+    if (each.member != 0) each.doorbell.Ring();
+  }
+  RemoveUnclaimedRings(*this);
+}
+
+}  // namespace spraynic

@@ -1,0 +1,75 @@
+#include "drivers/local/outbox.h"
+
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "drivers/local/ring_files.h"
+#include "lib/base/log.h"
+
+namespace spraynic {
+namespace {
+
+constexpr uint32_t kControlReserve = kRingBytes / 16;
+// A reader that is merely descheduled comes back well within this.
+constexpr Nanos kPatience = 100 * kMillisecond;
+constexpr uint32_t kPretendedRoom = 16 * kMaxFrameSize;
+
+}  // namespace
+
+uint32_t Outbox::RoomFor(uint32_t host, Nanos now) {
+  Peer& peer = PeerAt(host);
+  if (!peer.ring.has_value()) return kPretendedRoom;
+  const uint32_t free = peer.ring->FreeBytes(kRingBytes / 2);
+  if (free >= kControlReserve + Ring::kMaxRecord) {
+    peer.full_since = kNever;
+    // A small frame's record can be nearly twice its size.
+    return (free - kControlReserve) / 2;
+  }
+  if (peer.full_since == kNever || peer.full_position != peer.ring->released_position()) {
+    peer.full_since = now;
+    peer.full_position = peer.ring->released_position();
+  }
+  return now - peer.full_since < kPatience ? 0 : kPretendedRoom;
+}
+
+void Outbox::FindPeer(uint32_t host) {
+  const auto [at, is_new] = peers_.try_emplace(host);
+  Peer& peer = at->second;
+  latest_ = &peer;
+  latest_host_ = host;
+  if (!is_new) return;
+  peer.member = fabric_.MemberAt(host);
+  if (peer.member == 0) return;
+  absl::StatusOr<RingWriter> ring = OfferRing(fabric_, peer.member);
+  if (ring.ok()) {
+    peer.ring = *std::move(ring);
+    peer.doorbell = &fabric_.seat(peer.member).doorbell;
+  } else if (!std::exchange(warned_, true)) {
+    LogWarning(
+        absl::StrCat("frames to host ", host, " are being dropped: ", ring.status().message()));
+  }
+}
+
+void Outbox::CountDrop(const Peer& peer) {
+  if (peer.ring.has_value()) {
+    counters_.Add(FabricCounter::kDropRingFull);
+  } else {
+    counters_.Add(peer.member == 0 ? FabricCounter::kDropNoHost : FabricCounter::kDropNoMemory);
+  }
+}
+
+void Outbox::ReviewPeers() {
+  Flush();
+  latest_ = nullptr;
+  bool lost_a_reader = false;
+  absl::erase_if(peers_, [&](const auto& host_and_peer) {
+    const Peer& peer = host_and_peer.second;
+    if (!peer.ring.has_value()) return true;
+    const bool gone = !fabric_.IsPresent(peer.member);
+    lost_a_reader |= gone;
+    return gone;
+  });
+  if (lost_a_reader) RemoveUnclaimedRings(fabric_);
+}
+
+}  // namespace spraynic

@@ -1,0 +1,77 @@
+// The rings in which a member leaves frames, one for each destination.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "absl/container/node_hash_map.h"
+#include "drivers/local/local_fabric.h"
+#include "drivers/local/ring.h"
+
+namespace spraynic {
+
+class Outbox {
+ public:
+  Outbox(const LocalFabric& fabric, FabricCounters& counters)
+      : fabric_(fabric), counters_(counters) {}
+
+  // How many bytes of data frames may go to `host` now. A host that is absent, or has read nothing
+  // for a long time, seems to have room.
+  uint32_t RoomFor(uint32_t host, Nanos now);
+
+  // As RingWriter::Append. Null means that the frame was dropped and counted.
+  uint8_t* Append(uint32_t host, const Ring::Entry& entry, uint32_t aligned_byte) {
+    Peer& peer = PeerAt(host);
+    uint8_t* place = peer.ring.has_value() ? peer.ring->Append(entry, aligned_byte) : nullptr;
+    if (place == nullptr) [[unlikely]] {
+      CountDrop(peer);
+    } else if (!peer.unpublished) {
+      peer.unpublished = true;
+      unpublished_.push_back(&peer);
+    }
+    return place;
+  }
+
+  void Flush() {
+    for (Peer* peer : unpublished_) {
+      peer->unpublished = false;
+      peer->ring->Publish();
+      // Only the compiler is held to this order; see kArmingTime in local_driver.cc.
+      std::atomic_signal_fence(std::memory_order_seq_cst);
+      peer->doorbell->Ring(std::memory_order_relaxed);
+    }
+    unpublished_.clear();
+  }
+
+  // Lets go of the rings to members that have gone, and forgets which hosts were absent.
+  void ReviewPeers();
+
+ private:
+  struct Peer {
+    std::optional<RingWriter> ring;  // None if the host is absent or memory ran out.
+    Doorbell* doorbell = nullptr;
+    MemberId member = 0;
+    bool unpublished = false;
+    // Since when the ring has been full with its reader at this position.
+    Nanos full_since = kNever;
+    uint32_t full_position = 0;
+  };
+
+  Peer& PeerAt(uint32_t host) {
+    if (latest_ == nullptr || host != latest_host_) FindPeer(host);
+    return *latest_;
+  }
+  void FindPeer(uint32_t host);
+  void CountDrop(const Peer& peer);
+
+  const LocalFabric& fabric_;
+  FabricCounters& counters_;
+  absl::node_hash_map<uint32_t, Peer> peers_;
+  Peer* latest_ = nullptr;
+  uint32_t latest_host_ = 0;
+  std::vector<Peer*> unpublished_;
+  bool warned_ = false;
+};
+
+}  // namespace spraynic
