@@ -1,0 +1,35 @@
+#include "lib/rdma/completion_queue.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace spraynic {
+
+bool CompletionQueue::Push(const ibv_wc& completion, bool solicited) {
+  if (overrun_ || entries_.full()) {
+    if (!std::exchange(overrun_, true) && events_.overrun) events_.overrun();
+    return false;
+  }
+  entries_.Push() = completion;
+  const bool urgent = solicited || completion.status != IBV_WC_SUCCESS;
+  if (armed_ == Armed::kAny || (armed_ == Armed::kSolicited && urgent)) {
+    armed_ = Armed::kNo;
+    if (events_.notify) events_.notify();
+  }
+  return true;
+}
+
+size_t CompletionQueue::Pop(std::span<ibv_wc> out) {
+  const size_t count = std::min<size_t>(out.size(), entries_.size());
+  for (ibv_wc& completion : out.first(count)) {
+    completion = entries_.front();
+    entries_.Pop();
+  }
+  return count;
+}
+
+void CompletionQueue::Arm(bool solicited_only) {
+  armed_ = std::max(armed_, solicited_only ? Armed::kSolicited : Armed::kAny);
+}
+
+}  // namespace spraynic

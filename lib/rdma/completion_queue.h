@@ -1,0 +1,49 @@
+// A completion queue.
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <cstdint>
+#include <functional>
+#include <span>
+
+#include "lib/rdma/ring.h"
+
+namespace spraynic {
+
+class CompletionQueue {
+ public:
+  static constexpr uint32_t kMaxCapacity = 1 << 22;
+
+  // Either may be empty. They are called from inside the NIC, and must not call back into it.
+  struct Events {
+    std::function<void()> notify;   // A completion came while the queue was armed.
+    std::function<void()> overrun;  // The first completion was lost for lack of room.
+  };
+
+  explicit CompletionQueue(uint32_t capacity, Events events = {})
+      : entries_(capacity), events_(std::move(events)) {}
+
+  uint32_t capacity() const { return entries_.capacity(); }
+  uint32_t size() const { return entries_.size(); }
+  bool overrun() const { return overrun_; }
+
+  // False if the completion is lost. After one is, all are.
+  [[nodiscard]] bool Push(const ibv_wc& completion, bool solicited = false);
+
+  // Moves the oldest completions to `out`, and returns how many.
+  size_t Pop(std::span<ibv_wc> out);
+
+  // Asks for one call of `notify`, as ibv_req_notify_cq does.
+  void Arm(bool solicited_only);
+
+ private:
+  enum class Armed : uint8_t { kNo, kSolicited, kAny };
+
+  Ring<ibv_wc> entries_;
+  Armed armed_ = Armed::kNo;
+  bool overrun_ = false;
+  Events events_;
+};
+
+}  // namespace spraynic

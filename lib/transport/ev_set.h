@@ -1,0 +1,127 @@
+// The entropy values of one QP, their health, and the order in which they are used (MRC §9.3).
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "lib/base/ports.h"
+#include "lib/base/random.h"
+#include "lib/wire/route.h"
+
+namespace spraynic {
+
+// An EV by its place in the set. It keeps to one plane for good.
+struct Ev {
+  friend bool operator==(Ev, Ev) = default;
+
+  uint16_t plane : ev_layout::kPlaneBits;
+  uint16_t slot : 16 - ev_layout::kPlaneBits;
+};
+
+enum class EvState : uint8_t { kGood, kSkip, kAssumedBad, kDenied };
+
+class EvSet {
+ public:
+  static constexpr uint32_t kMaxCount = ev_layout::kSlotCount;
+  // An EV that has left a probe unanswered must answer this many in a row.
+  static constexpr uint8_t kProbesToReturn = 3;
+
+  // Every plane gets the same share, so `count` is rounded down to a multiple of `planes`. Fewer
+  // EVs than planes use only the first planes.
+  EvSet(uint32_t count, uint32_t planes, uint64_t seed);
+
+  uint32_t size() const { return entries_.size(); }
+  uint32_t bad_count() const { return bad_count_; }
+  Ev At(uint32_t index) const { return MakeEv(index % planes_, index / planes_); }
+  bool Contains(Ev ev) const { return ev.plane < planes_ && ev.slot < slots_; }
+  EvState StateOf(Ev ev) const { return EntryOf(ev).state; }
+  size_t state_bytes() const;
+
+  // The planes on which the next packets should go, given those that are `reachable`. Never empty:
+  // with no active EV on any of them, a guess is better than silence, so bad EVs are tried anew.
+  PortMask UsablePlanes(PortMask reachable) {
+    const PortMask usable = reachable & active_planes_;
+    return usable != 0 ? usable : StartAfresh(reachable);
+  }
+
+  // The EV for the next packet. `planes` is a non-empty part of UsablePlanes(). Planes take turns
+  // however many EVs each has left, because uneven planes look like incast to the receiver.
+  Ev Next(PortMask planes) {
+    const PortMask later = planes & ~FirstPorts(last_plane_ + 1);
+    last_plane_ = std::countr_zero(later != 0 ? later : planes);
+    const Ev ev = Step(last_plane_);
+    return StateOf(ev) == EvState::kGood ? ev : SearchFrom(ev);
+  }
+
+  // The same, but not `avoided` if there is a choice.
+  Ev NextExcept(PortMask planes, Ev avoided);
+
+  // The path is congested: pass over the EV once.
+  void Skip(Ev ev);
+  // The path lost a packet: use it for probes only. False if it was out of use already.
+  bool Retire(Ev ev);
+  // False, with no change, if that would leave no EV allowed.
+  bool Deny(Ev ev);
+  void Allow(Ev ev);
+
+  // A retired EV is due a probe at once, so that a chance loss costs it one round trip, and then
+  // once in each round.
+  bool probe_due() const { return !probes_due_.empty(); }
+  void StartProbeRound();
+  std::optional<Ev> TakeProbe();
+  // True if this brings the EV back.
+  bool OnProbeAnswered(Ev ev, bool congested);
+
+ private:
+  struct Entry {
+    EvState state : 2 = EvState::kGood;
+    uint8_t answers_needed : 2 = 0;
+    bool probe_queued : 1 = false;
+    bool probe_unanswered : 1 = false;
+  };
+
+  // Visits each slot of a plane once, by a stride that shares no factor with their number.
+  struct Walk {
+    uint16_t slot = 0;
+    uint16_t stride = 1;
+    uint16_t steps_left = 0;
+    uint16_t active = 0;  // The plane's EVs that are good or to be skipped once.
+  };
+
+  static Ev MakeEv(uint32_t plane, uint32_t slot) {
+    return {static_cast<uint16_t>(plane), static_cast<uint16_t>(slot)};
+  }
+  Entry& EntryOf(Ev ev) { return entries_[ev.slot * planes_ + ev.plane]; }
+  const Entry& EntryOf(Ev ev) const { return entries_[ev.slot * planes_ + ev.plane]; }
+
+  Ev Step(uint32_t plane) {
+    Walk& walk = walks_[plane];
+    if (walk.steps_left == 0) Reshuffle(walk);
+    --walk.steps_left;
+    walk.slot += walk.stride;
+    if (walk.slot >= slots_) walk.slot -= slots_;
+    return MakeEv(plane, walk.slot);
+  }
+
+  void Reshuffle(Walk& walk);
+  Ev SearchFrom(Ev ev);
+  void SetState(Ev ev, EvState state);
+  void QueueProbe(Ev ev);
+  PortMask StartAfresh(PortMask reachable);
+
+  uint32_t planes_;
+  uint32_t slots_;
+  uint32_t last_plane_;
+  PortMask active_planes_;
+  uint32_t bad_count_ = 0;
+  uint32_t denied_count_ = 0;
+  Random random_;
+  std::array<Walk, kMaxPorts> walks_;
+  std::vector<Entry> entries_;
+  std::vector<Ev> probes_due_;
+};
+
+}  // namespace spraynic

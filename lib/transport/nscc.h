@@ -1,0 +1,81 @@
+// Network-signal congestion control: one window over all paths (MRC §8; UET 1.0 §3.6.13).
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "lib/base/nanos.h"
+
+namespace spraynic {
+
+// All sizes are nominal bytes.
+class Nscc {
+ public:
+  struct Config {
+    double gbps = 0;
+    Nanos base_rtt = 0;
+    // Software at the ends lengthens the loop that the window must fill, and makes delay alone too
+    // noisy a reason for quick adapt. See DriverInfo::host_delay.
+    Nanos host_delay = 0;
+    uint32_t mtu = 0;
+    bool trimming = false;
+  };
+
+  struct Ack {
+    uint32_t received_bytes = 0;  // Newly reported.
+    std::optional<Nanos> rtt;     // Less the responder's service time.
+    bool congested = false;
+    uint8_t penalty = 0;
+    bool restore = false;
+  };
+
+  explicit Nscc(const Config& config);
+
+  int64_t window() const { return static_cast<int64_t>(window_); }
+  int64_t max_window() const { return static_cast<int64_t>(max_window_); }
+  int64_t inflight() const { return inflight_; }
+  bool CanSend() const { return window() > inflight_; }
+
+  void OnSend(uint32_t size) { inflight_ += size; }
+  void OnAck(const Ack& ack, Nanos now);
+  void OnNack(uint32_t size, bool trimmed, Nanos now);
+  void OnInferredLoss(uint32_t size);
+  // A packet given up for lost arrived before it was sent again. An ACK will count it.
+  void OnLossUndone(uint32_t size) { inflight_ += size; }
+
+ private:
+  double LoopTime() const { return static_cast<double>(base_rtt_ + config_.host_delay); }
+  void SetWindow(double bytes);
+  void LowerBaseRtt(Nanos rtt);
+  void AverageIn(double delay);
+  void ApplyPenalty(const Ack& ack);
+  bool QuickAdapt(bool lost, bool congested, double delay, Nanos now);
+  void Increase(double bytes, double delay);
+  void Decrease(Nanos now);
+  void ApplyGrowth(Nanos now);
+
+  Config config_;
+  Nanos base_rtt_;
+  Nanos growth_period_;
+  double target_delay_;
+  double scale_;  // The specification's scaling_a.
+  double max_window_ = 0;
+  double window_ = 0;
+  int64_t inflight_ = 0;  // The receiver rounds its count up, so this can dip below 0.
+  double average_delay_ = 0;
+  std::optional<double> window_before_penalty_;
+
+  double growth_ = 0;  // In bytes squared: it is divided by the window when applied.
+  double bytes_since_growth_ = 0;
+  Nanos growth_period_start_ = 0;
+  double bytes_without_delay_ = 0;
+  bool increasing_fast_ = false;
+  Nanos last_decrease_ = 0;
+
+  std::optional<Nanos> adapt_at_;
+  double bytes_this_interval_ = 0;
+  double bytes_to_ignore_ = 0;
+  bool trim_seen_ = false;
+};
+
+}  // namespace spraynic

@@ -1,0 +1,40 @@
+// The frames that transports have built and the driver has not yet been given.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <deque>
+#include <span>
+#include <vector>
+
+#include "lib/wire/frame.h"
+
+namespace spraynic {
+
+class Outbox {
+ public:
+  bool empty() const { return count_ == 0; }
+  std::span<TxFrame> frames() { return {frames_.data(), count_}; }
+
+  // The frame holds whatever was there before, and may move at the next Add.
+  TxFrame& Add() {
+    if (count_ == frames_.size()) frames_.resize(2 * count_);
+    return frames_[count_++];
+  }
+
+  // Room for one payload that is not in one piece. Valid until Clear.
+  uint8_t* Scratch() {
+    if (scratch_used_ == scratch_.size()) scratch_.emplace_back();
+    return scratch_[scratch_used_++].data();
+  }
+
+  void Clear() { count_ = scratch_used_ = 0; }
+
+ private:
+  std::vector<TxFrame> frames_{32};
+  size_t count_ = 0;
+  std::deque<std::array<uint8_t, kMaxPathMtu>> scratch_;
+  size_t scratch_used_ = 0;
+};
+
+}  // namespace spraynic

@@ -1,0 +1,71 @@
+// Turns an EV into the header fields that steer a packet, and an echoed entropy back into its EV.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "lib/transport/ev_set.h"
+#include "lib/wire/envelope_writer.h"
+#include "lib/wire/route.h"
+
+namespace spraynic {
+
+// Holds one template for the destination and nothing for each EV. Under SRv6 the uSIDs are gone by
+// the time a packet arrives, so in every mode the UDP port names the EV too.
+class PathMap {
+ public:
+  // `salt` sets QPs apart: it picks the first slot and the flow labels.
+  PathMap(const Route& route, EvMode mode, bool has_flow_label, uint32_t salt);
+
+  size_t state_bytes() const { return sizeof *this; }
+
+  Path PathOf(Ev ev) const {
+    return Build(ev.plane, (first_slot_ + ev.slot) % ev_layout::kSlotCount);
+  }
+
+  // The way back for an answer to a packet that came in on `port`. On a source-routed fabric it is
+  // that packet's own path in reverse, which has just been seen to work.
+  Path ReplyPath(Entropy entropy, uint8_t port) const {
+    return Build(port, ev_layout::SlotOf(SourcePortIn(entropy)));
+  }
+
+  // Nothing if no EV has that entropy. The caller checks that its set reaches as far.
+  std::optional<Ev> EvOf(Entropy entropy) const;
+
+ private:
+  // An address as a linear function of the plane and of the choice of path within it.
+  struct Container {
+    Segment At(uint64_t plane, uint64_t choice) const {
+      return {base[0] + plane * per_plane[0] + choice * per_choice[0],
+              base[1] + plane * per_plane[1] + choice * per_choice[1]};
+    }
+
+    Segment base{};
+    Segment per_plane{};
+    Segment per_choice{};
+  };
+
+  static Container Pack(const UsidTemplate& usids, int first_hop, int end_hop);
+
+  Path Build(uint32_t plane, uint32_t slot) const {
+    const uint16_t source_port = ev_layout::SourcePort(slot, plane);
+    Path path{.entropy = PackEntropy((source_port ^ label_salt_) & label_mask_, source_port),
+              .port = static_cast<uint8_t>(plane)};
+    if (UsesSrv6(mode_)) {
+      const uint32_t choice = slot % choices_;
+      path.usids = destination_.At(plane, choice);
+      if (mode_ == EvMode::kSrv6Srh) path.segment = segment_.At(plane, choice);
+    }
+    return path;
+  }
+
+  EvMode mode_;
+  uint16_t choices_;
+  uint16_t first_slot_;
+  uint16_t label_salt_;
+  uint16_t label_mask_;
+  Container destination_;
+  Container segment_;
+};
+
+}  // namespace spraynic

@@ -1,0 +1,104 @@
+#include "lib/transport/retransmitter.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace spraynic {
+
+Retransmitter::Retransmitter(const SackWindow& window, Nanos least_reorder_window)
+    : window_(window),
+      least_reorder_window_(least_reorder_window),
+      reorder_window_(least_reorder_window),
+      queued_(window.limit()) {}
+
+size_t Retransmitter::state_bytes() const {
+  return sizeof *this + queued_.heap_bytes() + records_.capacity() * sizeof(Record);
+}
+
+Nanos Retransmitter::AgeAt(const Record& record, Nanos time) {
+  constexpr int kSpareBits = 32 - kTickBits;
+  const int32_t ticks = static_cast<int32_t>((Ticks(time) - record.sent_at) << kSpareBits);
+  return Nanos{ticks >> kSpareBits} * (1 << kTickShift);
+}
+
+void Retransmitter::Grow() {
+  constexpr size_t kFirstSize = 32;
+  std::vector<Record> grown(std::max(kFirstSize, 2 * records_.size()));
+  for (Psn psn = window_.oldest(); psn != window_.next(); ++psn) {
+    grown[psn & (grown.size() - 1)] = RecordOf(psn);
+  }
+  records_ = std::move(grown);
+}
+
+void Retransmitter::OnResend(Psn psn, Ev ev, Nanos now) {
+  queued_.Clear(psn);
+  --queued_count_;
+  RecordOf(psn) = {.sent_at = Ticks(now), .resends = WasResent(psn) ? 2U : 1U, .ev = ev};
+}
+
+std::optional<Nanos> Retransmitter::SendTime(Psn psn, bool rtx, Nanos now) const {
+  const Record& record = RecordOf(psn);
+  if (record.resends != uint32_t{rtx}) return std::nullopt;
+  return now - AgeAt(record, now);
+}
+
+bool Retransmitter::Queue(Psn psn) {
+  if (IsQueued(psn)) return false;
+  queued_.Set(psn);
+  ++queued_count_;
+  return true;
+}
+
+Psn Retransmitter::OldestQueued() const {
+  Psn base = window_.oldest();
+  while (queued_.Get64(base) == 0) base += 64;
+  return base + std::countr_zero(queued_.Get64(base));
+}
+
+void Retransmitter::DropArrived(Psn former_oldest, absl::FunctionRef<void(Psn)> on_dropped) {
+  for (Psn base = former_oldest; queued_count_ != 0 && Before(base, window_.next()); base += 64) {
+    const uint64_t arrived = queued_.Get64(base) & ~window_.Outstanding64(base) &
+                             LowBits(Distance(base, window_.next()));
+    queued_.Flip64(base, arrived);
+    queued_count_ -= std::popcount(arrived);
+    ForEachBit(base, arrived, on_dropped);
+  }
+}
+
+Retransmitter::Doubt Retransmitter::DetectLosses(const Evidence& evidence,
+                                                 absl::FunctionRef<void(Psn)> on_lost) {
+  Doubt doubt = Doubt::kNone;
+  for (Psn base = window_.oldest(); Before(base, window_.next()); base += 64) {
+    for (uint64_t bits = window_.Outstanding64(base) & ~queued_.Get64(base); bits != 0;
+         bits &= bits - 1) {
+      const Psn psn = base + std::countr_zero(bits);
+      const Nanos lead = AgeAt(RecordOf(psn), evidence.sent_at);
+      if (lead <= reorder_window_) {
+        if (lead >= 0 && window_.sacked_count() != 0) doubt = std::max(doubt, Doubt::kOvertaken);
+        // Every packet after a first copy was sent later still.
+        if (!WasResent(psn)) return doubt;
+        continue;
+      }
+      const bool shown_missing =
+          evidence.complete || psn == evidence.first_gap || psn - evidence.bitmap_base < 64;
+      if (shown_missing && (evidence.from_probe || !WasResent(psn))) {
+        Queue(psn);
+        on_lost(psn);
+      } else if (shown_missing) {
+        doubt = Doubt::kNeedsProbe;
+      }
+    }
+  }
+  return doubt;
+}
+
+void Retransmitter::OnSpuriousLoss(Nanos round_trip) {
+  const Nanos widest = std::max(4 * least_reorder_window_, 2 * round_trip);
+  reorder_window_ = std::min(reorder_window_ + reorder_window_ / 4, widest);
+}
+
+void Retransmitter::OnRealLoss() {
+  reorder_window_ = std::max(reorder_window_ - reorder_window_ / 32, least_reorder_window_);
+}
+
+}  // namespace spraynic

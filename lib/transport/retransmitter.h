@@ -1,0 +1,105 @@
+// Selective retransmission: which packets are lost, and which to send again (MRC §7.4.4, §7.4.5).
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "lib/base/nanos.h"
+#include "lib/transport/bit_ring.h"
+#include "lib/transport/ev_set.h"
+#include "lib/transport/sack_window.h"
+
+namespace spraynic {
+
+// Spraying reorders packets all the time, so a gap proves nothing. A packet is lost when the
+// receiver lacked it on getting one that was sent a whole reorder window later. Only the sender's
+// own send times are compared, so a host that is descheduled makes nothing look lost.
+class Retransmitter {
+ public:
+  // What one SACK proves.
+  struct Evidence {
+    Nanos sent_at = 0;  // When the packet or probe that it answers was sent.
+    bool from_probe = false;
+    // The receiver lacked `first_gap`, and whatever of the 64 packets from `bitmap_base` is still
+    // outstanding. If `complete`, it lacked every outstanding packet.
+    Psn first_gap = 0;
+    Psn bitmap_base = 0;
+    bool complete = false;
+  };
+
+  // What is still in doubt after a SACK.
+  enum class Doubt : uint8_t {
+    kNone,
+    kOvertaken,   // A packet is missing, but may only be late.
+    kNeedsProbe,  // A packet is overdue, but only a probe may condemn it.
+  };
+
+  Retransmitter(const SackWindow& window, Nanos least_reorder_window);
+
+  Nanos reorder_window() const { return reorder_window_; }
+  uint32_t queued_count() const { return queued_count_; }
+  size_t state_bytes() const;
+
+  // Call before the window takes the packet.
+  void OnFirstSend(Psn psn, Ev ev, Nanos now) {
+    if (psn - window_.oldest() >= records_.size()) Grow();
+    RecordOf(psn) = {.sent_at = Ticks(now), .resends = 0, .ev = ev};
+  }
+  void OnResend(Psn psn, Ev ev, Nanos now);
+
+  // These four are for outstanding packets.
+  Ev EvOf(Psn psn) const { return RecordOf(psn).ev; }
+  bool IsQueued(Psn psn) const { return queued_.Test(psn); }
+  bool WasResent(Psn psn) const { return RecordOf(psn).resends != 0; }
+  // When the copy was sent that an answer with this rtx flag refers to, if that is certain (§8.4).
+  std::optional<Nanos> SendTime(Psn psn, bool rtx, Nanos now) const;
+
+  // Queues an outstanding packet to be sent again. False if it is queued already.
+  bool Queue(Psn psn);
+  // The oldest queued packet. There must be one.
+  Psn OldestQueued() const;
+
+  // After the window has taken an acknowledgement: unqueues the packets that turn out to have
+  // arrived. `former_oldest` is where the window began before it.
+  void DropArrived(Psn former_oldest, absl::FunctionRef<void(Psn)> on_dropped);
+
+  // Queues the packets that `evidence` shows to be lost. An ordinary SACK condemns only a first
+  // copy, so it causes at most one retransmission of each packet.
+  Doubt DetectLosses(const Evidence& evidence, absl::FunctionRef<void(Psn)> on_lost);
+
+  // Feedback on earlier verdicts, which widens or narrows the reorder window.
+  void OnSpuriousLoss(Nanos round_trip);
+  void OnRealLoss();
+
+  // Frees the per-packet records. The window must be empty.
+  void Shrink() { records_ = std::vector<Record>(); }
+
+ private:
+  static constexpr int kTickShift = 7;  // 128 ns, which makes the 30 bits last two minutes.
+  static constexpr int kTickBits = 30;
+
+  struct [[gnu::packed]] Record {
+    uint32_t sent_at : kTickBits;
+    uint32_t resends : 2;  // Stops counting at 2.
+    Ev ev;
+  };
+
+  static uint32_t Ticks(Nanos time) { return time >> kTickShift & ((1U << kTickBits) - 1); }
+  // Negative if the packet was sent after `time`.
+  static Nanos AgeAt(const Record& record, Nanos time);
+
+  Record& RecordOf(Psn psn) { return records_[psn & (records_.size() - 1)]; }
+  const Record& RecordOf(Psn psn) const { return records_[psn & (records_.size() - 1)]; }
+  void Grow();
+
+  const SackWindow& window_;
+  Nanos least_reorder_window_;
+  Nanos reorder_window_;
+  uint32_t queued_count_ = 0;
+  BitRing queued_;
+  std::vector<Record> records_;  // A ring that grows with the number of packets in the window.
+};
+
+}  // namespace spraynic

@@ -1,0 +1,69 @@
+// The sender's knowledge of which packets have arrived.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "lib/transport/bit_ring.h"
+#include "lib/transport/psn.h"
+
+namespace spraynic {
+
+// Packets before oldest() have arrived, and those from next() on are unsent. Between the two, a
+// bitmap merges what successive SACKs show. Acknowledgements may repeat and come in any order.
+class SackWindow {
+ public:
+  SackWindow(Psn first, uint32_t capacity)
+      : oldest_(first), next_(first), capacity_(capacity), limit_(capacity), sacked_(capacity) {}
+
+  Psn oldest() const { return oldest_; }
+  Psn next() const { return next_; }
+  bool empty() const { return oldest_ == next_; }
+  uint32_t limit() const { return limit_; }
+  // Of packets known to have arrived beyond the first gap.
+  uint32_t sacked_count() const { return sacked_count_; }
+  size_t state_bytes() const { return sizeof *this + sacked_.heap_bytes(); }
+
+  // Whether the receiver's window has room for this packet. Retransmissions must ask too, since
+  // the limit can shrink.
+  bool Admits(Psn psn) const { return psn - oldest_ < limit_; }
+  void SetLimit(uint32_t packets) { limit_ = std::min(packets, capacity_); }
+
+  Psn TakeNext() { return next_++; }
+
+  bool IsOutstanding(Psn psn) const {
+    return psn - oldest_ < next_ - oldest_ && !sacked_.Test(psn);
+  }
+
+  // The same for 64 packets.
+  uint64_t Outstanding64(Psn base) const { return ~sacked_.Get64(base) & Span64(base); }
+
+  // Everything before `end` has arrived; `end` is not beyond next(). True if that is news.
+  bool AckBefore(Psn end) {
+    if (!Before(oldest_, end)) return false;
+    if (sacked_count_ != 0) sacked_count_ -= sacked_.ClearRange(oldest_, end);
+    oldest_ = end;
+    return true;
+  }
+
+  // Packet base + i has arrived for each set bit i. Bits outside the window are ignored.
+  void AckBitmap(Psn base, uint64_t bits) {
+    const uint64_t news = bits & Outstanding64(base);
+    sacked_.Flip64(base, news);
+    sacked_count_ += std::popcount(news);
+  }
+
+ private:
+  uint64_t Span64(Psn base) const {
+    return LowBits(Distance(base, next_)) & ~LowBits(Distance(base, oldest_));
+  }
+
+  Psn oldest_;
+  Psn next_;
+  uint32_t capacity_;
+  uint32_t limit_;
+  uint32_t sacked_count_ = 0;
+  BitRing sacked_;
+};
+
+}  // namespace spraynic

@@ -1,0 +1,48 @@
+// When to ask the receiver what it has, because no later packet will show it (MRC §7.4.6).
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "lib/base/nanos.h"
+
+namespace spraynic {
+
+// A probe costs no retry and no window, and a slow peer's answer condemns nothing. So this timer
+// can follow the round trip closely, and leave the retry timer long.
+class TailProbeTimer {
+ public:
+  explicit TailProbeTimer(Nanos expected_round_trip) : round_trip_(expected_round_trip) {}
+
+  Nanos deadline() const { return deadline_; }
+  // Smoothed, and with the time spent in both hosts.
+  Nanos round_trip() const { return round_trip_; }
+
+  void OnRoundTrip(Nanos sample) {
+    // One descheduled moment must not slow recovery for the next hundred round trips.
+    round_trip_ += (std::min(sample, 4 * round_trip_ + kMicrosecond) - round_trip_) / 8;
+  }
+
+  // A packet was sent or acknowledged.
+  void Restart(Nanos now, Nanos reorder_window) {
+    wait_ = 2 * round_trip_ + reorder_window;
+    deadline_ = now + wait_;
+  }
+
+  void Hasten(Nanos deadline) { deadline_ = std::min(deadline_, deadline); }
+
+  // The timer ran out. Each silence in a row doubles the wait, up to `longest`.
+  void BackOff(Nanos now, Nanos longest) {
+    deadline_ = now + wait_;
+    wait_ = std::max(wait_, std::min(2 * wait_, longest));
+  }
+
+  void Stop() { deadline_ = kNever; }
+
+ private:
+  Nanos round_trip_;
+  Nanos wait_ = 0;
+  Nanos deadline_ = kNever;
+};
+
+}  // namespace spraynic

@@ -1,0 +1,62 @@
+#include "lib/wire/envelope_writer.h"
+
+namespace spraynic {
+namespace {
+
+constexpr uint8_t kHopLimit = 64;
+
+uint8_t* WriteIpv6(uint8_t* at, uint8_t next_header, const IpAddress& source,
+                   const IpAddress& destination) {
+  at[ipv6::kNextHeader] = next_header;
+  at[ipv6::kHopLimit] = kHopLimit;
+  StoreRaw(at + ipv6::kSource, source);
+  StoreRaw(at + ipv6::kDestination, destination);
+  return at + ipv6::kSize;
+}
+
+uint8_t* WriteIpv4(uint8_t* at, const IpAddress& source, const IpAddress& destination) {
+  at[0] = ipv4::kVersionAndLength;
+  Store16(at + ipv4::kFragment, ipv4::kDontFragment);
+  at[ipv4::kTtl] = kHopLimit;
+  at[ipv4::kProtocol] = protocol::kUdp;
+  Store32(at + ipv4::kSource, source.low32());
+  Store32(at + ipv4::kDestination, destination.low32());
+  return at + ipv4::kSize;
+}
+
+uint8_t* WriteSrh(uint8_t* at, uint8_t next_header) {
+  at[srh::kNextHeader] = next_header;
+  at[srh::kExtensionLength] = srh::kSegmentSize / 8;
+  at[srh::kRoutingType] = srh::kType;
+  at[srh::kSegmentsLeft] = 1;
+  return at + srh::kOneSegmentSize;
+}
+
+}  // namespace
+
+EnvelopeWriter::EnvelopeWriter(const Spec& spec)
+    : next_hop_(spec.next_hop), mode_(spec.mode), is_v4_(spec.source.is_v4()) {
+  uint8_t* const start = prototype_.data();
+  Store16(start + ethernet::kType,
+          is_v4_ && !UsesSrv6(mode_) ? ethernet::kTypeIpv4 : ethernet::kTypeIpv6);
+  uint8_t* at = start + ethernet::kSize;
+
+  const uint8_t inner = is_v4_ ? protocol::kIpv4 : protocol::kIpv6;
+  if (mode_ == EvMode::kSrv6) at = WriteIpv6(at, inner, spec.outer_source, {});
+  if (mode_ == EvMode::kSrv6Srh) {
+    at = WriteSrh(WriteIpv6(at, protocol::kRouting, spec.outer_source, {}), inner);
+  }
+
+  ip_offset_ = at - start;
+  if (is_v4_) {
+    at = WriteIpv4(at, spec.source, spec.destination);
+    fixed_sum_ = ~ipv4::Checksum(start + ip_offset_);
+  } else {
+    at = WriteIpv6(at, protocol::kUdp, spec.source, spec.destination);
+  }
+
+  udp_offset_ = at - start;
+  Store16(at + udp::kDestinationPort, spec.udp_port);
+}
+
+}  // namespace spraynic

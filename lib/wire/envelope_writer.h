@@ -1,0 +1,97 @@
+// Writes the envelope of outgoing frames: a prebuilt header, with the few changing fields patched.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "lib/wire/address.h"
+#include "lib/wire/frame.h"
+#include "lib/wire/ip.h"
+
+namespace spraynic {
+
+// Where the entropy value sits (MRC §9).
+enum class EvMode : uint8_t { kUdpPort, kStructured, kSrv6, kSrv6Srh };
+
+constexpr bool UsesSrv6(EvMode mode) { return mode == EvMode::kSrv6 || mode == EvMode::kSrv6Srh; }
+
+// An IPv6 address as two numbers, the more significant half first.
+using Segment = std::array<uint64_t, 2>;
+
+inline void StoreSegment(uint8_t* at, const Segment& segment) {
+  Store64(at, segment[0]);
+  Store64(at + 8, segment[1]);
+}
+
+// Everything that steers one packet.
+struct Path {
+  Entropy entropy = 0;
+  uint8_t port = 0;
+  Segment usids{};    // The outer destination, under SRv6.
+  Segment segment{};  // The further uSIDs in the SRH.
+};
+
+class EnvelopeWriter {
+ public:
+  struct Spec {
+    IpAddress source;
+    IpAddress destination;   // Of the same family.
+    IpAddress outer_source;  // IPv6, and used only under SRv6.
+    EvMode mode = EvMode::kUdpPort;
+    uint16_t udp_port = 0;
+    NextHop next_hop = 0;
+  };
+
+  explicit EnvelopeWriter(const Spec& spec);
+
+  // From the start of the frame to the end of the UDP header.
+  uint32_t size() const { return udp_offset_ + udp::kSize; }
+
+  // Sets up `frame` for `header_size` bytes of transport headers, and returns where they go.
+  uint8_t* Start(TxFrame& frame, const Path& path, uint8_t traffic_class, uint32_t header_size,
+                 Bytes payload = {}) const {
+    frame.payload = payload.data();
+    frame.payload_size = payload.size();
+    frame.header_size = size() + header_size;
+    frame.ip_offset = ip_offset_;
+    frame.next_hop = next_hop_;
+    frame.port = path.port;
+    uint8_t* start = frame.header.data();
+    std::memcpy(start, prototype_.data(), prototype_.size());
+
+    const uint32_t udp_length = frame.size() - udp_offset_;
+    const uint32_t first_word = ipv6::FirstWord(traffic_class, FlowLabelIn(path.entropy));
+    if (UsesSrv6(mode_)) {
+      uint8_t* outer = start + ethernet::kSize;
+      Store32(outer, first_word);
+      Store16(outer + ipv6::kPayloadLength, frame.size() - ethernet::kSize - ipv6::kSize);
+      StoreSegment(outer + ipv6::kDestination, path.usids);
+      if (mode_ == EvMode::kSrv6Srh)
+        StoreSegment(outer + ipv6::kSize + srh::kSegments, path.segment);
+    }
+    uint8_t* ip = start + ip_offset_;
+    if (is_v4_) {
+      const uint32_t varying = uint32_t{traffic_class} << 16 | (ipv4::kSize + udp_length);
+      Store32(ip, uint32_t{ipv4::kVersionAndLength} << 24 | varying);
+      Store16(ip + ipv4::kChecksum, ipv4::FoldChecksum(uint64_t{fixed_sum_} + varying));
+    } else {
+      Store32(ip, first_word);
+      Store16(ip + ipv6::kPayloadLength, udp_length);
+    }
+    uint8_t* udp_header = start + udp_offset_;
+    Store16(udp_header + udp::kSourcePort, SourcePortIn(path.entropy));
+    Store16(udp_header + udp::kLength, udp_length);
+    return udp_header + udp::kSize;
+  }
+
+ private:
+  std::array<uint8_t, 128> prototype_{};  // The longest envelope is 126 bytes.
+  NextHop next_hop_;
+  uint16_t fixed_sum_ = 0;  // Of the IPv4 header's words that never change.
+  uint8_t ip_offset_;
+  uint8_t udp_offset_;
+  EvMode mode_;
+  bool is_v4_;
+};
+
+}  // namespace spraynic
