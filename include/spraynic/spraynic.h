@@ -72,6 +72,10 @@ int spraynic_query_evs(struct ibv_qp* qp, struct spraynic_ev* evs, size_t capaci
  * is no such EV, or if it is the last one allowed. */
 int spraynic_deny_ev(struct ibv_qp* qp, size_t index, int denied);
 
+/* Sends one EV probe to the QP's peer along EV number `index`, and waits for the answer. Gives the
+ * round trip without the time spent in the peer, or ETIMEDOUT. */
+int spraynic_probe_ev(struct ibv_qp* qp, size_t index, uint64_t timeout_ns, uint64_t* rtt_ns);
+
 #ifdef __cplusplus
 }
 #endif

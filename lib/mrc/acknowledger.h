@@ -1,0 +1,103 @@
+// When and what a responder answers: SACKs, NACKs and transport ACKs (§6.3.4, §7.5).
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+
+#include "lib/mrc/context.h"
+#include "lib/transport/out_of_order_tracker.h"
+
+namespace spraynic::mrc {
+
+// A SACK that says something about its own packet (a mark, a retransmission, a probe) goes at
+// once. The rest, and transport ACKs, wait for the end of the burst and are merged.
+class Acknowledger {
+ public:
+  Acknowledger(Context& context, OutOfOrderTracker& tracker)
+      : context_(context), tracker_(tracker), threshold_(context.SackThreshold()) {}
+
+  static bool AnswersAtOnce(const Packet& packet) {
+    return packet.envelope.congested() || packet.bth.retransmission;
+  }
+
+  // The window that SACKs advertise now, in packets. Under dynamic MPR it shrinks as the NIC's
+  // reorder memory fills.
+  uint32_t AdvertisedWindow() const;
+
+  // After the tracker has taken a new packet.
+  void OnAccepted(const Received& received, Psn psn, Nanos now) {
+    const Packet& packet = received.packet;
+    received_bytes_ += NominalSize(packet.envelope.udp_length);
+    unsacked_bytes_ += std::max<uint32_t>(packet.payload.size(), kLeastSackCredit);
+    if (packet.bth.ack_request) requested_ = requested_ ? Later(*requested_, psn) : psn;
+    // A request that overtook others is answered again as the gaps before it close.
+    const bool gap_closed = requested_ && Before(psn, tracker_.expected());
+    if (gap_closed && Before(*requested_, tracker_.expected())) requested_.reset();
+    ack_due_ |= gap_closed;
+    Answer(received, psn, packet.bth.ack_request || gap_closed || unsacked_bytes_ > threshold_,
+           now);
+  }
+
+  void OnDuplicate(const Received& received, Psn psn, Nanos now) {
+    ack_due_ = true;
+    Answer(received, psn, true, now);
+  }
+
+  void OnMessageDone() {
+    ++message_count_;
+    ack_due_ = true;
+  }
+
+  void FinishBurst(Nanos now);
+
+  void AnswerProbe(const Received& received, Nanos now);
+  void SendNack(const Received& received, NackReason reason, Nanos now);
+  void SendNak(const Received& received, Syndrome syndrome, Psn psn);
+
+ private:
+  static constexpr uint32_t kLeastSackCredit = 1024;  // MIN_ACK_PACKET_SIZE.
+
+  // What an answer takes from the packet that caused it.
+  struct Trigger {
+    Nanos arrival = 0;
+    Entropy entropy = 0;
+    Psn psn = 0;
+    Timestamp timestamp;
+    uint8_t port = 0;
+    bool retransmission = false;
+    bool congested = false;
+  };
+
+  static Trigger TriggerOf(const Received& received, Psn psn) {
+    const Packet& packet = received.packet;
+    return {received.arrival,           packet.envelope.entropy, psn,
+            packet.WriteTimestamp(),    received.port,           packet.bth.retransmission,
+            packet.envelope.congested()};
+  }
+
+  void Answer(const Received& received, Psn psn, bool sack_due, Nanos now) {
+    latest_ = TriggerOf(received, psn);
+    sack_due_ |= sack_due;
+    if (AnswersAtOnce(received.packet)) SendSack(latest_, std::nullopt, now);
+  }
+
+  Path PathBack(const Trigger& trigger) const;
+  uint16_t TimestampFor(const Trigger& trigger, Nanos now) const;
+  uint8_t WindowPenalty() const;
+  void SendSack(const Trigger& trigger, std::optional<uint16_t> probe_id, Nanos now);
+  void SendAeth(const Trigger& trigger, Syndrome syndrome, Psn psn);
+
+  Context& context_;
+  OutOfOrderTracker& tracker_;
+  uint32_t threshold_;
+  uint32_t received_bytes_ = 0;  // Nominal, and wrapping.
+  uint32_t unsacked_bytes_ = 0;
+  uint32_t message_count_ = 0;
+  std::optional<Psn> requested_;  // The highest packet that asked for an ACK and is still early.
+  bool sack_due_ = false;
+  bool ack_due_ = false;
+  Trigger latest_;
+};
+
+}  // namespace spraynic::mrc

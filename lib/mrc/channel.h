@@ -1,0 +1,66 @@
+// Builds the frames that go to one remote address.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "lib/mrc/node.h"
+#include "lib/transport/path_map.h"
+#include "lib/wire/envelope_writer.h"
+
+namespace spraynic::mrc {
+
+class Channel {
+ public:
+  // The node must have an address of the same family as `remote`.
+  Channel(Node& node, const IpAddress& remote, std::optional<EvMode> mode, uint32_t salt);
+
+  Node& node() const { return node_; }
+  const IpAddress& remote() const { return remote_; }
+  const PathMap& paths() const { return paths_; }
+  Nanos base_rtt() const { return base_rtt_; }
+  NextHop next_hop() const { return next_hop_; }
+
+  // The largest payload that fits the port's frames with every optional header.
+  uint32_t MaxPayload() const;
+
+  void SendWrite(Bth bth, const WriteHeader& header, Bytes payload, const Path& path,
+                 uint8_t dscp) {
+    TxFrame& frame = node_.outbox.Add();
+    uint8_t* at =
+        envelope_.Start(frame, path, TrafficClass(dscp, ecn::kCapable),
+                        Bth::kSize + WriteHeader::SizeFor(bth.opcode, bth.has_timestamp), payload);
+    bth.pad = frame.pad_size();
+    bth.Write(at);
+    header.Write(bth, at + Bth::kSize);
+  }
+
+  // Sends any packet but a Write. It goes in the control class unless `data_dscp` is given.
+  // Returns its UDP header, which is valid until the next frame is built.
+  template <typename Header>
+  uint8_t* Send(Bth bth, const Header& header, const Path& path,
+                std::optional<uint8_t> data_dscp = std::nullopt) {
+    const uint8_t traffic_class = data_dscp
+                                      ? TrafficClass(*data_dscp, ecn::kCapable)
+                                      : TrafficClass(node_.wire.dscp.control, ecn::kNotCapable);
+    uint8_t* at =
+        envelope_.Start(node_.outbox.Add(), path, traffic_class, Bth::kSize + Header::kSize);
+    bth.opcode = Header::kOpcode;
+    if (Header::kOpcode != Opcode::kAck) bth.pkey = node_.wire.control_pkey;
+    bth.Write(at);
+    header.Write(at + Bth::kSize);
+    return at - udp::kSize;
+  }
+
+ private:
+  Channel(Node& node, const IpAddress& remote, const Route& route, EvMode mode, uint32_t salt);
+
+  Node& node_;
+  IpAddress remote_;
+  Nanos base_rtt_;
+  NextHop next_hop_;
+  PathMap paths_;
+  EnvelopeWriter envelope_;
+};
+
+}  // namespace spraynic::mrc

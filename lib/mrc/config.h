@@ -1,0 +1,56 @@
+// The settings of MRC.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "lib/transport/retry_timer.h"
+#include "lib/wire/envelope_writer.h"
+#include "lib/wire/mrc_packet.h"
+
+namespace spraynic::mrc {
+
+// The same for every node of a network.
+struct WireConfig {
+  uint16_t udp_port = kDefaultUdpPort;
+  uint16_t control_pkey = kDefaultPkey;
+  DscpPlan dscp;
+};
+
+// What one end offers as a responder. The two ends exchange these out of band (table 10-1).
+struct Capabilities {
+  static constexpr uint8_t kMaxMpr = 32;
+
+  uint8_t mpr = 8;  // In units of 128 packets.
+  uint16_t max_immediates = 128;
+  bool dynamic_mpr = true;
+  bool trim_nacks = true;
+  bool service_time = true;
+};
+
+struct ConnectionConfig {
+  bool dynamic_mpr() const { return local.dynamic_mpr && peer.dynamic_mpr; }
+
+  Capabilities local;
+  Capabilities peer;
+
+  // Unset means SRv6 where the switches are known to follow uSIDs, and the UDP port elsewhere.
+  std::optional<EvMode> ev_mode;
+  uint32_t ev_count = 256;
+
+  // Place data as RC does: a message only after those before it, and its last packet last.
+  // Otherwise every packet is placed as it arrives (§6.3.2).
+  bool rc_ordering = true;
+  // Unset means the equivalent of the QP's RC timeout and retry count.
+  std::optional<RetryPolicy> retry;
+  // Send a TSETH and measure round trips from its echo, rather than from stored send times.
+  bool timestamps = false;
+  // Slow the peer down when reorder memory runs short (§7.5.1).
+  bool flow_control = true;
+  // §6.3.1 demands silence for a PSN beyond the window, and table 7-3 a NACK.
+  bool nack_out_of_window = false;
+  // Payload bytes between SACKs. Unset picks one to suit the driver.
+  std::optional<uint32_t> sack_threshold;
+};
+
+}  // namespace spraynic::mrc

@@ -1,0 +1,37 @@
+// What the requester and the responder of one QP share.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "lib/mrc/channel.h"
+#include "lib/mrc/config.h"
+#include "lib/mrc/endpoint.h"
+#include "lib/rdma/work_queues.h"
+
+namespace spraynic::mrc {
+
+struct Context {
+  Node& node() const { return channel.node(); }
+  void Count(Counter counter, uint64_t amount = 1) const { node().counters.Add(counter, amount); }
+
+  // A software responder reads packets in bursts, so SACKs closer together than a burst are waste.
+  uint32_t SackThreshold() const {
+    return config.sack_threshold.value_or((node().link.host_delay == 0 ? 4 : 16) * mtu - 1);
+  }
+
+  // The planes on which both ends have a link, as far as is known.
+  PortMask ReachablePlanes() const {
+    const PortMask both = node().live_ports & peer->ports;
+    return both != 0 ? both : node().live_ports;
+  }
+
+  ConnectionConfig config;
+  WorkQueues& queues;
+  Channel channel;
+  std::shared_ptr<const Endpoint::Peer> peer;
+  uint32_t peer_qpn;
+  uint32_t mtu;  // A power of two.
+};
+
+}  // namespace spraynic::mrc

@@ -1,0 +1,113 @@
+#include "lib/mrc/endpoint.h"
+
+#include <algorithm>
+
+#include "lib/mrc/service_time.h"
+
+namespace spraynic::mrc {
+
+std::shared_ptr<const Endpoint::Peer> Endpoint::Meet(const IpAddress& address) {
+  std::weak_ptr<Peer>& known = peers_[address.bytes];
+  std::shared_ptr<Peer> peer = known.lock();
+  if (peer == nullptr) {
+    known = peer = std::make_shared<Peer>();
+    if (degraded()) deadline_ = 0;
+  }
+  return peer;
+}
+
+void Endpoint::OnPortsChanged(Nanos now) {
+  AnnouncePorts();
+  deadline_ = std::min(deadline_, now + kRefreshInterval);
+}
+
+void Endpoint::OnTimer(Nanos now) {
+  if (degraded()) AnnouncePorts();
+  bool masks_remain = false;
+  for (const auto& [address, known] : peers_) {
+    const std::shared_ptr<Peer> peer = known.lock();
+    if (peer == nullptr) continue;
+    if (peer->ports_expire <= now) *peer = Peer();
+    masks_remain |= peer->ports_expire != kNever;
+  }
+  deadline_ = masks_remain || (degraded() && !peers_.empty()) ? now + kRefreshInterval : kNever;
+}
+
+// On every live port, since the peer may have lost some of its own.
+void Endpoint::AnnouncePorts() {
+  absl::erase_if(peers_, [](const auto& entry) { return entry.second.expired(); });
+  for (const auto& [address, known] : peers_) {
+    Channel channel(node_, IpAddress{address}, defaults_.ev_mode, next_id_);
+    for (uint16_t port = 0; port < node_.link.port_count; ++port) {
+      if (!HasPort(node_.live_ports, port)) continue;
+      SendRequest(channel, {.op = EndpointOp::kPortStatus, .port_mask = node_.live_ports},
+                  channel.paths().PathOf({.plane = port, .slot = 0}));
+    }
+  }
+}
+
+uint16_t Endpoint::SendRequest(Channel& channel, const EndpointRequest& request, const Path& path) {
+  // A probe travels as data, to see the queues that data sees.
+  const std::optional<uint8_t> data_dscp =
+      request.op == EndpointOp::kEvProbe ? std::optional(node_.wire.dscp.no_trim) : std::nullopt;
+  channel.Send({.qpn = kEndpointQpn, .psn = next_id_}, request, path, data_dscp);
+  node_.counters.Add(Counter::kTxEndpointRequests);
+  return next_id_++;
+}
+
+uint16_t Endpoint::StartProbe(Channel& channel, const Path& path, Nanos now) {
+  const uint16_t id =
+      SendRequest(channel, {.op = EndpointOp::kEvProbe, .timestamp = TimestampAt(now)}, path);
+  probes_[id] = {.target = channel.remote()};
+  return id;
+}
+
+std::optional<Nanos> Endpoint::ProbeResult(uint16_t id) const {
+  const auto found = probes_.find(id);
+  return found == probes_.end() ? std::nullopt : found->second.rtt;
+}
+
+void Endpoint::Receive(const Received& received, Nanos now) {
+  if (received.packet.bth.opcode == Opcode::kEndpointRequest) {
+    OnRequest(received, now);
+  } else {
+    OnResponse(received);
+  }
+}
+
+void Endpoint::OnRequest(const Received& received, Nanos now) {
+  const Packet& packet = received.packet;
+  const auto request = packet.As<EndpointRequest>();
+  if (request.op != EndpointOp::kPortStatus && request.op != EndpointOp::kEvProbe) {
+    return node_.counters.Add(Counter::kDropMalformed);
+  }
+  node_.counters.Add(Counter::kRxEndpointRequests);
+
+  const auto known = peers_.find(packet.envelope.source.bytes);
+  if (request.op == EndpointOp::kPortStatus && known != peers_.end()) {
+    if (const std::shared_ptr<Peer> peer = known->second.lock()) {
+      *peer = {.ports = request.port_mask, .ports_expire = now + kMaskLifetime};
+      deadline_ = std::min(deadline_, now + kRefreshInterval);
+    }
+  }
+
+  const std::optional<Nanos> spent =
+      defaults_.local.service_time ? std::optional(now - received.arrival) : std::nullopt;
+  Channel channel(node_, packet.envelope.source, defaults_.ev_mode, 0);
+  channel.Send({.qpn = kEndpointQpn, .psn = packet.bth.psn & 0xffff},
+               EndpointResponse{request.op, AnswerTimestamp(request.timestamp, spent)},
+               channel.paths().ReplyPath(packet.envelope.entropy, received.port));
+}
+
+void Endpoint::OnResponse(const Received& received) {
+  node_.counters.Add(Counter::kRxEndpointResponses);
+  const Packet& packet = received.packet;
+  const auto response = packet.As<EndpointResponse>();
+  const auto found = probes_.find(static_cast<uint16_t>(packet.bth.psn));
+  if (response.op == EndpointOp::kEvProbe && found != probes_.end() &&
+      found->second.target == packet.envelope.source && !found->second.rtt) {
+    found->second.rtt = RttFromEcho(response.timestamp, received.arrival);
+  }
+}
+
+}  // namespace spraynic::mrc

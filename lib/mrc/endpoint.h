@@ -1,0 +1,67 @@
+// Endpoint operations, which pass between nodes and need no connection (§7.3).
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "absl/container/btree_map.h"
+#include "lib/mrc/channel.h"
+
+namespace spraynic::mrc {
+
+class Endpoint {
+ public:
+  // A mask is repeated for as long as a port is down, and forgotten when the repeats stop. So a
+  // lost update does no lasting harm.
+  static constexpr Nanos kRefreshInterval = 250 * kMillisecond;
+  static constexpr Nanos kMaskLifetime = kSecond;
+
+  // A node that some QP is connected to.
+  struct Peer {
+    PortMask ports = ~PortMask{0};
+    Nanos ports_expire = kNever;
+  };
+
+  // Its packets use the EV format and service time setting of `defaults`.
+  Endpoint(Node& node, const ConnectionConfig& defaults) : node_(node), defaults_(defaults) {}
+
+  // The peer is kept informed, and its port mask current, while any holder lives.
+  std::shared_ptr<const Peer> Meet(const IpAddress& address);
+
+  // Call when node.live_ports has changed.
+  void OnPortsChanged(Nanos now);
+
+  void Receive(const Received& received, Nanos now);
+
+  Nanos deadline() const { return deadline_; }
+  void OnTimer(Nanos now);
+
+  // Sends an EV probe and returns its id, which is in use until EndProbe.
+  uint16_t StartProbe(Channel& channel, const Path& path, Nanos now);
+  // The round trip, less the peer's service time, once the answer has come.
+  std::optional<Nanos> ProbeResult(uint16_t id) const;
+  void EndProbe(uint16_t id) { probes_.erase(id); }
+
+ private:
+  struct PendingProbe {
+    IpAddress target;
+    std::optional<Nanos> rtt;
+  };
+
+  bool degraded() const { return node_.live_ports != FirstPorts(node_.link.port_count); }
+  uint16_t SendRequest(Channel& channel, const EndpointRequest& request, const Path& path);
+  void AnnouncePorts();
+  void OnRequest(const Received& received, Nanos now);
+  void OnResponse(const Received& received);
+
+  Node& node_;
+  ConnectionConfig defaults_;
+  // Ordered, so that a seeded run sends its updates in the same order every time.
+  absl::btree_map<std::array<uint8_t, 16>, std::weak_ptr<Peer>> peers_;
+  absl::btree_map<uint16_t, PendingProbe> probes_;
+  uint16_t next_id_ = 0;
+  Nanos deadline_ = kNever;
+};
+
+}  // namespace spraynic::mrc

@@ -1,0 +1,31 @@
+// What all MRC connections of one NIC share.
+#pragma once
+
+#include <functional>
+
+#include "drivers/driver.h"
+#include "lib/base/counters.h"
+#include "lib/mrc/config.h"
+#include "lib/transport/outbox.h"
+#include "lib/transport/reorder_buffer.h"
+
+namespace spraynic::mrc {
+
+struct Node {
+  WireConfig wire;
+  const DriverInfo& link;
+  std::function<Route(const IpAddress&)> route_to;
+  Counters& counters;
+  Outbox& outbox;
+  ReorderPool& reorder_pool;
+  PortMask live_ports;
+};
+
+// A packet that has passed the checks which need no QP.
+struct Received {
+  Packet packet;
+  Nanos arrival = 0;
+  uint8_t port = 0;
+};
+
+}  // namespace spraynic::mrc

@@ -1,0 +1,63 @@
+#include "lib/mrc/prober.h"
+
+#include <algorithm>
+
+#include "lib/mrc/service_time.h"
+
+namespace spraynic::mrc {
+namespace {
+
+// Rounds come further apart while no EV returns, so a dead plane costs next to nothing.
+constexpr int kRoundTripsPerRound = 8;
+constexpr int kLongestRound = 16;
+
+}  // namespace
+
+Prober::Prober(Context& context, EvSet& evs)
+    : context_(context),
+      evs_(evs),
+      shortest_round_(kRoundTripsPerRound *
+                      (context.channel.base_rtt() + context.node().link.host_delay)),
+      round_(shortest_round_) {}
+
+void Prober::AskForSack(Nanos now) {
+  Send(evs_.Next(evs_.UsablePlanes(context_.ReachablePlanes())), now);
+  last_asked_ = now;
+}
+
+void Prober::SendDueProbes(Nanos now) {
+  if (now >= next_round_) {
+    evs_.StartProbeRound();
+    next_round_ = now + round_;
+    round_ = std::min(2 * round_, kLongestRound * shortest_round_);
+  }
+  while (const std::optional<Ev> ev = evs_.TakeProbe()) {
+    if (HasPort(context_.ReachablePlanes(), ev->plane)) Send(*ev, now);
+  }
+}
+
+// In the data class, so that a probe queues behind the packets it asks about.
+void Prober::Send(Ev ev, Nanos now) {
+  const Probe probe{.id = next_id_++,
+                    .requester_qpn = static_cast<uint16_t>(context_.queues.qpn),
+                    .responder_qpn = static_cast<uint16_t>(context_.peer_qpn),
+                    .timestamp = context_.config.timestamps ? TimestampAt(now) : Timestamp()};
+  sent_at_[probe.id % sent_at_.size()] = now;
+  remembered_ = std::min<size_t>(remembered_ + 1, sent_at_.size());
+  context_.channel.Send({.qpn = context_.peer_qpn}, probe, context_.channel.paths().PathOf(ev),
+                        context_.node().wire.dscp.trimmable);
+  context_.Count(Counter::kTxProbes);
+}
+
+std::optional<Nanos> Prober::OnAnswer(const Sack& sack, std::optional<Ev> ev) {
+  if (ev && sack.mark != PathMark::kAlwaysSkip &&
+      evs_.OnProbeAnswered(*ev, sack.mark == PathMark::kSkipOnce)) {
+    context_.Count(Counter::kEvsRestored);
+    round_ = shortest_round_;
+  }
+  const auto id = static_cast<uint16_t>(sack.ack_offset);
+  if (static_cast<uint16_t>(next_id_ - 1 - id) >= remembered_) return std::nullopt;
+  return sent_at_[id % sent_at_.size()];
+}
+
+}  // namespace spraynic::mrc

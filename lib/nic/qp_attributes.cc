@@ -1,0 +1,137 @@
+#include "lib/nic/qp_attributes.h"
+
+#include <array>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "lib/base/status.h"
+
+namespace spraynic {
+namespace {
+
+struct Transition {
+  ibv_qp_state from;
+  ibv_qp_state to;
+  int required;
+  int optional;
+};
+
+constexpr int kPortAttributes = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
+constexpr int kWhileSending = IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_MIN_RNR_TIMER;
+
+constexpr std::array<Transition, 5> kTransitions = {{
+    {IBV_QPS_RESET, IBV_QPS_INIT, kPortAttributes, 0},
+    {IBV_QPS_INIT, IBV_QPS_INIT, 0, kPortAttributes},
+    {IBV_QPS_INIT, IBV_QPS_RTR,
+     IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
+         IBV_QP_MIN_RNR_TIMER,
+     IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX},
+    {IBV_QPS_RTR, IBV_QPS_RTS,
+     IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC,
+     kWhileSending},
+    {IBV_QPS_RTS, IBV_QPS_RTS, 0, kWhileSending},
+}};
+
+const char* NameOf(ibv_qp_state state) {
+  constexpr std::array kNames = {"RESET", "INIT", "RTR", "RTS", "SQD", "SQE", "ERR"};
+  return static_cast<size_t>(state) < kNames.size() ? kNames[state] : "an unknown state";
+}
+
+absl::Status CheckMask(ibv_qp_state from, ibv_qp_state to, int mask) {
+  const auto refuse = [&](const std::string& reason) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("cannot take a QP from ", NameOf(from), " to ", NameOf(to), reason));
+  };
+  const Transition always_allowed{from, to, 0, 0};
+  const Transition* rule = to == IBV_QPS_RESET || to == IBV_QPS_ERR ? &always_allowed : nullptr;
+  for (const Transition& transition : kTransitions) {
+    if (transition.from == from && transition.to == to) rule = &transition;
+  }
+  if (rule == nullptr) return refuse("");
+  if (const int missing = rule->required & ~mask; missing != 0) {
+    return refuse(absl::StrFormat(" without attributes %#x", missing));
+  }
+  if (const int extra = mask & ~(rule->required | rule->optional | IBV_QP_STATE); extra != 0) {
+    return refuse(absl::StrFormat(" with attributes %#x", extra));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckAddress(const ibv_ah_attr& address, const DriverInfo& link) {
+  if (address.is_global == 0) {
+    return absl::InvalidArgumentError(
+        "an Ethernet port names its peer by GID, not by LID; give the program GID index 0");
+  }
+  if (address.grh.sgid_index >= link.addresses.size()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("there is no GID index ", address.grh.sgid_index));
+  }
+  const IpAddress& own = link.addresses[address.grh.sgid_index];
+  const IpAddress peer = IpAddress::FromV6(address.grh.dgid.raw);
+  if (own.is_v4() != peer.is_v4()) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "GID ", own.ToString(), " cannot reach ", peer.ToString(), ", which is of another family"));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckValues(const ibv_qp_attr& change, int mask) {
+  struct Limit {
+    int bit;
+    const char* name;
+    uint32_t value;
+    uint32_t least;
+    uint32_t most;
+  };
+  for (const Limit& limit : {
+           Limit{IBV_QP_PORT, "port_num", change.port_num, 1, 1},
+           Limit{IBV_QP_PKEY_INDEX, "pkey_index", change.pkey_index, 0, 0},
+           Limit{IBV_QP_PATH_MTU, "path_mtu", change.path_mtu, IBV_MTU_256, IBV_MTU_4096},
+           Limit{IBV_QP_DEST_QPN, "dest_qp_num", change.dest_qp_num, 0, 0xffffff},
+           Limit{IBV_QP_TIMEOUT, "timeout", change.timeout, 0, 31},
+           Limit{IBV_QP_MIN_RNR_TIMER, "min_rnr_timer", change.min_rnr_timer, 0, 31},
+           Limit{IBV_QP_RETRY_CNT, "retry_cnt", change.retry_cnt, 0, 7},
+           Limit{IBV_QP_RNR_RETRY, "rnr_retry", change.rnr_retry, 0, 7},
+       }) {
+    if ((mask & limit.bit) != 0 && (limit.value < limit.least || limit.value > limit.most)) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          limit.name, " is ", limit.value, ", and must be from ", limit.least, " to ", limit.most));
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<ibv_qp_attr> ChangedAttributes(const ibv_qp_attr& current, const ibv_qp_attr& change,
+                                              int mask, const DriverInfo& link) {
+  ibv_qp_attr next = current;
+  const auto take = [&](int bit, auto ibv_qp_attr::* field) {
+    if ((mask & bit) != 0) next.*field = change.*field;
+  };
+  take(IBV_QP_STATE, &ibv_qp_attr::qp_state);
+  RETURN_IF_ERROR(CheckMask(current.qp_state, next.qp_state, mask));
+  RETURN_IF_ERROR(CheckValues(change, mask));
+  if ((mask & IBV_QP_AV) != 0) RETURN_IF_ERROR(CheckAddress(change.ah_attr, link));
+  if (next.qp_state == IBV_QPS_RESET) return ibv_qp_attr{.cap = current.cap};
+
+  take(IBV_QP_ACCESS_FLAGS, &ibv_qp_attr::qp_access_flags);
+  take(IBV_QP_PORT, &ibv_qp_attr::port_num);
+  take(IBV_QP_AV, &ibv_qp_attr::ah_attr);
+  take(IBV_QP_PATH_MTU, &ibv_qp_attr::path_mtu);
+  take(IBV_QP_DEST_QPN, &ibv_qp_attr::dest_qp_num);
+  take(IBV_QP_RQ_PSN, &ibv_qp_attr::rq_psn);
+  take(IBV_QP_SQ_PSN, &ibv_qp_attr::sq_psn);
+  take(IBV_QP_TIMEOUT, &ibv_qp_attr::timeout);
+  take(IBV_QP_RETRY_CNT, &ibv_qp_attr::retry_cnt);
+  take(IBV_QP_RNR_RETRY, &ibv_qp_attr::rnr_retry);
+  take(IBV_QP_MIN_RNR_TIMER, &ibv_qp_attr::min_rnr_timer);
+  take(IBV_QP_MAX_QP_RD_ATOMIC, &ibv_qp_attr::max_rd_atomic);
+  take(IBV_QP_MAX_DEST_RD_ATOMIC, &ibv_qp_attr::max_dest_rd_atomic);
+  // Programs pass random numbers here, and hardware uses the low 24 bits.
+  next.rq_psn &= 0xffffff;
+  next.sq_psn &= 0xffffff;
+  return next;
+}
+
+}  // namespace spraynic

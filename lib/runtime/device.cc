@@ -1,0 +1,181 @@
+#include "lib/runtime/device.h"
+
+#include <immintrin.h>
+#include <pthread.h>
+#include <sys/prctl.h>
+
+#include <algorithm>
+#include <chrono>
+#include <csignal>
+#include <utility>
+
+#include "lib/base/clock.h"
+
+namespace spraynic {
+namespace {
+
+// Publishing frames to another core costs as much as building several. So once this many requests
+// are unfinished, and a poll or the helper is sure to follow, new ones are sent in bursts.
+constexpr uint32_t kBusyQueue = 8;
+constexpr uint32_t kPostsPerBurst = 16;
+
+// A program that has polled this recently is driving the NIC itself. The helper then looks in at
+// growing intervals, since each look takes the processor from the program.
+constexpr Nanos kStillPolling = 25 * kMicrosecond;
+constexpr Nanos kShortestNap = 50 * kMicrosecond;
+constexpr Nanos kLongestNap = 2 * kMillisecond;
+
+// A program that has not called for this long is taken to be blocked, which leaves its core free
+// for the helper to spin on between bursts.
+constexpr Nanos kProgramAway = 4 * kMillisecond;
+constexpr Nanos kHelperSpin = 100 * kMicrosecond;
+
+constexpr Nanos kReplyWait = 20 * kMicrosecond;
+constexpr int kReplyCredit = 4;
+
+// After this long with nothing to do, a polling thread lets others run: the peer may need its core.
+constexpr Nanos kYieldAfter = 50 * kMicrosecond;
+
+constexpr auto kRelaxed = std::memory_order_relaxed;
+
+}  // namespace
+
+Device::Device(std::unique_ptr<Driver> driver, NicConfig config, Counters& counters)
+    : driver_(std::move(driver)), nic_(*driver_, std::move(config), counters) {
+  nic_.Poll(MonotonicNow());
+  // The program's signals are for its own threads.
+  sigset_t all, former;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &former);
+  helper_ = std::thread(&Device::RunHelper, this);
+  pthread_sigmask(SIG_SETMASK, &former, nullptr);
+}
+
+Device::~Device() {
+  {
+    const std::scoped_lock lock(mutex_, nap_mutex_);
+    stopping_ = true;
+    driver_->Interrupt();
+  }
+  nap_over_.notify_one();
+  helper_.join();
+}
+
+absl::Status Device::PostSend(QueuePair& qp, ibv_send_wr* requests, ibv_send_wr** refused) {
+  const Access nic(*this);
+  const uint32_t unfinished = qp.unfinished_sends();
+  absl::Status status;
+  for (ibv_send_wr* request = requests; request != nullptr && status.ok();
+       request = request->next) {
+    status = nic->PostSend(qp, *request);
+    if (!status.ok()) *refused = request;
+    ++unsent_posts_;
+  }
+  lone_request_ = unfinished == 0;
+  messages_at_post_ = nic->counters()[Counter::kRxMessages];
+  if (unfinished < kBusyQueue || unsent_posts_ >= kPostsPerBurst) {
+    const Nanos now = MonotonicNow();
+    last_post_.store(now, kRelaxed);
+    unsent_posts_ = 0;
+    nic->Transmit(now);
+  }
+  return status;
+}
+
+size_t Device::PollCq(CompletionQueue& cq, std::span<ibv_wc> out) {
+  bool starved = false;
+  size_t count = 0;
+  {
+    const Access nic(*this);
+    // Completions that are already there cost no clock read, unless requests are waiting to go.
+    if (cq.size() >= out.size() && unsent_posts_ == 0) return cq.Pop(out);
+    const Nanos now = MonotonicNow();
+    last_poll_.store(now, kRelaxed);
+    unsent_posts_ = 0;
+    if (nic->Poll(now)) last_frame_ = now;
+    count = cq.Pop(out);
+    if (count != 0 && reply_credit_ != 0 && std::exchange(lone_request_, false)) AwaitReply(now);
+    starved = count == 0 && now - last_frame_ > kYieldAfter;
+  }
+  if (starved) std::this_thread::yield();
+  return count;
+}
+
+// A program that takes its completion and then spins on memory for the reply leaves that reply to
+// the helper, whose waking costs many round trips. When the helper has seen this happen, the poll
+// stays a little longer and places the reply itself, for as long as that keeps paying.
+void Device::AwaitReply(Nanos now) {
+  for (const Nanos until = now + kReplyWait;
+       nic_.counters()[Counter::kRxMessages] == messages_at_post_; now = MonotonicNow()) {
+    if (now >= until) {
+      --reply_credit_;
+      return;
+    }
+    last_poll_.store(now, kRelaxed);
+    nic_.Poll(now);
+  }
+  reply_credit_ = kReplyCredit;
+}
+
+void Device::HandOver() {
+  last_poll_.store(0, kRelaxed);
+  {
+    const std::lock_guard lock(nap_mutex_);
+  }
+  nap_over_.notify_one();
+}
+
+void Device::AlertHelper() {
+  if (parked_until_ == 0 || nic_.deadline() >= parked_until_) return;
+  parked_until_ = 0;
+  driver_->Interrupt();
+}
+
+void Device::RunHelper() {
+  pthread_setname_np(pthread_self(), "spraynic");
+  prctl(PR_SET_TIMERSLACK, kMicrosecond);
+  Nanos nap = kShortestNap;
+  Nanos last_work = 0;
+  while (!stopping_) {
+    const Nanos now = MonotonicNow();
+    const Nanos last_poll = last_poll_.load(kRelaxed);
+    std::unique_lock lock(mutex_, std::defer_lock);
+    if (now - last_poll < kStillPolling || !lock.try_lock()) {
+      Nap(nap);
+      nap = std::min(2 * nap, kLongestNap);
+      continue;
+    }
+    parked_until_ = 0;
+    const bool program_away = now - std::max(last_poll, last_post_.load(kRelaxed)) > kProgramAway;
+    const uint64_t messages = nic_.counters()[Counter::kRxMessages];
+    if (nic_.Poll(now)) {
+      if (!program_away && nic_.counters()[Counter::kRxMessages] != messages) {
+        reply_credit_ = kReplyCredit;
+      }
+      last_work = now;
+      nap = kShortestNap;
+    } else if (program_away && now - last_work < kHelperSpin) {
+      lock.unlock();
+      _mm_pause();
+    } else {
+      Park(lock, now);
+    }
+  }
+}
+
+void Device::Nap(Nanos duration) {
+  std::unique_lock lock(nap_mutex_);
+  if (!stopping_) nap_over_.wait_for(lock, std::chrono::nanoseconds(duration));
+}
+
+void Device::Park(std::unique_lock<std::mutex>& lock, Nanos now) {
+  const Nanos deadline = nic_.deadline();
+  if (stopping_ || deadline <= now) return;
+  const Nanos until = std::min(deadline, driver_->PrepareToWait(now));
+  if (until <= now) return;
+  parked_until_ = until;
+  lock.unlock();
+  driver_->Wait(until);
+}
+
+}  // namespace spraynic

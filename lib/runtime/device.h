@@ -1,0 +1,85 @@
+// Runs a NIC in real time inside a program.
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <atomic>
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <thread>
+
+#include "absl/status/status.h"
+#include "drivers/driver.h"
+#include "lib/nic/nic.h"
+
+namespace spraynic {
+
+// Posting and polling drive the NIC on the caller's thread, with no hand-off. A helper thread takes
+// over when the program stops polling, and sleeps when there is no traffic. Thread-safe.
+class Device {
+ public:
+  // Exclusive use of the NIC, and of its QPs and CQs, while it lives.
+  class Access {
+   public:
+    explicit Access(Device& device) : device_(device), lock_(device.mutex_) {}
+    Access(const Access&) = delete;
+    Access& operator=(const Access&) = delete;
+    ~Access() { device_.AlertHelper(); }
+
+    Nic* operator->() const { return &device_.nic_; }
+    Nic& operator*() const { return device_.nic_; }
+
+   private:
+    Device& device_;
+    std::lock_guard<std::mutex> lock_;
+  };
+
+  // `counters` outlives the device.
+  Device(std::unique_ptr<Driver> driver, NicConfig config, Counters& counters);
+  Device(const Device&) = delete;
+  Device& operator=(const Device&) = delete;
+  ~Device();
+
+  const DriverInfo& link() const { return nic_.link(); }
+  Access Lock() { return Access(*this); }
+
+  // Posts a list of requests. On an error `*refused` is the first that was not posted.
+  absl::Status PostSend(QueuePair& qp, ibv_send_wr* requests, ibv_send_wr** refused);
+
+  // Fills the start of `out` and returns how many.
+  size_t PollCq(CompletionQueue& cq, std::span<ibv_wc> out);
+
+  // The program is about to block, as for a completion event: the helper takes over at once.
+  void HandOver();
+
+ private:
+  void AlertHelper();
+  void AwaitReply(Nanos now);
+
+  void RunHelper();
+  void Nap(Nanos duration);
+  void Park(std::unique_lock<std::mutex>& lock, Nanos now);
+
+  std::unique_ptr<Driver> driver_;
+  std::mutex mutex_;
+  Nic nic_;
+
+  // Guarded by `mutex_`.
+  Nanos parked_until_ = 0;         // 0 unless the helper is asleep in the driver.
+  uint32_t unsent_posts_ = 0;      // Held back to go as one burst.
+  Nanos last_frame_ = 0;           // When polling last found anything to do.
+  int reply_credit_ = 0;           // See AwaitReply.
+  bool lone_request_ = false;      // The last request was posted to an empty queue.
+  uint64_t messages_at_post_ = 0;  // Received by then.
+
+  std::atomic<Nanos> last_poll_{0};
+  std::atomic<Nanos> last_post_{0};
+  std::atomic<bool> stopping_{false};
+  std::mutex nap_mutex_;
+  std::condition_variable nap_over_;
+  std::thread helper_;
+};
+
+}  // namespace spraynic
