@@ -26,7 +26,7 @@ class Channel {
 
   void SendWrite(Bth bth, const WriteHeader& header, Bytes payload, const Path& path,
                  uint8_t dscp) {
-    TxFrame& frame = node_.outbox.Add();
+    TxFrame& frame = node_.tx_burst.Add();
     uint8_t* at =
         envelope_.Start(frame, path, TrafficClass(dscp, ecn::kCapable),
                         Bth::kSize + WriteHeader::SizeFor(bth.opcode, bth.has_timestamp), payload);
@@ -44,7 +44,7 @@ class Channel {
                                       ? TrafficClass(*data_dscp, ecn::kCapable)
                                       : TrafficClass(node_.wire.dscp.control, ecn::kNotCapable);
     uint8_t* at =
-        envelope_.Start(node_.outbox.Add(), path, traffic_class, Bth::kSize + Header::kSize);
+        envelope_.Start(node_.tx_burst.Add(), path, traffic_class, Bth::kSize + Header::kSize);
     bth.opcode = Header::kOpcode;
     if (Header::kOpcode != Opcode::kAck) bth.pkey = node_.wire.control_pkey;
     bth.Write(at);

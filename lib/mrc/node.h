@@ -6,8 +6,8 @@
 #include "drivers/driver.h"
 #include "lib/base/counters.h"
 #include "lib/mrc/config.h"
-#include "lib/transport/outbox.h"
 #include "lib/transport/reorder_buffer.h"
+#include "lib/transport/tx_burst.h"
 
 namespace spraynic::mrc {
 
@@ -16,7 +16,7 @@ struct Node {
   const DriverInfo& link;
   std::function<Route(const IpAddress&)> route_to;
   Counters& counters;
-  Outbox& outbox;
+  TxBurst& tx_burst;
   ReorderPool& reorder_pool;
   PortMask live_ports;
 };

@@ -66,7 +66,7 @@ class Segmenter {
     if (packet.bth.opcode == Opcode::kWriteFirst && !queue_.Readable(packet.request))
       return nullptr;
     return queue_.Read(packet.request, packet.offset, packet.payload_size,
-                       [this] { return context_.node().outbox.Scratch(); });
+                       [this] { return context_.node().tx_burst.Scratch(); });
   }
 
   // Completes, in order, the requests that end before `end`. True if there were any.

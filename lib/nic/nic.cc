@@ -38,7 +38,7 @@ Nic::Nic(Driver& driver, NicConfig config, Counters& counters)
             .link = driver.info(),
             .route_to = [&driver](const IpAddress& address) { return driver.RouteTo(address); },
             .counters = counters,
-            .outbox = outbox_,
+            .tx_burst = tx_burst_,
             .reorder_pool = reorder_pool_,
             .live_ports = FirstPorts(driver.info().port_count)},
       endpoint_(node_, default_transport_),

@@ -81,14 +81,14 @@ class Nic {
   mrc::ConnectionConfig default_transport_;
   Random random_;
   MemoryTable memory_;
-  Outbox outbox_;
+  TxBurst tx_burst_;
   ReorderPool reorder_pool_;
   mrc::Node node_;
   mrc::Endpoint endpoint_;
   Scheduler scheduler_;
   absl::flat_hash_map<uint32_t, std::unique_ptr<QueuePair>> qps_;
   uint32_t next_qpn_;
-  std::array<RxFrame, kReceiveBurst> burst_;
+  std::array<RxFrame, kReceiveBurst> rx_burst_;
   mrc::Received received_;
   std::vector<QueuePair*> touched_;  // By the burst being received.
   Nanos send_again_at_ = 0;          // When a ready QP may next find room.

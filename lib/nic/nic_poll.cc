@@ -22,7 +22,7 @@ bool Nic::Poll(Nanos now) {
 }
 
 Nanos Nic::deadline() const {
-  if (!outbox_.empty()) return 0;
+  if (!tx_burst_.empty()) return 0;
   return std::min({scheduler_.deadline(), endpoint_.deadline(),
                    scheduler_.ready_count() != 0 ? send_again_at_ : kNever});
 }
@@ -35,9 +35,9 @@ void Nic::WatchPorts(Nanos now) {
 }
 
 bool Nic::Receive(Nanos now) {
-  const size_t count = driver_.Receive(burst_, now);
+  const size_t count = driver_.Receive(rx_burst_, now);
   if (count == 0) return false;
-  for (const RxFrame& frame : std::span(burst_).first(count)) Dispatch(frame, now);
+  for (const RxFrame& frame : std::span(rx_burst_).first(count)) Dispatch(frame, now);
   driver_.Release();
   for (QueuePair* qp : touched_) {
     qp->connection()->FinishBurst(now);
@@ -152,14 +152,14 @@ void Nic::Settle(QueuePair& qp) {
 }
 
 void Nic::HandOver(Nanos now) {
-  if (outbox_.empty()) return;
-  for (const TxFrame& frame : outbox_.frames()) {
+  if (tx_burst_.empty()) return;
+  for (const TxFrame& frame : tx_burst_.frames()) {
     PortCounters& port = node_.counters.ports[frame.port];
     port.tx_frames.Add();
     port.tx_bytes.Add(frame.size());
   }
-  node_.counters.Add(Counter::kTxDropped, driver_.Transmit(outbox_.frames(), now));
-  outbox_.Clear();
+  node_.counters.Add(Counter::kTxDropped, driver_.Transmit(tx_burst_.frames(), now));
+  tx_burst_.Clear();
   unflushed_ = true;
 }
 

@@ -7,7 +7,7 @@
 #include <functional>
 #include <span>
 
-#include "lib/rdma/ring.h"
+#include "lib/rdma/fifo.h"
 
 namespace spraynic {
 
@@ -40,7 +40,7 @@ class CompletionQueue {
  private:
   enum class Armed : uint8_t { kNo, kSolicited, kAny };
 
-  Ring<ibv_wc> entries_;
+  Fifo<ibv_wc> entries_;
   Armed armed_ = Armed::kNo;
   bool overrun_ = false;
   Events events_;

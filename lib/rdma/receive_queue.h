@@ -7,7 +7,7 @@
 
 #include "absl/status/status.h"
 #include "lib/rdma/completion_queue.h"
-#include "lib/rdma/ring.h"
+#include "lib/rdma/fifo.h"
 
 namespace spraynic {
 
@@ -32,7 +32,7 @@ class ReceiveQueue {
   uint32_t qpn_;
   uint32_t max_segments_;
   CompletionQueue& completions_;
-  Ring<uint64_t> ids_;
+  Fifo<uint64_t> ids_;
 };
 
 }  // namespace spraynic

@@ -9,8 +9,8 @@
 
 #include "absl/status/status.h"
 #include "lib/rdma/completion_queue.h"
+#include "lib/rdma/fifo.h"
 #include "lib/rdma/memory_table.h"
-#include "lib/rdma/ring.h"
 
 namespace spraynic {
 
@@ -90,7 +90,7 @@ class SendQueue {
   Spec spec_;
   const MemoryTable& memory_;
   CompletionQueue& completions_;
-  Ring<SendRequest> requests_;
+  Fifo<SendRequest> requests_;
   size_t stride_;
   std::unique_ptr<ibv_sge[]> storage_;  // Each request's segments, or its inline data.
 };

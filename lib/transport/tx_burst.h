@@ -11,7 +11,7 @@
 
 namespace spraynic {
 
-class Outbox {
+class TxBurst {
  public:
   bool empty() const { return count_ == 0; }
   std::span<TxFrame> frames() { return {frames_.data(), count_}; }

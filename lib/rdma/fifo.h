@@ -9,10 +9,10 @@ namespace spraynic {
 
 // Entries keep their index from Push to Pop. Indices count up and wrap at 2^32.
 template <typename T>
-class Ring {
+class Fifo {
  public:
   // Slots start uninitialised, so a deep queue costs no memory until it is used.
-  explicit Ring(uint32_t capacity)
+  explicit Fifo(uint32_t capacity)
       : capacity_(capacity),
         mask_(std::bit_ceil(capacity) - 1),
         slots_(std::make_unique_for_overwrite<T[]>(mask_ + size_t{1})) {}
@@ -24,7 +24,7 @@ class Ring {
   uint32_t begin_index() const { return begin_; }
   uint32_t end_index() const { return end_; }
 
-  // For storage kept beside the ring.
+  // For storage kept beside the queue.
   size_t slot_count() const { return mask_ + size_t{1}; }
   size_t SlotOf(uint32_t index) const { return index & mask_; }
 
