@@ -1,3 +1,4 @@
+subdir('common')
 subdir('gen')
 subdir('spraynic')
 subdir('bench')

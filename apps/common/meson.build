@@ -1,0 +1,6 @@
+device_flags_lib = static_library('device_flags', 'device_flags.cc',
+  dependencies: [cli11_dep, options_dep])
+
+device_flags_dep = declare_dependency(
+  link_with: device_flags_lib,
+  dependencies: [base_dep, cli11_dep])

@@ -1,0 +1,34 @@
+// Parsers for the values of device options. Letter case and surrounding spaces make no difference.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "lib/base/status.h"
+#include "lib/transport/retry_timer.h"
+#include "lib/wire/envelope_writer.h"
+#include "lib/wire/ip.h"
+
+namespace spraynic {
+
+// Decimal, or hexadecimal after 0x.
+absl::StatusOr<uint64_t> NumberBetween(absl::string_view text, uint64_t least, uint64_t most);
+
+template <typename Number>
+absl::Status ParseNumber(absl::string_view text, uint64_t least, uint64_t most, Number& out) {
+  ASSIGN_OR_RETURN(out, NumberBetween(text, least, most));
+  return absl::OkStatus();
+}
+
+absl::Status ParseSwitch(absl::string_view text, bool& out);
+absl::Status ParseTransport(absl::string_view text);
+absl::Status ParseEvMode(absl::string_view text, std::optional<EvMode>& out);
+// NAME=VALUE,... Code points that are not named keep their values.
+absl::Status ParseDscpPlan(absl::string_view text, DscpPlan& out);
+// TIMEOUT,LINEAR,EXPONENTIAL
+absl::Status ParseRetryPolicy(absl::string_view text, std::optional<RetryPolicy>& out);
+
+}  // namespace spraynic

@@ -1,0 +1,170 @@
+#include "lib/runtime/options.h"
+
+#include <array>
+#include <cstdlib>
+#include <limits>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "lib/base/status.h"
+#include "lib/runtime/option_values.h"
+
+namespace spraynic {
+namespace {
+
+using Text = absl::string_view;
+using Kind = DeviceOption::Kind;
+
+constexpr uint16_t kMax16 = std::numeric_limits<uint16_t>::max();
+constexpr size_t kMebibyte = 1 << 20;
+constexpr size_t kMaxReorderMebibytes = 1 << 16;
+
+template <typename String>
+absl::Status Keep(Text text, String& out) {
+  out = std::string(text);
+  return absl::OkStatus();
+}
+
+absl::Status SplitInto(Text text, Text separators, std::vector<std::string>& out) {
+  for (const Text word : absl::StrSplit(text, absl::ByAnyChar(separators), absl::SkipWhitespace())) {
+    out.emplace_back(absl::StripAsciiWhitespace(word));
+  }
+  return absl::OkStatus();
+}
+
+constexpr auto kOptions = std::to_array<DeviceOption>({
+    {"--transport", "SPRAYNIC_TRANSPORT", "NAME", "The wire protocol: mrc",
+     [](Text text, DeviceOptions&) { return ParseTransport(text); }},
+
+    // The local fabric.
+    {"--fabric", "SPRAYNIC_FABRIC", "NAME", "The local fabric to join",
+     [](Text text, DeviceOptions& out) { return Keep(text, out.fabric); }},
+    {"--host", "SPRAYNIC_HOST", "N", "The host to be on that fabric, instead of the next free one",
+     [](Text text, DeviceOptions& out) {
+       return ParseNumber(text, 0, std::numeric_limits<int>::max(), out.host);
+     }},
+
+    // DPDK ports.
+    {"--port", "SPRAYNIC_PORT", "PORT",
+     "A DPDK port, once for each plane: af_packet:IFACE, af_xdp:IFACE, tap:NAME, memif:SOCKET, "
+     "a PCI address or devargs",
+     [](Text text, DeviceOptions& out) {
+       return SplitInto(text, {&DeviceOption::kListSeparator, 1}, out.ethdev.ports);
+     },
+     Kind::kList},
+    {"--address", "SPRAYNIC_ADDRESS", "IP/LEN", "The address on those ports, or one of each family",
+     [](Text text, DeviceOptions& out) { return Keep(text, out.ethdev.address); }},
+    {"--topology", "SPRAYNIC_TOPOLOGY", "SPEC",
+     "The network behind those ports, if its switches follow uSIDs",
+     [](Text text, DeviceOptions& out) { return Keep(text, out.ethdev.topology); }},
+    {"--eal", "SPRAYNIC_EAL", "ARGUMENTS", "More arguments for DPDK's EAL",
+     [](Text text, DeviceOptions& out) { return SplitInto(text, " \t\r\n", out.ethdev.eal_args); }},
+
+    // Records.
+    {"--pcap", "SPRAYNIC_PCAP", "FILE", "Capture every frame sent or received",
+     [](Text text, DeviceOptions& out) { return Keep(text, out.pcap_file); }, Kind::kFile},
+    {"--stats", "SPRAYNIC_STATS", "FILE", "Append the final counters as a line of JSON",
+     [](Text text, DeviceOptions& out) { return Keep(text, out.stats_file); }, Kind::kFile},
+
+    // MRC.
+    {"--ev-mode", "SPRAYNIC_EV_MODE", "MODE",
+     "Where the entropy value goes: udp, structured, srv6 or srv6-srh",
+     [](Text text, DeviceOptions& out) { return ParseEvMode(text, out.nic.transport.ev_mode); }},
+    {"--evs", "SPRAYNIC_EVS", "N", "Entropy values, and so paths, for each QP",
+     [](Text text, DeviceOptions& out) {
+       return ParseNumber(text, 1, EvSet::kMaxCount, out.nic.transport.ev_count);
+     }},
+    {"--mpr", "SPRAYNIC_MPR", "N", "The maximum PSN range, in units of 128 packets",
+     [](Text text, DeviceOptions& out) {
+       return ParseNumber(text, 1, mrc::Capabilities::kMaxMpr, out.nic.transport.local.mpr);
+     }},
+    {"--udp-port", "SPRAYNIC_UDP_PORT", "N", "The UDP destination port",
+     [](Text text, DeviceOptions& out) {
+       return ParseNumber(text, 1, kMax16, out.nic.wire.udp_port);
+     }},
+    {"--control-pkey", "SPRAYNIC_CONTROL_PKEY", "N", "The partition key of control packets",
+     [](Text text, DeviceOptions& out) {
+       return ParseNumber(text, 0, kMax16, out.nic.wire.control_pkey);
+     }},
+    {"--dscp", "SPRAYNIC_DSCP", "NAME=N,...",
+     "Code points: no-trim, trimmable, retransmit, trimmed, trimmed-last-hop, control",
+     [](Text text, DeviceOptions& out) { return ParseDscpPlan(text, out.nic.wire.dscp); }},
+    {"--dynamic-mpr", "SPRAYNIC_DYNAMIC_MPR", "on|off", "Let SACKs change the PSN range",
+     [](Text text, DeviceOptions& out) {
+       return ParseSwitch(text, out.nic.transport.local.dynamic_mpr);
+     }},
+    {"--trim-nacks", "SPRAYNIC_TRIM_NACKS", "on|off", "Answer a trimmed packet with a NACK",
+     [](Text text, DeviceOptions& out) {
+       return ParseSwitch(text, out.nic.transport.local.trim_nacks);
+     }},
+    {"--service-time", "SPRAYNIC_SERVICE_TIME", "on|off",
+     "Report the time that a packet spent in the responder",
+     [](Text text, DeviceOptions& out) {
+       return ParseSwitch(text, out.nic.transport.local.service_time);
+     }},
+    {"--timestamps", "SPRAYNIC_TIMESTAMPS", "on|off", "Put a timestamp header on data packets",
+     [](Text text, DeviceOptions& out) { return ParseSwitch(text, out.nic.transport.timestamps); }},
+    {"--flow-control", "SPRAYNIC_FLOW_CONTROL", "on|off",
+     "Slow the peer down when reorder memory runs short",
+     [](Text text, DeviceOptions& out) {
+       return ParseSwitch(text, out.nic.transport.flow_control);
+     }},
+    {"--mrc-retry", "SPRAYNIC_MRC_RETRY", "TIMEOUT,LINEAR,EXPONENTIAL",
+     "MRC's timer and retry counts, instead of each QP's timeout and retry_cnt",
+     [](Text text, DeviceOptions& out) { return ParseRetryPolicy(text, out.nic.transport.retry); }},
+    {"--reorder-memory", "SPRAYNIC_REORDER_MEMORY", "MIB",
+     "The most memory for packets that wait for their turn",
+     [](Text text, DeviceOptions& out) {
+       ASSIGN_OR_RETURN(const uint64_t mebibytes, NumberBetween(text, 1, kMaxReorderMebibytes));
+       out.nic.reorder_memory = mebibytes * kMebibyte;
+       return absl::OkStatus();
+     }},
+});
+
+absl::Status CheckTogether(const DeviceOptions& options) {
+  if (!options.uses_dpdk()) {
+    if (options.ethdev.topology.empty()) return absl::OkStatus();
+    return absl::InvalidArgumentError(
+        "--topology describes the network behind --port; for a local fabric, give it to "
+        "`spraynic fabric create`");
+  }
+  if (options.fabric || options.host) {
+    return absl::InvalidArgumentError(
+        "--fabric and --host are for a local fabric, and --port and --address for DPDK; "
+        "give one kind");
+  }
+  if (options.ethdev.address.empty()) {
+    return absl::InvalidArgumentError("--port needs an address; add --address IP/LEN");
+  }
+  if (options.ethdev.ports.empty() && options.ethdev.eal_args.empty()) {
+    return absl::InvalidArgumentError("--address needs a port; add --port");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status DeviceOption::Apply(absl::string_view text, DeviceOptions& options) const {
+  text = absl::StripAsciiWhitespace(text);
+  return text.empty() ? absl::OkStatus() : parse(text, options);
+}
+
+std::span<const DeviceOption> AllDeviceOptions() { return kOptions; }
+
+absl::StatusOr<DeviceOptions> OptionsFromEnvironment() {
+  DeviceOptions options;
+  for (const DeviceOption& option : kOptions) {
+    const absl::Status status =
+        option.Apply(absl::NullSafeStringView(std::getenv(option.variable)), options);
+    if (!status.ok()) {
+      return absl::InvalidArgumentError(absl::StrCat(option.variable, ": ", status.message()));
+    }
+  }
+  RETURN_IF_ERROR(CheckTogether(options));
+  // Verbs has no field in which two ends could exchange these, so the peer is taken to be alike.
+  options.nic.transport.peer = options.nic.transport.local;
+  return options;
+}
+
+}  // namespace spraynic

@@ -1,0 +1,51 @@
+// The settings of a device. Commands export them, and the library reads them from the environment.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "drivers/ethdev/ethdev.h"
+#include "lib/nic/nic.h"
+
+namespace spraynic {
+
+struct DeviceOptions {
+  // An address alone is enough when the EAL arguments make the ports.
+  bool uses_dpdk() const { return !ethdev.ports.empty() || !ethdev.address.empty(); }
+
+  std::optional<std::string> fabric;
+  std::optional<int> host;
+  EthdevOptions ethdev;
+  NicConfig nic;
+  std::string pcap_file;
+  std::string stats_file;
+};
+
+struct DeviceOption {
+  enum class Kind : uint8_t {
+    kPlain,
+    kFile,  // Exported as an absolute path, since the program may change directory.
+    kList,  // The flag is repeated, and the variable has kListSeparator between the values.
+  };
+  static constexpr char kListSeparator = ';';
+
+  // Ignores white space around `text`. An empty text leaves the default.
+  absl::Status Apply(absl::string_view text, DeviceOptions& options) const;
+
+  const char* flag;
+  const char* variable;
+  const char* value_name;
+  const char* help;
+  absl::Status (*parse)(absl::string_view text, DeviceOptions& options);
+  Kind kind = Kind::kPlain;
+};
+
+std::span<const DeviceOption> AllDeviceOptions();
+
+// Also refuses options that contradict each other.
+absl::StatusOr<DeviceOptions> OptionsFromEnvironment();
+
+}  // namespace spraynic
