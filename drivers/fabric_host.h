@@ -17,15 +17,13 @@ inline constexpr double kSoftwareGbps = 250;
 
 inline DriverInfo FabricHostInfo(const FabricConfig& config, uint32_t host,
                                  std::string description) {
-  DriverInfo info{
-      .description = std::move(description),
-      .addresses = {HostIpv4(host), HostIpv6(host)},
-      .port_count = config.topology.planes,
-      .gbps = config.link_gbps > 0 ? config.topology.planes * config.link_gbps : kSoftwareGbps,
-      .trims = config.trimming,
-      .source_routed = true};
-  WriteHostMac(info.mac.data(), host, 0);
-  return info;
+  return {.description = std::move(description),
+          .addresses = {HostIpv4(host), HostIpv6(host)},
+          .mac = HostMac(host, 0),
+          .port_count = config.topology.planes,
+          .gbps = config.link_gbps > 0 ? config.topology.planes * config.link_gbps : kSoftwareGbps,
+          .trims = config.trimming,
+          .source_routed = true};
 }
 
 // Emulated switches have no MAC addresses, so a frame shows those of the two hosts.

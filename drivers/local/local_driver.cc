@@ -74,6 +74,7 @@ class LocalDriver final : public Driver {
         inbox_(*fabric_, counters_.fabric) {}
 
   const DriverInfo& info() const override { return info_; }
+  MacAddress PortMac(int port) const override { return HostMac(host_, port); }
 
   Route RouteTo(const IpAddress& destination) override {
     return fabric_->topology().RouteBetween(host_, HostOf(destination));

@@ -43,6 +43,7 @@ class VirtualNetwork::HostDriver final : public Driver {
         ports_(network.config_, network.topology_, network.state_, host) {}
 
   const DriverInfo& info() const override { return info_; }
+  MacAddress PortMac(int port) const override { return HostMac(host_, port); }
 
   Route RouteTo(const IpAddress& destination) override {
     return network_.topology_.RouteBetween(host_, HostOf(destination));

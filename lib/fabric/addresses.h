@@ -44,4 +44,10 @@ inline void WriteHostMac(uint8_t* at, uint32_t host, uint32_t port) {
   Store32(at + 2, port << 24 | (host + 1));
 }
 
+inline MacAddress HostMac(uint32_t host, uint32_t port) {
+  MacAddress mac;
+  WriteHostMac(mac.data(), host, port);
+  return mac;
+}
+
 }  // namespace spraynic

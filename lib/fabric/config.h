@@ -37,7 +37,8 @@ struct FabricConfig {
   TopologySpec topology;
   double link_gbps = 100;          // 0 for no limit.
   Nanos hop_delay = kMicrosecond;  // Of each link.
-  // Of each class at each switch port. 0 for one bandwidth-delay product of a link.
+  // Of each class at each switch port. 0 for one bandwidth-delay product of a link; without
+  // trimming such a queue marks at the same depths, but holds five times as much.
   uint32_t queue_bytes = 0;
   // The chance of an ECN mark rises from 0 to 1 between these fractions of a full queue.
   double ecn_min = 0.2;

@@ -7,6 +7,9 @@ namespace {
 
 // On short or slow links a bandwidth-delay product is too few frames to absorb any burst.
 constexpr uint32_t kMinDefaultQueueBytes = 16 * kMaxFrameSize;
+// Without trimming, NSCC backs off only once the delay passes one base RTT, so a default queue must
+// be several times that deep (UET 1.0 §3.6.17).
+constexpr int kDropDepth = 5;
 
 }  // namespace
 
@@ -20,9 +23,12 @@ Forwarder::Forwarder(const FabricConfig& config, const Topology& topology, const
       switch_traffic_(switch_traffic),
       shaped_(config.shaped()),
       ticks_per_byte_(config.link_gbps > 0 ? 8 * kTicksPerNano / config.link_gbps : 0),
-      queue_limit_(config.queue_bytes != 0 ? SendingTime(config.queue_bytes)
-                                           : std::max(ToTicks(topology.MaxBaseRtt() + host_delay),
-                                                      SendingTime(kMinDefaultQueueBytes))),
+      marking_depth_(config.queue_bytes != 0
+                         ? SendingTime(config.queue_bytes)
+                         : std::max(ToTicks(topology.MaxBaseRtt() + host_delay),
+                                    SendingTime(kMinDefaultQueueBytes))),
+      queue_limit_(config.queue_bytes != 0 || config.trimming ? marking_depth_
+                                                              : kDropDepth * marking_depth_),
       random_(seed) {}
 
 // When this switch's uSID is the last in the address, the SRH supplies more. If it has none, the
@@ -90,7 +96,7 @@ bool Forwarder::Admit(const Channel& channel, FrameView& frame, Ticks now) {
 }
 
 void Forwarder::MarkIfCongested(const FrameView& frame, Ticks backlog) {
-  const double fill = static_cast<double>(backlog) / static_cast<double>(queue_limit_);
+  const double fill = static_cast<double>(backlog) / static_cast<double>(marking_depth_);
   if (fill <= config_.ecn_min) return;
   const uint8_t traffic_class = TrafficClassOf(frame);
   const uint8_t ecn_bits = traffic_class & ecn::kMask;

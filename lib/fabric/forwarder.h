@@ -115,6 +115,7 @@ class Forwarder {
   const std::span<Traffic> switch_traffic_;
   const bool shaped_;
   const double ticks_per_byte_;  // 0 on links with no rate.
+  const Ticks marking_depth_;  // What the ECN thresholds are fractions of.
   const Ticks queue_limit_;
   Random random_;
 };

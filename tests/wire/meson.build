@@ -1,0 +1,3 @@
+test('wire',
+  executable('wire_test', 'mrc_packet_test.cc', dependencies: [test_support_dep, wire_dep]),
+  suite: 'unit')

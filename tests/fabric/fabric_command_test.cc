@@ -1,0 +1,96 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <string>
+#include <vector>
+
+#include "drivers/local/local_driver.h"
+#include "tests/fabric/frames.h"
+#include "tests/support/process.h"
+#include "tests/support/status.h"
+
+namespace spraynic::testing {
+namespace {
+
+using ::testing::HasSubstr;
+using ::testing::StartsWith;
+using Words = std::vector<std::string>;
+
+class FabricCommand : public ::testing::Test {
+ protected:
+  static ProcessResult Exits(int code, Words words) {
+    words.insert(words.begin(), "fabric");
+    ProcessResult result = Finish(Spraynic(words));
+    EXPECT_EQ(result.exit_code, code) << result;
+    return result;
+  }
+  static std::string Succeeds(const Words& words) { return Exits(0, words).out; }
+  static std::string Fails(const Words& words) { return Exits(1, words).err; }
+  static nlohmann::json Show() {
+    return nlohmann::json::parse(Succeeds({"show", "lab", "--json"}));
+  }
+
+  TemporaryDirectory directory_;
+};
+
+TEST_F(FabricCommand, CreatesListsAndDeletes) {
+  const std::string file = directory_.path() / "lab.toml";
+  std::ofstream(file) << "topology = 'multiplane:planes=2,radix=4'\nloss = 0.5\nhop-us = 2\n";
+  Succeeds({"create", "Lab", "--topology", file, "--loss", "0.25"});
+  const nlohmann::json shown = Show();
+  EXPECT_EQ(shown["hosts"], 8);
+  EXPECT_EQ(shown["settings"]["loss"], 0.25);
+  EXPECT_EQ(shown["settings"]["hop_us"], 2);
+  EXPECT_THAT(Succeeds({"list"}), StartsWith("lab "));
+  EXPECT_THAT(Fails({"create", "lab"}), HasSubstr("exists already"));
+  Succeeds({"delete", "lab"});
+  EXPECT_EQ(Succeeds({"list"}), "");
+  EXPECT_THAT(Fails({"show", "lab"}), HasSubstr("there is no fabric 'lab'"));
+}
+
+TEST_F(FabricCommand, ChangesAndShowsAFabricInUse) {
+  Succeeds({"create", "lab"});
+  const auto sender = Must(AttachToLocalFabric("lab"));
+  const auto receiver = Must(AttachToLocalFabric("lab"));
+  const auto arrives = [&] {
+    Send(*sender, {.plane = 2, .choice = 7});
+    return !Drain(*receiver).empty();
+  };
+  Succeeds({"down", "lab", "spine:2.7", "plane:0"});
+  EXPECT_FALSE(arrives());
+  EXPECT_EQ(sender->LivePorts(0), 0xfe);
+  Succeeds({"up", "lab", "spine:2.7"});
+  EXPECT_TRUE(arrives());
+  Succeeds({"set", "lab", "--loss", "1"});
+  EXPECT_FALSE(arrives());
+
+  const nlohmann::json shown = Show();
+  EXPECT_EQ(shown["down"], nlohmann::json::array({"plane:0"}));
+  EXPECT_EQ(shown["attached"][1]["host"], 8);
+  EXPECT_EQ(shown["attached"][1]["pid"], getpid());
+  EXPECT_EQ(shown["planes"][2]["bytes"], 3 * 4238);
+  EXPECT_EQ(shown["spines"][23]["name"], "spine:2.7");
+  EXPECT_EQ(shown["spines"][23]["frames"], 2);
+  EXPECT_EQ(shown["counters"]["drop_down"], 1);
+  EXPECT_EQ(shown["counters"]["injected_loss"], 1);
+  EXPECT_THAT(Succeeds({"show", "lab"}), HasSubstr("spine:2.7"));
+  EXPECT_THAT(Fails({"delete", "lab"}), HasSubstr("in use"));
+}
+
+TEST_F(FabricCommand, AMistakeChangesNothing) {
+  Succeeds({"create", "lab"});
+  const nlohmann::json before = Show();
+  EXPECT_THAT(Fails({"down", "lab", "plane:1", "spine:0.8"}), HasSubstr("from 0 to 7"));
+  EXPECT_THAT(Fails({"set", "lab", "--corrupt", "0.1", "--loss", "2"}), HasSubstr("from 0 to 1"));
+  EXPECT_THAT(Fails({"set", "lab", "--link-gbps", "1"}), HasSubstr("is fixed"));
+  EXPECT_THAT(Fails({"set", "lab"}), HasSubstr("nothing to set"));
+  EXPECT_THAT(Fails({"create", "other", "--topology", "torus"}), HasSubstr("multiplane"));
+  EXPECT_EQ(Show(), before);
+  EXPECT_THAT(Fails({"delete", "other"}), HasSubstr("there is no fabric"));
+}
+
+}  // namespace
+}  // namespace spraynic::testing
