@@ -47,6 +47,7 @@ class Driver {
   virtual ~Driver() = default;
 
   virtual const DriverInfo& info() const = 0;
+  virtual MacAddress PortMac(int /*port*/) const { return info().mac; }
 
   // Any address has a route, this NIC's own included. If nothing is there the frames are lost.
   virtual Route RouteTo(const IpAddress& destination) = 0;

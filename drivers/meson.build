@@ -1,5 +1,13 @@
 driver_dep = declare_dependency(dependencies: wire_dep)
 
+module_lib = static_library('module', 'module.cc',
+  cpp_args: [
+    '-DSPRAYNIC_BINDIR="@0@"'.format(get_option('prefix') / get_option('bindir')),
+    '-DSPRAYNIC_PRIVATE_LIBDIR="@0@"'.format(get_option('prefix') / private_libdir),
+  ],
+  dependencies: base_dep)
+module_dep = declare_dependency(link_with: module_lib, dependencies: driver_dep)
+
 subdir('capture')
 subdir('ethdev')
 subdir('local')

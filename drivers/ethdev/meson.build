@@ -1,0 +1,30 @@
+dpdk_dep = dependency('libdpdk', version: '>= 22.11', include_type: 'system')
+
+# memif_control.h explains why this PMD is linked, although no symbol of it is used.
+memif_link_args = ['-Wl,--push-state,--no-as-needed,-lrte_net_memif,--pop-state']
+
+ethdev_port_lib = static_library('ethdev_port',
+  'descriptors.cc', 'devargs.cc', 'eal.cc', 'interfaces.cc', 'mbuf_pool.cc', 'memif_control.cc',
+  'port.cc', 'port_setup.cc', 'port_spec.cc',
+  # For rte_intr_fd_get, whose status differs between releases.
+  cpp_args: ['-DALLOW_EXPERIMENTAL_API', '-DALLOW_INTERNAL_API'],
+  dependencies: [driver_dep, dpdk_dep])
+
+# DPDK ports without the Driver, for programs that may link DPDK.
+ethdev_port_dep = declare_dependency(
+  link_with: ethdev_port_lib,
+  link_args: memif_link_args,
+  dependencies: [driver_dep, dpdk_dep, threads_dep])
+
+ethdev_module = shared_module('spraynic-ethdev',
+  'address_plan.cc', 'ethdev_driver.cc', 'neighbors.cc', 'sleeper.cc', 'tx_queue.cc',
+  name_prefix: '',
+  dependencies: [ethdev_port_dep, fabric_dep],
+  install: true,
+  install_dir: private_libdir)
+
+ethdev_loader_lib = static_library('ethdev_loader', 'ethdev.cc',
+  dependencies: module_dep,
+  link_depends: ethdev_module)
+
+ethdev_loader_dep = declare_dependency(link_with: ethdev_loader_lib, dependencies: module_dep)

@@ -1,0 +1,28 @@
+// DPDK's environment, started inside a program that knows nothing of it.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/strings/string_view.h"
+#include "drivers/ethdev/port_spec.h"
+
+namespace spraynic::ethdev {
+
+// Starts EAL with `arguments` and whatever else `ports` need. DPDK can start only once in a
+// process, so a later call just checks that it asks for nothing new.
+absl::Status StartEal(const std::vector<std::string>& arguments,
+                      const std::vector<PortSpec>& ports);
+
+// "cannot `action`", with what DPDK last logged or else the meaning of its error `code`.
+absl::Status DpdkError(absl::string_view action, int code);
+
+// So that DpdkError does not quote the complaint of some earlier step.
+void ForgetDpdkLog();
+
+// Starts a detached thread that takes none of the program's signals.
+void StartServiceThread(const char* name, std::function<void()> body);
+
+}  // namespace spraynic::ethdev

@@ -1,0 +1,48 @@
+// Outgoing frames as mbufs.
+#pragma once
+
+#include <rte_mbuf.h>
+
+#include <array>
+#include <cstdint>
+
+#include "lib/wire/frame.h"
+
+namespace spraynic::ethdev {
+
+// The frame in one mbuf from `pool`, or null if that is empty. The frame must fit.
+inline rte_mbuf* CopyFrame(const TxFrame& frame, rte_mempool* pool) {
+  rte_mbuf* mbuf = rte_pktmbuf_alloc(pool);
+  if (mbuf == nullptr) return nullptr;
+  frame.WriteTo(rte_pktmbuf_mtod(mbuf, uint8_t*));
+  mbuf->pkt_len = mbuf->data_len = frame.size();
+  return mbuf;
+}
+
+// The padding and the ICRC.
+using Trailer = std::array<uint8_t, 8>;
+
+// A chain that points at the frame's headers, its payload and `trailer`, which this fills. A PMD
+// that copies then makes the only copy. Null if `pointer_pool` is empty.
+inline rte_mbuf* BorrowFrame(const TxFrame& frame, Trailer& trailer, rte_mempool* pointer_pool) {
+  const uint32_t pad = frame.pad_size();
+  const Bytes headers(frame.header.data(), frame.header_size);
+  const Bytes payload(frame.payload, frame.payload_size);
+  trailer = {};
+  const uint32_t icrc = ExtendIcrc(Icrc(headers.subspan(frame.ip_offset)), payload);
+  StoreIcrc(&trailer[pad], ExtendIcrc(icrc, {trailer.data(), pad}));
+
+  const std::array pieces = {headers, payload, Bytes(trailer.data(), pad + kIcrcSize)};
+  std::array<rte_mbuf*, pieces.size()> chain{};
+  if (rte_pktmbuf_alloc_bulk(pointer_pool, chain.data(), chain.size()) != 0) return nullptr;
+  for (size_t i = 0; i < chain.size(); ++i) {
+    chain[i]->buf_addr = const_cast<uint8_t*>(pieces[i].data());
+    chain[i]->data_len = pieces[i].size();
+    if (i != 0) chain[i - 1]->next = chain[i];
+  }
+  chain[0]->nb_segs = chain.size();
+  chain[0]->pkt_len = frame.size();
+  return chain[0];
+}
+
+}  // namespace spraynic::ethdev

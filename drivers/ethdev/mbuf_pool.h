@@ -1,0 +1,23 @@
+// Mbuf pools for one thread at a time.
+#pragma once
+
+#include <rte_mempool.h>
+
+#include <cstdint>
+#include <memory>
+
+#include "absl/status/statusor.h"
+
+namespace spraynic::ethdev {
+
+struct MbufPoolDeleter {
+  void operator()(rte_mempool* pool) const { rte_mempool_free(pool); }
+};
+using MbufPool = std::unique_ptr<rte_mempool, MbufPoolDeleter>;
+
+// DPDK's per-lcore caches do nothing for the program's threads, and its ring would cycle through
+// every buffer. These pools are plain stacks: no atomics, and the warmest buffer is used next.
+// `room` includes the headroom. Needs a ControlLock.
+absl::StatusOr<MbufPool> MakeMbufPool(uint32_t count, uint16_t room, int socket);
+
+}  // namespace spraynic::ethdev

@@ -1,0 +1,168 @@
+#include "drivers/ethdev/memif_control.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <rte_interrupts.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <functional>
+#include <map>
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "drivers/ethdev/eal.h"
+
+namespace spraynic::ethdev {
+namespace {
+
+// Writers go first, or a polling thread would keep the handlers out for ever.
+pthread_rwlock_t control_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+const void* current_owner = nullptr;
+
+// Used only under a ControlLock.
+class Sockets {
+ public:
+  static Sockets& Get() {
+    static auto* const sockets = new Sockets;
+    return *sockets;
+  }
+
+  int Add(int fd, std::function<void()> handler) {
+    epoll_event event{.events = EPOLLIN | EPOLLRDHUP, .data = {.fd = fd}};
+    if (epoll_ctl(epoll_, EPOLL_CTL_ADD, fd, &event) != 0) return -errno;
+    // A program that inherited the socket would hide this process's death from the peer.
+    fcntl(fd, F_SETFD, FD_CLOEXEC);
+    sockets_[fd] = {.handler = std::move(handler), .owner = current_owner};
+    return 0;
+  }
+
+  // As EAL does, returns how many were removed, or -EAGAIN from inside the socket's own handler.
+  int Remove(int fd) {
+    if (fd == running_) return -EAGAIN;
+    epoll_ctl(epoll_, EPOLL_CTL_DEL, fd, nullptr);
+    return sockets_.erase(fd);
+  }
+
+  void RemoveAfterHandler(std::function<void()> then) { after_removal_ = std::move(then); }
+
+  bool AnyOf(const void* owner) const {
+    return std::ranges::any_of(sockets_, [&](auto& entry) { return entry.second.owner == owner; });
+  }
+
+  void CloseAllOf(const void* owner) {
+    std::erase_if(sockets_, [&](const auto& entry) {
+      if (entry.second.owner != owner) return false;
+      epoll_ctl(epoll_, EPOLL_CTL_DEL, entry.first, nullptr);
+      close(entry.first);
+      return true;
+    });
+  }
+
+ private:
+  struct Socket {
+    std::function<void()> handler;
+    const void* owner = nullptr;
+  };
+
+  Sockets() : epoll_(epoll_create1(EPOLL_CLOEXEC)) {
+    StartServiceThread("spraynic-memif", [this] { Serve(); });
+  }
+
+  void Serve() {
+    epoll_event event{};
+    while (epoll_wait(epoll_, &event, 1, -1) >= 0 || errno == EINTR) {
+      const ControlLock lock;
+      // The socket may have been closed before the lock was free, so ask again.
+      if (epoll_wait(epoll_, &event, 1, 0) == 1) Handle(event.data.fd);
+    }
+  }
+
+  void Handle(int fd) {
+    const Socket socket = sockets_.at(fd);
+    current_owner = socket.owner;
+    running_ = fd;
+    socket.handler();
+    running_ = -1;
+    if (const auto then = std::exchange(after_removal_, nullptr)) {
+      Remove(fd);
+      then();
+    }
+    // Forget any socket that the handler closed without saying so.
+    std::erase_if(sockets_, [this](const auto& entry) {
+      epoll_event event{.events = EPOLLIN | EPOLLRDHUP, .data = {.fd = entry.first}};
+      return epoll_ctl(epoll_, EPOLL_CTL_MOD, entry.first, &event) != 0;
+    });
+  }
+
+  const int epoll_;
+  std::map<int, Socket> sockets_;
+  int running_ = -1;
+  std::function<void()> after_removal_;
+};
+
+bool IsMemif(rte_intr_callback_fn callback) {
+  Dl_info info;
+  return dladdr(reinterpret_cast<void*>(callback), &info) != 0 &&
+         absl::StrContains(info.dli_fname, "librte_net_memif");
+}
+
+template <typename Function>
+Function* InEal(Function&, const char* name) {
+  return reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name));
+}
+
+}  // namespace
+
+ControlLock::ControlLock(const void* owner) : owner_(owner) {
+  pthread_rwlock_wrlock(&control_lock);
+  current_owner = owner;
+}
+
+ControlLock::~ControlLock() { pthread_rwlock_unlock(&control_lock); }
+
+bool ControlLock::OwnerHasSockets() const { return Sockets::Get().AnyOf(owner_); }
+
+void ControlLock::CloseOwnersSockets() const { Sockets::Get().CloseAllOf(owner_); }
+
+BurstLock::BurstLock() : held_(pthread_rwlock_tryrdlock(&control_lock) == 0) {}
+
+BurstLock::~BurstLock() {
+  if (held_) pthread_rwlock_unlock(&control_lock);
+}
+
+// The PMD finds these before EAL's own because it is loaded as a dependency of this module.
+extern "C" {
+
+[[gnu::visibility("default")]] int rte_intr_callback_register(const rte_intr_handle* intr_handle,
+                                                              rte_intr_callback_fn cb,
+                                                              void* cb_arg) {
+  if (!IsMemif(cb)) return InEal(rte_intr_callback_register, __func__)(intr_handle, cb, cb_arg);
+  return Sockets::Get().Add(rte_intr_fd_get(intr_handle), [=] { cb(cb_arg); });
+}
+
+[[gnu::visibility("default")]] int rte_intr_callback_unregister(const rte_intr_handle* intr_handle,
+                                                                rte_intr_callback_fn cb,
+                                                                void* cb_arg) {
+  if (!IsMemif(cb)) return InEal(rte_intr_callback_unregister, __func__)(intr_handle, cb, cb_arg);
+  return Sockets::Get().Remove(rte_intr_fd_get(intr_handle));
+}
+
+[[gnu::visibility("default")]] int rte_intr_callback_unregister_pending(
+    const rte_intr_handle* intr_handle, rte_intr_callback_fn cb_fn, void* cb_arg,
+    rte_intr_unregister_callback_fn ucb_fn) {
+  if (!IsMemif(cb_fn)) {
+    return InEal(rte_intr_callback_unregister_pending, __func__)(intr_handle, cb_fn, cb_arg,
+                                                                 ucb_fn);
+  }
+  Sockets::Get().RemoveAfterHandler(
+      [=] { ucb_fn(const_cast<rte_intr_handle*>(intr_handle), cb_arg); });
+  return 1;
+}
+
+}  // extern "C"
+
+}  // namespace spraynic::ethdev

@@ -1,0 +1,53 @@
+// A port while it runs. port_setup.cc makes and unmakes one.
+#include "drivers/ethdev/port.h"
+
+#include "drivers/ethdev/interfaces.h"
+#include "drivers/ethdev/memif_control.h"
+
+namespace spraynic::ethdev {
+namespace {
+
+constexpr Nanos kLinkCheckInterval = 10 * kMillisecond;
+constexpr Nanos kDialInterval = 100 * kMillisecond;
+
+}  // namespace
+
+size_t Port::Receive(std::span<rte_mbuf*> mbufs) {
+  const auto burst = [&] { return rte_eth_rx_burst(id_, 0, mbufs.data(), mbufs.size()); };
+  if (pmd_ != Pmd::kMemif) return burst();
+  const BurstLock lock;
+  return lock && started_ ? burst() : 0;
+}
+
+size_t Port::Send(std::span<rte_mbuf*> mbufs) {
+  const auto burst = [&] { return rte_eth_tx_burst(id_, 0, mbufs.data(), mbufs.size()); };
+  if (pmd_ != Pmd::kMemif) return burst();
+  const BurstLock lock;
+  return lock && started_ ? burst() : 0;
+}
+
+void Port::CheckLink(Nanos now) {
+  next_link_check_ = now + kLinkCheckInterval;
+  if (interface_ != 0) {
+    // af_packet and af_xdp report a link for as long as they are started.
+    const std::optional<Interface> interface = Interface::Numbered(interface_);
+    link_ = interface && interface->carrier;
+    return;
+  }
+  rte_eth_link link{};
+  link_ = rte_eth_link_get_nowait(id_, &link) == 0 && link.link_status == RTE_ETH_LINK_UP;
+  if (link_ || pmd_ != Pmd::kMemif) return;
+  // A new peer sends at once and must get its answer, and here asking is only a load.
+  next_link_check_ = now;
+  if (dials_ && now >= next_dial_) Redial(now);
+}
+
+// The PMD connects only when it is started.
+void Port::Redial(Nanos now) {
+  next_dial_ = now + kDialInterval;
+  const ControlLock lock(this);
+  if (lock.OwnerHasSockets()) return;
+  started_ = rte_eth_dev_stop(id_) == 0 && rte_eth_dev_start(id_) == 0;
+}
+
+}  // namespace spraynic::ethdev

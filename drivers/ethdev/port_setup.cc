@@ -1,0 +1,285 @@
+// Making, configuring and unmaking a port.
+#include <rte_dev.h>
+#include <rte_devargs.h>
+#include <rte_kvargs.h>
+
+#include <algorithm>
+#include <bitset>
+#include <chrono>
+#include <set>
+#include <thread>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "drivers/ethdev/descriptors.h"
+#include "drivers/ethdev/devargs.h"
+#include "drivers/ethdev/eal.h"
+#include "drivers/ethdev/interfaces.h"
+#include "drivers/ethdev/memif_control.h"
+#include "drivers/ethdev/port.h"
+#include "lib/base/clock.h"
+#include "lib/base/ports.h"
+#include "lib/base/status.h"
+#include "lib/wire/frame.h"
+#include "lib/wire/ip.h"
+
+namespace spraynic::ethdev {
+namespace {
+
+constexpr uint16_t kDescriptorCount = 512;
+// The send backlog, frames to this NIC itself, both hardware rings, and bursts in hand.
+constexpr uint32_t kPoolSize = 2 * kMaxQueuedFrames + 2 * kDescriptorCount + 256;
+// af_xdp keeps three rings of 2,048 buffers supplied.
+constexpr uint32_t kAfXdpPoolSize = kPoolSize + 3 * 2048;
+constexpr uint32_t kPointerPoolSize = 256;
+
+constexpr uint32_t kPmdDefaultBufferSize = 2048;  // Of memif's bsize and af_packet's framesz.
+constexpr uint32_t kAfPacketSlotOverhead = 80;
+// Each object is exactly one page. XDP allows no more, and with less the pool would have gaps,
+// which the PMD leaves out when it tells the kernel the pool's size.
+constexpr uint32_t kAfXdpBufferSize =
+    4096 - RTE_CACHE_LINE_SIZE - sizeof(rte_mbuf) - RTE_PKTMBUF_HEADROOM;
+constexpr uint32_t kXdpHeadroom = 256;
+// Enough for the smallest path MTU of InfiniBand.
+constexpr uint32_t kMinFrameSize = TxFrame::kMaxHeaderSize + 256 + kIcrcSize;
+
+constexpr double kUnknownGbps = 10;
+constexpr Nanos kPolledHostDelay = 40 * kMicrosecond;
+constexpr Nanos kKernelHostDelay = 200 * kMicrosecond;
+constexpr Nanos kServerPatience = 3 * kSecond;
+
+// Guarded by the ControlLock.
+std::bitset<RTE_MAX_ETHPORTS> ports_in_use;
+
+absl::Status Check(int result, const char* action) {
+  return result < 0 ? DpdkError(action, result) : absl::OkStatus();
+}
+
+// Empty if the device was not given `key`.
+std::string Devarg(const rte_eth_dev_info& device, const char* key) {
+  const rte_devargs* devargs = rte_dev_devargs(device.device);
+  const std::unique_ptr<rte_kvargs, decltype(&rte_kvargs_free)> pairs(
+      devargs == nullptr ? nullptr : rte_kvargs_parse(devargs->args, nullptr), rte_kvargs_free);
+  const char* value = pairs == nullptr ? nullptr : rte_kvargs_get(pairs.get(), key);
+  return value == nullptr ? "" : value;
+}
+
+uint32_t BufferSize(const rte_eth_dev_info& device, const char* key) {
+  uint32_t size = 0;
+  return absl::SimpleAtoi(Devarg(device, key), &size) ? size : kPmdDefaultBufferSize;
+}
+
+const char* Remedy(PortSpec::Kind kind) {
+  switch (kind) {
+    case PortSpec::Kind::kAfPacket:
+      return "check its options, and that `ulimit -l` allows 5 MB for each port";
+    case PortSpec::Kind::kAfXdp:
+      return "it needs root, an MTU below 3500 and no other XDP program; af_packet needs less";
+    case PortSpec::Kind::kTap:
+      return "it needs CAP_NET_ADMIN, /dev/net/tun and a name that no other interface has";
+    case PortSpec::Kind::kPci:
+      return "it needs huge pages and a DPDK driver, as `dpdk-devbind.py --status` shows, and must "
+             "be among the first ports that the process opens";
+    case PortSpec::Kind::kMemif:
+    case PortSpec::Kind::kDevargs:
+      break;
+  }
+  return "check its options against DPDK's guide to that driver";
+}
+
+absl::Status WithRemedy(const absl::Status& status, PortSpec::Kind kind) {
+  if (status.ok()) return status;
+  return {status.code(), absl::StrCat(status.message(), "; ", Remedy(kind))};
+}
+
+std::vector<uint16_t> UnusedPorts() {
+  const ControlLock lock;
+  std::vector<uint16_t> ids;
+  uint16_t id = 0;
+  RTE_ETH_FOREACH_DEV(id) {
+    if (!ports_in_use[id]) ids.push_back(id);
+  }
+  return ids;
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<std::unique_ptr<Port>>> Port::OpenAll(
+    const std::vector<std::string>& names, const std::vector<std::string>& eal_args) {
+  ASSIGN_OR_RETURN(const std::vector<PortSpec> specs, ParsePortSpecs(names));
+  if (specs.empty() && eal_args.empty()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("no port was named; name one such as af_packet:IFACE; ", UsableInterfaces()));
+  }
+  if (const absl::Status started = StartEal(eal_args, specs); !started.ok()) {
+    const auto pci = std::ranges::find(specs, PortSpec::Kind::kPci, &PortSpec::kind);
+    return pci == specs.end() ? started : PortError(pci->text, WithRemedy(started, pci->kind));
+  }
+
+  std::vector<std::unique_ptr<Port>> ports;
+  for (const PortSpec& spec : specs) {
+    const absl::Status status = ports.emplace_back(new Port(spec.text))->Create(spec);
+    if (!status.ok()) return PortError(spec.text, status);
+  }
+  if (!ports.empty()) return ports;
+
+  // EAL reports success even if none of its devices could be made.
+  const std::vector<uint16_t> ids = UnusedPorts();
+  if (ids.empty() || ids.size() > kMaxPorts) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "the EAL arguments made ", ids.size(), " free ports, and a NIC needs 1 to ", kMaxPorts,
+        "; name each with --vdev or -a (SPRAYNIC_LOG=debug shows DPDK's log); ",
+        UsableInterfaces()));
+  }
+  for (const uint16_t id : ids) {
+    char name[RTE_ETH_NAME_MAX_LEN] = "";
+    rte_eth_dev_get_name_by_port(id, name);
+    Port& port = *ports.emplace_back(new Port(name));
+    const ControlLock lock(&port);
+    if (const absl::Status status = port.Adopt(id); !status.ok()) return PortError(name, status);
+  }
+  return ports;
+}
+
+absl::Status Port::Create(const PortSpec& spec) {
+  ASSIGN_OR_RETURN(Devargs devargs, Devargs::For(spec));
+  {
+    const ControlLock lock(this);
+    ForgetDpdkLog();
+    const std::set<int> earlier = PacketDescriptors();
+    uint16_t id = 0;
+    if (rte_eth_dev_get_port_by_name(devargs.name.c_str(), &id) != 0) {
+      int result = rte_dev_probe(devargs.text.c_str());
+      if (result >= 0) result = rte_eth_dev_get_port_by_name(devargs.name.c_str(), &id);
+      rte_eth_dev_info device{};
+      if (result >= 0) result = rte_eth_dev_info_get(id, &device);
+      RETURN_IF_ERROR(WithRemedy(Check(result, "create it"), spec.kind));
+      created_ = device.device;
+    }
+    RETURN_IF_ERROR(WithRemedy(Adopt(id), spec.kind));
+    for (const int fd : PacketDescriptors()) {
+      if (earlier.contains(fd)) continue;
+      HideFromProgram(fd);
+      traits_.descriptors.push_back(fd);
+    }
+  }
+  devargs.election = {};
+  return devargs.peer_is_waiting ? AwaitServer() : absl::OkStatus();
+}
+
+absl::Status Port::Adopt(uint16_t id) {
+  if (ports_in_use[id]) return absl::AlreadyExistsError("this process is already using it");
+  ports_in_use[id] = true;
+  id_ = id;
+  rte_eth_dev_info device{};
+  RETURN_IF_ERROR(Check(rte_eth_dev_info_get(id_, &device), "query it"));
+  const absl::string_view driver = device.driver_name;
+  pmd_ = driver == "net_af_packet" ? Pmd::kAfPacket
+         : driver == "net_af_xdp"  ? Pmd::kAfXdp
+         : driver == "net_tap"     ? Pmd::kTap
+         : driver == "net_memif"   ? Pmd::kMemif
+                                   : Pmd::kOther;
+  if (pmd_ != Pmd::kMemif && pmd_ != Pmd::kOther) interface_ = device.if_index;
+  dials_ = pmd_ == Pmd::kMemif && Devarg(device, "role") != "server";
+
+  // A server that EAL made goes on accepting clients between users. This hangs up on them.
+  if (pmd_ == Pmd::kMemif && device.nb_rx_queues != 0 && rte_eth_dev_start(id_) == 0) {
+    rte_eth_dev_stop(id_);
+  }
+  RETURN_IF_ERROR(Configure(device));
+  const int result = rte_eth_dev_start(id_);
+  started_ = result == 0;
+  // A client whose server has yet to come is just a port with no link.
+  if (!started_ && !dials_) return DpdkError("start it", result);
+  return Describe(device);
+}
+
+absl::Status Port::Configure(const rte_eth_dev_info& device) {
+  const int socket = rte_eth_dev_socket_id(id_);
+  const bool xdp = pmd_ == Pmd::kAfXdp;
+  const uint16_t room = RTE_PKTMBUF_HEADROOM + (xdp ? kAfXdpBufferSize : kBufferSize);
+  ASSIGN_OR_RETURN(pool_, MakeMbufPool(xdp ? kAfXdpPoolSize : kPoolSize, room, socket));
+  ASSIGN_OR_RETURN(pointer_pool_, MakeMbufPool(kPointerPoolSize, 0, socket));
+
+  rte_eth_conf config{};
+  traits_.copies_on_send =
+      pmd_ == Pmd::kAfPacket || (pmd_ == Pmd::kMemif && Devarg(device, "zero-copy") != "yes");
+  if (traits_.copies_on_send) config.txmode.offloads = RTE_ETH_TX_OFFLOAD_MULTI_SEGS;
+  if (pmd_ == Pmd::kOther) {
+    constexpr uint32_t kOverhead = RTE_ETHER_HDR_LEN + RTE_ETHER_CRC_LEN + 2 * RTE_VLAN_HLEN;
+    config.rxmode.mtu =
+        std::min<uint32_t>({kMaxFrameSize - ethernet::kSize, device.max_mtu,
+                            std::max<uint32_t>(device.max_rx_pktlen - kOverhead, RTE_ETHER_MTU)});
+  }
+  RETURN_IF_ERROR(Check(rte_eth_dev_configure(id_, 1, 1, &config), "configure it"));
+
+  // Starting a port imposes DPDK's idea of this flag on the host's interface.
+  if (const auto interface = Interface::Numbered(interface_); interface && interface->promiscuous) {
+    rte_eth_promiscuous_enable(id_);
+  }
+  uint16_t rx_count = kDescriptorCount;
+  uint16_t tx_count = kDescriptorCount;
+  RETURN_IF_ERROR(Check(rte_eth_dev_adjust_nb_rx_tx_desc(id_, &rx_count, &tx_count), "size it"));
+  RETURN_IF_ERROR(Check(rte_eth_rx_queue_setup(id_, 0, rx_count, socket, nullptr, pool_.get()),
+                        "set up its receive queue"));
+  return Check(rte_eth_tx_queue_setup(id_, 0, tx_count, socket, nullptr), "set up its send queue");
+}
+
+absl::Status Port::Describe(const rte_eth_dev_info& device) {
+  rte_ether_addr mac{};
+  rte_eth_macaddr_get(id_, &mac);
+  // The PMD's address is that of the kernel's end, and this is the other end of the wire.
+  if (pmd_ == Pmd::kTap) rte_eth_random_addr(mac.addr_bytes);
+  traits_.mac = LoadRaw<MacAddress>(mac.addr_bytes);
+
+  uint16_t mtu = 0;
+  rte_eth_dev_get_mtu(id_, &mtu);
+  const std::optional<Interface> interface = Interface::Numbered(interface_);
+  uint32_t limit = ethernet::kSize + (interface ? interface->mtu : mtu);
+  if (pmd_ == Pmd::kMemif) limit = BufferSize(device, "bsize");
+  if (pmd_ == Pmd::kAfXdp) limit = std::min(limit, kAfXdpBufferSize - kXdpHeadroom);
+  if (pmd_ == Pmd::kAfPacket) {
+    limit = std::min(limit, BufferSize(device, "framesz") - kAfPacketSlotOverhead);
+  }
+  if (limit < kMinFrameSize) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("its frames hold ", limit, " bytes, and the least is ", kMinFrameSize));
+  }
+  traits_.max_frame_size = std::min(limit, kMaxFrameSize);
+
+  rte_eth_link link{};
+  // Hardware has no speed until it has negotiated, so this waits for it.
+  const bool has_speed = rte_eth_link_get(id_, &link) == 0 &&
+                         link.link_speed != RTE_ETH_SPEED_NUM_NONE &&
+                         link.link_speed != RTE_ETH_SPEED_NUM_UNKNOWN;
+  traits_.gbps = has_speed ? link.link_speed / 1e3 : kUnknownGbps;
+  traits_.host_delay = interface_ != 0 ? kKernelHostDelay : kPolledHostDelay;
+  traits_.is_software = pmd_ != Pmd::kOther;
+  traits_.sees_host_traffic = interface_ != 0;
+  return absl::OkStatus();
+}
+
+absl::Status Port::AwaitServer() {
+  const Nanos deadline = MonotonicNow() + kServerPatience;
+  while (!HasLink(MonotonicNow())) {
+    if (MonotonicNow() > deadline) {
+      return absl::UnavailableError(
+          "its server does not accept this process; a memif joins just two, so if it has both "
+          "ends choose another socket");
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  return absl::OkStatus();
+}
+
+Port::~Port() {
+  const ControlLock lock(this);
+  if (id_ != RTE_MAX_ETHPORTS) {
+    ports_in_use[id_] = false;
+    rte_eth_dev_stop(id_);
+  }
+  if (created_ != nullptr) rte_dev_remove(created_);
+  if (pmd_ == Pmd::kMemif) lock.CloseOwnersSockets();
+}
+
+}  // namespace spraynic::ethdev

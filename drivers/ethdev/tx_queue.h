@@ -1,0 +1,47 @@
+// The frames that a port has yet to take.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <vector>
+
+#include "drivers/ethdev/mbuf_frames.h"
+#include "drivers/ethdev/port.h"
+
+namespace spraynic::ethdev {
+
+class TxQueue {
+ public:
+  static constexpr size_t kBurst = 16;
+
+  explicit TxQueue(Port& port) : port_(port) { queue_.reserve(kMaxQueuedFrames); }
+  TxQueue(const TxQueue&) = delete;
+  TxQueue& operator=(const TxQueue&) = delete;
+  ~TxQueue() { Discard(); }
+
+  // Whether refused frames are waiting. A port that has stalled loses them, and so looks empty.
+  bool blocked() const { return blocked_since_ != kNever && !queue_.empty(); }
+
+  // Returns false if the frame had to be dropped. The frame must stay valid until Settle.
+  bool Push(const TxFrame& frame, Nanos now);
+
+  // Sends or copies every frame that is still in its caller's memory.
+  void Settle(Nanos now) {
+    if (borrowed_ != 0) Drain(now);
+  }
+
+  // Offers the port all that is queued. What it refuses waits, unless it has refused for too long.
+  void Drain(Nanos now);
+
+ private:
+  void CopyBorrowed();
+  void Discard();
+
+  Port& port_;
+  std::vector<rte_mbuf*> queue_;
+  std::array<Trailer, kBurst> trailers_{};
+  size_t borrowed_ = 0;
+  Nanos blocked_since_ = kNever;  // Since when the port has refused frames and taken none.
+};
+
+}  // namespace spraynic::ethdev
