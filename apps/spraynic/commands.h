@@ -11,4 +11,8 @@ namespace spraynic {
 // Runs `action` once `command` has been parsed. An error is printed and makes the exit status 1.
 void OnCommand(CLI::App& command, std::function<absl::Status()> action);
 
+void AddFabricCommand(CLI::App& app);
+
+void AddDecodeCommand(CLI::App& app);
+
 }  // namespace spraynic
