@@ -23,10 +23,9 @@ Forwarder::Forwarder(const FabricConfig& config, const Topology& topology, const
       switch_traffic_(switch_traffic),
       shaped_(config.shaped()),
       ticks_per_byte_(config.link_gbps > 0 ? 8 * kTicksPerNano / config.link_gbps : 0),
-      marking_depth_(config.queue_bytes != 0
-                         ? SendingTime(config.queue_bytes)
-                         : std::max(ToTicks(topology.MaxBaseRtt() + host_delay),
-                                    SendingTime(kMinDefaultQueueBytes))),
+      marking_depth_(config.queue_bytes != 0 ? SendingTime(config.queue_bytes)
+                                             : std::max(ToTicks(topology.MaxBaseRtt() + host_delay),
+                                                        SendingTime(kMinDefaultQueueBytes))),
       queue_limit_(config.queue_bytes != 0 || config.trimming ? marking_depth_
                                                               : kDropDepth * marking_depth_),
       random_(seed) {}

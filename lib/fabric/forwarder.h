@@ -1,6 +1,7 @@
 // The forwarding function: what one switch does with one frame.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <span>
 
@@ -56,9 +57,7 @@ class Forwarder {
   }
 
   // How long a link takes to send this much.
-  Ticks SendingTime(uint32_t bytes) const {
-    return static_cast<Ticks>(bytes * ticks_per_byte_ + 0.5);
-  }
+  Ticks SendingTime(uint32_t bytes) const { return std::llround(bytes * ticks_per_byte_); }
 
  private:
   // No group means that the frame was dropped and counted.
@@ -115,7 +114,7 @@ class Forwarder {
   const std::span<Traffic> switch_traffic_;
   const bool shaped_;
   const double ticks_per_byte_;  // 0 on links with no rate.
-  const Ticks marking_depth_;  // What the ECN thresholds are fractions of.
+  const Ticks marking_depth_;    // What the ECN thresholds are fractions of.
   const Ticks queue_limit_;
   Random random_;
 };

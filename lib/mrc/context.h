@@ -29,7 +29,7 @@ struct Context {
   ConnectionConfig config;
   WorkQueues& queues;
   Channel channel;
-  std::shared_ptr<const Endpoint::Peer> peer;
+  std::shared_ptr<Endpoint::Peer> peer;
   uint32_t peer_qpn;
   uint32_t mtu;  // A power of two.
 };

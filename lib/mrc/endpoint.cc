@@ -6,7 +6,7 @@
 
 namespace spraynic::mrc {
 
-std::shared_ptr<const Endpoint::Peer> Endpoint::Meet(const IpAddress& address) {
+std::shared_ptr<Endpoint::Peer> Endpoint::Meet(const IpAddress& address) {
   std::weak_ptr<Peer>& known = peers_[address.bytes];
   std::shared_ptr<Peer> peer = known.lock();
   if (peer == nullptr) {

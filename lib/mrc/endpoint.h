@@ -27,7 +27,7 @@ class Endpoint {
   Endpoint(Node& node, const ConnectionConfig& defaults) : node_(node), defaults_(defaults) {}
 
   // The peer is kept informed, and its port mask current, while any holder lives.
-  std::shared_ptr<const Peer> Meet(const IpAddress& address);
+  std::shared_ptr<Peer> Meet(const IpAddress& address);
 
   // Call when node.live_ports has changed.
   void OnPortsChanged(Nanos now);

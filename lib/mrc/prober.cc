@@ -21,7 +21,8 @@ Prober::Prober(Context& context, EvSet& evs)
       round_(shortest_round_) {}
 
 void Prober::AskForSack(Nanos now) {
-  Send(evs_.Next(evs_.UsablePlanes(context_.ReachablePlanes())), now);
+  const uint16_t id = Send(evs_.Next(evs_.UsablePlanes(context_.ReachablePlanes())), now);
+  asks_[ask_count_++ % asks_.size()] = {now, id};
   last_asked_ = now;
 }
 
@@ -37,16 +38,15 @@ void Prober::SendDueProbes(Nanos now) {
 }
 
 // In the data class, so that a probe queues behind the packets it asks about.
-void Prober::Send(Ev ev, Nanos now) {
+uint16_t Prober::Send(Ev ev, Nanos now) {
   const Probe probe{.id = next_id_++,
                     .requester_qpn = static_cast<uint16_t>(context_.queues.qpn),
                     .responder_qpn = static_cast<uint16_t>(context_.peer_qpn),
                     .timestamp = context_.config.timestamps ? TimestampAt(now) : Timestamp()};
-  sent_at_[probe.id % sent_at_.size()] = now;
-  remembered_ = std::min<size_t>(remembered_ + 1, sent_at_.size());
   context_.channel.Send({.qpn = context_.peer_qpn}, probe, context_.channel.paths().PathOf(ev),
                         context_.node().wire.dscp.trimmable);
   context_.Count(Counter::kTxProbes);
+  return probe.id;
 }
 
 std::optional<Nanos> Prober::OnAnswer(const Sack& sack, std::optional<Ev> ev) {
@@ -55,9 +55,10 @@ std::optional<Nanos> Prober::OnAnswer(const Sack& sack, std::optional<Ev> ev) {
     context_.Count(Counter::kEvsRestored);
     round_ = shortest_round_;
   }
-  const auto id = static_cast<uint16_t>(sack.ack_offset);
-  if (static_cast<uint16_t>(next_id_ - 1 - id) >= remembered_) return std::nullopt;
-  return sent_at_[id % sent_at_.size()];
+  for (const std::optional<Ask>& ask : asks_) {
+    if (ask && ask->id == static_cast<uint16_t>(sack.ack_offset)) return ask->sent_at;
+  }
+  return std::nullopt;
 }
 
 }  // namespace spraynic::mrc

@@ -24,12 +24,17 @@ class Prober {
     if (evs_.bad_count() != 0) SendDueProbes(now);
   }
 
-  // Acts on the answer to a probe, and returns when that was sent, if it is a recent one.
+  // Acts on the answer to a probe, and returns when that was sent if it is a recent AskForSack.
   std::optional<Nanos> OnAnswer(const Sack& sack, std::optional<Ev> ev);
 
  private:
+  struct Ask {
+    Nanos sent_at;
+    uint16_t id;
+  };
+
   void SendDueProbes(Nanos now);
-  void Send(Ev ev, Nanos now);
+  uint16_t Send(Ev ev, Nanos now);
 
   Context& context_;
   EvSet& evs_;
@@ -38,8 +43,8 @@ class Prober {
   Nanos next_round_ = 0;
   Nanos last_asked_ = 0;
   uint16_t next_id_ = 0;
-  uint16_t remembered_ = 0;
-  std::array<Nanos, 16> sent_at_{};  // By id.
+  uint32_t ask_count_ = 0;
+  std::array<std::optional<Ask>, 4> asks_;  // The latest. Tests of EVs need no record.
 };
 
 }  // namespace spraynic::mrc

@@ -4,6 +4,9 @@
 namespace spraynic::mrc {
 namespace {
 
+// A probe needs a working path each way. With many paths dead, a few tries would not be enough.
+constexpr int kProbesPerTimeout = 16;
+
 Nscc::Config CongestionConfig(const Context& context) {
   const DriverInfo& link = context.node().link;
   const uint32_t headers =
@@ -55,12 +58,13 @@ void Requester::OnTimer(Nanos now) {
     idle_at_ = kNever;
   }
   if (now >= tail_timer_.deadline()) {
-    tail_timer_.BackOff(now, retry_timer_.policy().base());
+    tail_timer_.BackOff(now, retry_timer_.policy().base() / kProbesPerTimeout);
     if (window_.empty()) {
       RepeatLastPacket(now);
     } else {
       prober_.AskForSack(now);
     }
+    prober_.TestRetiredEvs(now);
   }
   if (now >= retry_timer_.deadline()) OnTimeout(now);
 }
@@ -71,6 +75,8 @@ void Requester::OnTimeout(Nanos now) {
   context_.Count(Counter::kTimeouts);
   if (!retry_timer_.OnTimeout(now)) return Fail(IBV_WC_RETRY_EXC_ERR);
   stuck_ = false;
+  // The update that lifted a port mask may have been lost, leaving only dead planes allowed.
+  *context_.peer = {};
   const Psn oldest = window_.oldest();
   if (window_.empty()) {
     RepeatLastPacket(now);

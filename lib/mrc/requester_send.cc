@@ -10,6 +10,7 @@ uint32_t Requester::Transmit(const TxRoom& room, uint32_t limit, Nanos now) {
       evs_.UsablePlanes(context_.ReachablePlanes()) & (room.ports | ~context_.node().live_ports);
   if (planes == 0) return 0;
 
+  const Psn first_new = window_.next();
   uint32_t count = 0;
   for (int64_t bytes = room.bytes; bytes > 0 && count < limit && Ready(); ++count) {
     const uint32_t size =
@@ -23,7 +24,11 @@ uint32_t Requester::Transmit(const TxRoom& room, uint32_t limit, Nanos now) {
   last_sent_at_ = now;
   idle_at_ = kNever;
   retry_timer_.EnsureRunning(now);
-  tail_timer_.Restart(now, retransmitter_.reorder_window());
+  if (window_.next() != first_new) {
+    tail_timer_.Restart(now, retransmitter_.reorder_window());
+  } else {
+    tail_timer_.OnResend(now, retransmitter_.reorder_window());
+  }
   prober_.TestRetiredEvs(now);
   return count;
 }

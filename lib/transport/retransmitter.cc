@@ -81,7 +81,9 @@ Retransmitter::Doubt Retransmitter::DetectLosses(const Evidence& evidence,
       }
       const bool shown_missing =
           evidence.complete || psn == evidence.first_gap || psn - evidence.bitmap_base < 64;
-      if (shown_missing && (evidence.from_probe || !WasResent(psn))) {
+      // A probe's answer is the last word: no SACK to come would show the packets that it leaves
+      // out, and they could hold the congestion window shut for good.
+      if (evidence.from_probe || (shown_missing && !WasResent(psn))) {
         Queue(psn);
         on_lost(psn);
       } else if (shown_missing) {

@@ -23,10 +23,18 @@ class TailProbeTimer {
     round_trip_ += (std::min(sample, 4 * round_trip_ + kMicrosecond) - round_trip_) / 8;
   }
 
-  // A packet was sent or acknowledged.
+  // A new packet was sent, or the oldest acknowledged.
   void Restart(Nanos now, Nanos reorder_window) {
     wait_ = 2 * round_trip_ + reorder_window;
     deadline_ = now + wait_;
+  }
+
+  // Packets that are refused and resent over and over bring no SACK, so they must not put off the
+  // probe that would find what they are waiting for.
+  void OnResend(Nanos now, Nanos reorder_window) {
+    const Nanos former = deadline_;
+    Restart(now, reorder_window);
+    Hasten(former);
   }
 
   void Hasten(Nanos deadline) { deadline_ = std::min(deadline_, deadline); }

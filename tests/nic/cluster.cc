@@ -1,0 +1,118 @@
+#include "tests/nic/cluster.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "tests/support/status.h"
+
+namespace spraynic::testing {
+namespace {
+
+constexpr int kAllAccess = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE;
+
+End MakeEnd(Host& host, const ConnectOptions& options) {
+  End end{.host = &host,
+          .send_cq = &host.cqs.emplace_back(options.depth),
+          .receive_cq = &host.cqs.emplace_back(options.depth)};
+  end.qp = Must(host.nic.CreateQp({.send_cq = end.send_cq,
+                                   .receive_cq = end.receive_cq,
+                                   .capacity = {options.depth, options.depth, 4, 1, 256},
+                                   .transport = options.transport}));
+  return end;
+}
+
+void Join(const End& end, const End& peer, const ConnectOptions& options) {
+  Nic& nic = end.host->nic;
+  ibv_qp_attr change{.qp_state = IBV_QPS_INIT,
+                     .path_mtu = options.mtu,
+                     .rq_psn = options.first_psn,
+                     .sq_psn = options.first_psn,
+                     .dest_qp_num = peer.qp->qpn(),
+                     .qp_access_flags = kAllAccess,
+                     .ah_attr = {.grh = {.sgid_index = options.gid_index}, .is_global = 1},
+                     .port_num = 1,
+                     .timeout = options.timeout,
+                     .retry_cnt = 7};
+  StoreRaw(change.ah_attr.grh.dgid.raw, peer.host->nic.link().addresses[options.gid_index]);
+  Must(nic.ModifyQp(*end.qp, change,
+                    IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS));
+  change.qp_state = IBV_QPS_RTR;
+  Must(nic.ModifyQp(*end.qp, change,
+                    IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+                        IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER));
+  change.qp_state = IBV_QPS_RTS;
+  Must(nic.ModifyQp(*end.qp, change,
+                    IBV_QP_STATE | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
+                        IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC));
+}
+
+std::vector<ibv_wc> Drain(CompletionQueue& cq) {
+  std::vector<ibv_wc> completions(cq.size());
+  cq.Pop(completions);
+  return completions;
+}
+
+}  // namespace
+
+Host::Host(Driver& driver, NicConfig config) : nic(driver, std::move(config), counters) {}
+
+Buffer& Host::Register(size_t size) {
+  Buffer& buffer = buffers.emplace_back();
+  buffer.bytes.resize(size);
+  buffer.key = Must(nic.memory().Add({.data = buffer.bytes.data(),
+                                      .length = size,
+                                      .iova = buffer.address(),
+                                      .access = kAllAccess}));
+  return buffer;
+}
+
+absl::Status End::Write(uint64_t id, const Buffer& from, size_t from_offset, const Buffer& to,
+                        size_t to_offset, uint32_t size) {
+  ibv_sge segment{from.address(from_offset), size, from.key};
+  return host->nic.PostSend(*qp, {.wr_id = id,
+                                  .sg_list = &segment,
+                                  .num_sge = 1,
+                                  .opcode = IBV_WR_RDMA_WRITE,
+                                  .send_flags = IBV_SEND_SIGNALED,
+                                  .wr = {.rdma = {to.address(to_offset), to.key}}});
+}
+
+std::vector<ibv_wc> End::TakeSendCompletions() const { return Drain(*send_cq); }
+std::vector<ibv_wc> End::TakeReceiveCompletions() const { return Drain(*receive_cq); }
+
+Host& Cluster::AddHost(int number, NicConfig config) {
+  config.seed = MixBits(seed_) + number;
+  config.key_source = [random = Random(config.seed)]() mutable { return random.Next(); };
+  numbers_.push_back(number);
+  return hosts_.emplace_back(network_.Attach(number), std::move(config));
+}
+
+std::pair<End, End> Cluster::Connect(Host& a, Host& b, const ConnectOptions& options) {
+  const std::pair ends{MakeEnd(a, options), MakeEnd(b, options)};
+  Join(ends.first, ends.second, options);
+  Join(ends.second, ends.first, options);
+  return ends;
+}
+
+bool Cluster::RunUntil(const std::function<bool()>& done, Nanos limit) {
+  const Nanos end = now() + limit;
+  for (bool first = true;; first = false) {
+    bool polled = first;
+    for (size_t i = 0; i < hosts_.size(); ++i) {
+      Nic& nic = hosts_[i].nic;
+      // Only a first look may find that a link has changed.
+      if (first) nic.Poll(now());
+      while (network_.HasFrames(numbers_[i]) || nic.deadline() <= now()) {
+        nic.Poll(now());
+        polled = true;
+      }
+    }
+    if (polled && done()) return true;
+    if (now() >= end) return false;
+    Nanos next = std::min(end, network_.NextEvent());
+    for (const Host& host : hosts_) next = std::min(next, host.nic.deadline());
+    network_.AdvanceTo(next);
+  }
+}
+
+}  // namespace spraynic::testing

@@ -1,0 +1,81 @@
+// Real NICs on a fabric in virtual time.
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <vector>
+
+#include "drivers/virtual_time/virtual_network.h"
+#include "lib/nic/nic.h"
+
+namespace spraynic::testing {
+
+// Registered memory.
+struct Buffer {
+  uint64_t address(size_t offset = 0) const { return reinterpret_cast<uint64_t>(&bytes[offset]); }
+
+  std::vector<uint8_t> bytes;
+  uint32_t key = 0;
+};
+
+struct Host {
+  Host(Driver& driver, NicConfig config);
+
+  Buffer& Register(size_t size);
+
+  Counters counters;
+  std::deque<CompletionQueue> cqs;
+  std::deque<Buffer> buffers;
+  Nic nic;
+};
+
+// One end of a connection.
+struct End {
+  absl::Status Write(uint64_t id, const Buffer& from, size_t from_offset, const Buffer& to,
+                     size_t to_offset, uint32_t size);
+  std::vector<ibv_wc> TakeSendCompletions() const;
+  std::vector<ibv_wc> TakeReceiveCompletions() const;
+
+  Host* host = nullptr;
+  QueuePair* qp = nullptr;
+  CompletionQueue* send_cq = nullptr;
+  CompletionQueue* receive_cq = nullptr;
+};
+
+struct ConnectOptions {
+  mrc::ConnectionConfig transport;
+  ibv_mtu mtu = IBV_MTU_4096;
+  uint8_t gid_index = 0;
+  uint32_t first_psn = 0;
+  uint32_t depth = 256;
+  uint8_t timeout = 14;
+};
+
+class Cluster {
+ public:
+  explicit Cluster(const FabricConfig& config = {}, uint64_t seed = 1)
+      : network_(config, seed), seed_(seed) {}
+
+  VirtualNetwork& network() { return network_; }
+  Nanos now() const { return network_.now(); }
+
+  Host& AddHost(int number, NicConfig config = {});
+  static std::pair<End, End> Connect(Host& a, Host& b, const ConnectOptions& options = {});
+
+  // Asks `done` after every moment at which anything happened. False if `limit` passes first.
+  bool RunUntil(const std::function<bool()>& done, Nanos limit = 10 * kSecond);
+  void RunFor(Nanos duration) {
+    RunUntil([] { return false; }, duration);
+  }
+
+ private:
+  VirtualNetwork network_;
+  uint64_t seed_;
+  std::vector<int> numbers_;
+  std::deque<Host> hosts_;
+};
+
+}  // namespace spraynic::testing
