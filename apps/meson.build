@@ -1,4 +1,3 @@
 subdir('common')
 subdir('gen')
 subdir('spraynic')
-subdir('bench')

@@ -3,6 +3,7 @@ gtest_dep = declare_dependency(dependencies: [dependency('gtest_main'), dependen
 # Suite `unit` needs no other program and runs again under the sanitizers. Suite `system` starts
 # the built commands.
 subdir('support')
+subdir('bench')
 subdir('base')
 subdir('wire')
 subdir('fabric')
