@@ -9,3 +9,13 @@ options_lib = static_library('options',
   dependencies: nic_dep)
 
 options_dep = declare_dependency(link_with: options_lib, dependencies: nic_dep)
+
+process_device_lib = static_library('process_device',
+  'counter_json.cc', 'counter_page.cc', 'precheck.cc', 'process_device.cc',
+  # The part of the ethdev driver that needs no DPDK.
+  objects: ethdev_module.extract_objects('address_plan.cc'),
+  dependencies: [json_dep, local_driver_dep, runtime_dep])
+
+process_device_dep = declare_dependency(
+  link_with: process_device_lib,
+  dependencies: [capture_dep, ethdev_loader_dep, local_driver_dep, options_dep, runtime_dep])

@@ -1,0 +1,47 @@
+// The one device of a process, set up from its environment.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "lib/runtime/counter_page.h"
+#include "lib/runtime/device.h"
+#include "lib/runtime/options.h"
+
+namespace spraynic {
+
+class ProcessDevice {
+ public:
+  struct Releaser {
+    void operator()(ProcessDevice* device) const;
+  };
+  using Handle = std::unique_ptr<ProcessDevice, Releaser>;
+
+  // The first handle opens the device and the last closes it. A process may exit while it is open.
+  static absl::StatusOr<Handle> Acquire();
+
+  // True in a forked child, for the device of its parent. Its rings are still the parent's, so
+  // nothing else may be called. The child acquires a device of its own.
+  bool inherited() const { return inherited_; }
+
+  Device& device() { return device_; }
+  const CounterPage& page() const { return *page_; }
+
+ private:
+  ProcessDevice(std::unique_ptr<Driver> driver, std::unique_ptr<CounterPage> page,
+                const DeviceOptions& options);
+
+  static absl::StatusOr<ProcessDevice*> Open();
+  static void AfterForkInChild();
+  // Runs after the program's own exit handlers, which may still use the device.
+  [[gnu::destructor]] static void AtExit();
+  void Report();
+
+  bool inherited_ = false;
+  std::string stats_file_;
+  std::unique_ptr<CounterPage> page_;
+  Device device_;
+};
+
+}  // namespace spraynic

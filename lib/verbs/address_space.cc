@@ -1,0 +1,52 @@
+#include "lib/verbs/address_space.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cinttypes>
+#include <cstdint>
+#include <cstdio>
+#include <fstream>
+#include <string>
+
+namespace spraynic::verbs {
+namespace {
+
+// Up to this size, faulting the pages in is quicker than reading the list of mappings.
+constexpr size_t kSmallRange = 64 << 10;
+
+bool MappingsAllow(std::istream& mappings, uintptr_t next, uintptr_t end, bool write) {
+  for (std::string line; next < end && std::getline(mappings, line);) {
+    uintptr_t low = 0;
+    uintptr_t high = 0;
+    char readable = 0;
+    char writable = 0;
+    std::sscanf(line.c_str(), "%" SCNxPTR "-%" SCNxPTR " %c%c", &low, &high, &readable, &writable);
+    if (high <= next) continue;
+    if (low > next || readable != 'r' || (write && writable != 'w')) return false;
+    next = high;
+  }
+  return next >= end;
+}
+
+}  // namespace
+
+bool IsAccessible(const void* start, size_t length, bool write) {
+  if (length == 0) return true;
+  const auto first = reinterpret_cast<uintptr_t>(start);
+  const uintptr_t end = first + length;
+  if (end < first) return false;
+
+  const uintptr_t first_page = first - first % getpagesize();
+  void* const pages = reinterpret_cast<void*>(first_page);
+  if (length <= kSmallRange &&
+      madvise(pages, end - first_page, write ? MADV_POPULATE_WRITE : MADV_POPULATE_READ) == 0) {
+    return true;
+  }
+  std::ifstream mappings("/proc/self/maps");
+  // Without /proc, only holes can be found.
+  if (!mappings) return msync(pages, end - first_page, MS_ASYNC) == 0;
+  return MappingsAllow(mappings, first, end, write);
+}
+
+}  // namespace spraynic::verbs

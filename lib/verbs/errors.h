@@ -1,0 +1,44 @@
+// Turns failures into errno values, and tells the user why.
+#pragma once
+
+#include <exception>
+#include <new>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+
+namespace spraynic::verbs {
+
+// Each sets errno and returns it. A message is logged once, however often the call is repeated.
+[[gnu::cold]] int Refuse(const char* call, int error, absl::string_view reason);
+[[gnu::cold]] int Refuse(const char* call, const absl::Status& status);
+
+// Sets errno and returns it, for a failure that programs expect and handle.
+int Fail(int error);
+
+// 0, or what Refuse gives.
+inline int ErrnoOf(const char* call, const absl::Status& status) {
+  return status.ok() ? 0 : Refuse(call, status);
+}
+
+// Runs `step`, which returns a Status or a StatusOr, and lets no exception reach a C caller.
+template <typename Step>
+auto Guarded(Step step) -> decltype(step()) {
+  try {
+    return step();
+  } catch (const std::bad_alloc&) {
+    return absl::ResourceExhaustedError("out of memory");
+  } catch (const std::exception& error) {
+    return absl::ResourceExhaustedError(error.what());
+  }
+}
+
+// The pointer that `make` gives in a StatusOr, or null with errno set.
+template <typename Make>
+auto PointerOrErrno(const char* call, Make make) {
+  const auto result = Guarded(make);
+  if (!result.ok()) Refuse(call, result.status());
+  return result.value_or(nullptr);
+}
+
+}  // namespace spraynic::verbs

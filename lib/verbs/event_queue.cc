@@ -1,0 +1,79 @@
+#include "lib/verbs/event_queue.h"
+
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "absl/cleanup/cleanup.h"
+
+namespace spraynic::verbs {
+
+void EventSource::OnTaken() {
+  const std::lock_guard lock(mutex_);
+  ++outstanding_;
+}
+
+void EventSource::Acknowledge(unsigned count) {
+  const std::lock_guard lock(mutex_);
+  outstanding_ -= count;
+  acknowledged_.notify_all();
+}
+
+void EventSource::AwaitAcknowledgements() {
+  std::unique_lock lock(mutex_);
+  acknowledged_.wait(lock, [this] { return outstanding_ <= 0; });
+}
+
+absl::StatusOr<std::shared_ptr<EventQueue>> EventQueue::Create() {
+  const int fd = eventfd(0, EFD_SEMAPHORE | EFD_CLOEXEC);
+  if (fd < 0) return absl::ErrnoToStatus(errno, "cannot make an event descriptor");
+  return std::shared_ptr<EventQueue>(new EventQueue(fd));
+}
+
+EventQueue::~EventQueue() { close(fd_); }
+
+void EventQueue::Push(const ibv_async_event& event, EventSource& source) {
+  const std::lock_guard lock(mutex_);
+  entries_.push_back({event, &source});
+  ++tokens_;
+  eventfd_write(fd_, 1);
+}
+
+std::optional<ibv_async_event> EventQueue::Take() {
+  // Programs close the device under a thread that waits here, and then cancel that thread.
+  const std::shared_ptr<EventQueue> keep_alive = shared_from_this();
+  std::unique_lock lock(mutex_);
+  ++takers_;
+  const absl::Cleanup leave = [&] {
+    if (!lock) lock.lock();
+    --takers_;
+    DropSpareTokens();
+  };
+  do {
+    lock.unlock();
+    eventfd_t token = 0;
+    if (eventfd_read(fd_, &token) != 0) return std::nullopt;
+    lock.lock();
+    --tokens_;
+  } while (entries_.empty());
+  const Entry entry = entries_.front();
+  entries_.pop_front();
+  entry.source->OnTaken();
+  return entry.event;
+}
+
+void EventQueue::Discard(const EventSource& source) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(entries_, [&](const Entry& entry) { return entry.source == &source; });
+  DropSpareTokens();
+}
+
+// With a taker about, the token might be gone and this read would block.
+void EventQueue::DropSpareTokens() {
+  for (eventfd_t token = 0; takers_ == 0 && tokens_ > entries_.size(); --tokens_) {
+    eventfd_read(fd_, &token);
+  }
+}
+
+}  // namespace spraynic::verbs

@@ -1,0 +1,64 @@
+// Completion and asynchronous events, on a descriptor that a program can poll.
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <condition_variable>
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "absl/status/statusor.h"
+
+namespace spraynic::verbs {
+
+// Counts the events about one object that the program has taken and not yet acknowledged.
+class EventSource {
+ public:
+  void OnTaken();
+  void Acknowledge(unsigned count);
+  void AwaitAcknowledgements();
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable acknowledged_;
+  int64_t outstanding_ = 0;
+};
+
+// Thread-safe. Its descriptor is readable while it holds an event.
+class EventQueue : public std::enable_shared_from_this<EventQueue> {
+ public:
+  static absl::StatusOr<std::shared_ptr<EventQueue>> Create();
+
+  EventQueue(const EventQueue&) = delete;
+  EventQueue& operator=(const EventQueue&) = delete;
+  ~EventQueue();
+
+  int fd() const { return fd_; }
+
+  void Push(const ibv_async_event& event, EventSource& source);
+  // Blocks as read(2) does, which respects O_NONBLOCK, SA_RESTART and cancellation. If it gives
+  // nothing, errno says why.
+  std::optional<ibv_async_event> Take();
+  // Drops the events that have not been taken.
+  void Discard(const EventSource& source);
+
+ private:
+  struct Entry {
+    ibv_async_event event;
+    EventSource* source;
+  };
+
+  explicit EventQueue(int fd) : fd_(fd) {}
+  void DropSpareTokens();
+
+  const int fd_;  // A semaphore, with a token for each entry.
+  std::mutex mutex_;
+  std::deque<Entry> entries_;
+  size_t tokens_ = 0;  // In the descriptor, or just read by one of the takers.
+  int takers_ = 0;
+};
+
+}  // namespace spraynic::verbs
