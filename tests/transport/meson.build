@@ -1,0 +1,4 @@
+test('transport',
+  executable('transport_test', 'pace_test.cc', 'path_test.cc', 'window_test.cc',
+    dependencies: [transport_dep, gtest_dep]),
+  suite: 'unit')

@@ -1,0 +1,234 @@
+// The EV set, and the map from EVs to header fields.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <vector>
+
+#include "lib/transport/ev_set.h"
+#include "lib/transport/path_map.h"
+#include "tests/support/seeds.h"
+
+namespace spraynic {
+namespace {
+
+using ::testing::ElementsAre;
+using enum EvState;
+
+constexpr PortMask kAll = FirstPorts(kMaxPorts);
+constexpr Ev kEv{.plane = 1, .slot = 2};
+
+int IdOf(Ev ev) { return ev.slot * kMaxPorts + ev.plane; }
+
+std::vector<int> Draw(EvSet& evs, int count, PortMask reachable = kAll) {
+  std::vector<int> drawn(count);
+  for (int& id : drawn) id = IdOf(evs.Next(evs.UsablePlanes(reachable)));
+  return drawn;
+}
+
+int Uses(EvSet& evs, Ev ev, int draws) { return std::ranges::count(Draw(evs, draws), IdOf(ev)); }
+
+TEST(EvSet, UsesEveryEvOncePerLap) {
+  testing::ForEachSeed(200, [](uint64_t seed) {
+    Random random(seed);
+    const uint32_t count = seed == 1 ? EvSet::kMaxCount : 1 + random.Below(300);
+    const uint32_t planes = seed == 1 ? 1 : 1 + random.Below(kMaxPorts);
+    EvSet evs(count, planes, seed);
+    ASSERT_EQ(evs.size(), count < planes ? count : count - count % planes);
+    std::set<int> all;
+    for (uint32_t index = 0; index < evs.size(); ++index) all.insert(IdOf(evs.At(index)));
+    ASSERT_EQ(all.size(), evs.size());
+    for (int lap = 0; lap < 4; ++lap) {
+      const std::vector<int> drawn = Draw(evs, evs.size());
+      ASSERT_EQ(std::set(drawn.begin(), drawn.end()), all);
+    }
+  });
+}
+
+TEST(EvSet, OrderDiffersBetweenSeedsAndLaps) {
+  EvSet evs(256, 8, 1);
+  EvSet same(256, 8, 1);
+  EvSet other(256, 8, 2);
+  const std::vector<int> lap = Draw(evs, 256);
+  EXPECT_EQ(Draw(same, 256), lap);
+  EXPECT_NE(Draw(other, 256), lap);
+  EXPECT_NE(Draw(evs, 256), lap);
+}
+
+TEST(EvSet, KeepsPlanesEvenWhenOneHasFewEvs) {
+  EvSet evs(64, 4, 1);
+  for (uint16_t slot = 1; slot < 16; ++slot) evs.Retire({.plane = 2, .slot = slot});
+  std::array<int, 4> by_plane{};
+  for (const int id : Draw(evs, 400)) ++by_plane[id % kMaxPorts];
+  EXPECT_THAT(by_plane, ElementsAre(100, 100, 100, 100));
+  evs.Retire({.plane = 2, .slot = 0});
+  EXPECT_EQ(evs.UsablePlanes(kAll), 0b1011U);
+  EXPECT_EQ(evs.UsablePlanes(0b0110), 0b0010U);
+}
+
+TEST(EvSet, PassesOverASkippedEvOnce) {
+  EvSet evs(16, 2, 1);
+  evs.Skip(kEv);
+  EXPECT_EQ(std::ranges::count(Draw(evs, 7, 0b10), IdOf(kEv)), 0);
+  EXPECT_GT(Uses(evs, kEv, 32), 0);
+  EXPECT_EQ(evs.StateOf(kEv), kGood);
+}
+
+TEST(EvSet, OnePacketResetsOneSkippedEv) {
+  EvSet evs(8, 1, 1);
+  for (uint32_t index = 0; index < 8; ++index) evs.Skip(evs.At(index));
+  const Ev used = evs.Next(1);
+  for (uint32_t index = 0; index < 8; ++index) {
+    EXPECT_EQ(evs.StateOf(evs.At(index)), evs.At(index) == used ? kGood : kSkip);
+  }
+}
+
+TEST(EvSet, FollowsEveryEdgeOfTheStateDiagram) {
+  using Event = void (*)(EvSet&);
+  const Event skip = [](EvSet& evs) { evs.Skip(kEv); };
+  const Event retire = [](EvSet& evs) { evs.Retire(kEv); };
+  const Event deny = [](EvSet& evs) { evs.Deny(kEv); };
+  const Event allow = [](EvSet& evs) { evs.Allow(kEv); };
+  const Event answer = [](EvSet& evs) {
+    evs.OnProbeAnswered(evs.TakeProbe().value_or(kEv), false);
+  };
+  const Event marked = [](EvSet& evs) { evs.OnProbeAnswered(evs.TakeProbe().value_or(kEv), true); };
+  const auto after = [&](Event event) {
+    std::vector<EvState> states;
+    for (const Event start : {allow, skip, retire, deny}) {
+      EvSet evs(16, 2, 1);
+      start(evs);
+      event(evs);
+      states.push_back(evs.StateOf(kEv));
+      EXPECT_EQ(evs.bad_count(), uint32_t{states.back() == kAssumedBad});
+    }
+    return states;
+  };
+  // From good, skip, assumed bad and denied.
+  EXPECT_THAT(after(skip), ElementsAre(kSkip, kSkip, kAssumedBad, kDenied));
+  EXPECT_THAT(after(retire), ElementsAre(kAssumedBad, kAssumedBad, kAssumedBad, kDenied));
+  EXPECT_THAT(after(deny), ElementsAre(kDenied, kDenied, kDenied, kDenied));
+  EXPECT_THAT(after(allow), ElementsAre(kGood, kSkip, kAssumedBad, kGood));
+  EXPECT_THAT(after(answer), ElementsAre(kGood, kSkip, kGood, kDenied));
+  EXPECT_THAT(after(marked), ElementsAre(kGood, kSkip, kSkip, kDenied));
+}
+
+TEST(EvSet, AnEvThatMissedAProbeMustAnswerSeveral) {
+  EvSet evs(16, 2, 1);
+  evs.Retire(kEv);
+  EXPECT_FALSE(evs.OnProbeAnswered(kEv, false)) << "nothing was asked yet";
+  EXPECT_EQ(evs.TakeProbe(), kEv);
+  EXPECT_EQ(evs.TakeProbe(), std::nullopt);
+  evs.StartProbeRound();
+  for (int answers = 1; answers <= EvSet::kProbesToReturn; ++answers) {
+    EXPECT_EQ(Uses(evs, kEv, 64), 0);
+    ASSERT_EQ(evs.TakeProbe(), kEv);
+    EXPECT_EQ(evs.OnProbeAnswered(kEv, false), answers == EvSet::kProbesToReturn);
+    EXPECT_FALSE(evs.OnProbeAnswered(kEv, false)) << "a duplicate counts for nothing";
+  }
+  EXPECT_GT(Uses(evs, kEv, 64), 0);
+}
+
+TEST(EvSet, TriesBadEvsAgainWhenNoneIsLeftButNeverDeniedOnes) {
+  EvSet evs(2, 2, 1);
+  EXPECT_TRUE(evs.Deny(evs.At(0)));
+  EXPECT_FALSE(evs.Deny(evs.At(1)));
+  evs.Retire(evs.At(1));
+  EXPECT_EQ(evs.UsablePlanes(0b01), 0b10U);
+  EXPECT_EQ(evs.StateOf(evs.At(0)), kDenied);
+  EXPECT_EQ(evs.StateOf(evs.At(1)), kGood);
+}
+
+TEST(EvSet, AvoidsAnEvIfThereIsAnyOther) {
+  testing::ForEachSeed(50, [](uint64_t seed) {
+    EvSet evs(2 + seed % 5, 1 + seed % 2, seed);
+    for (int i = 0; i < 50; ++i) ASSERT_NE(evs.NextExcept(evs.UsablePlanes(kAll), {}), Ev{});
+  });
+  EXPECT_EQ(EvSet(1, 1, 1).NextExcept(1, {}), Ev{});
+}
+
+TEST(EvSet, NeverPicksAnInactiveEvWhateverHappens) {
+  testing::ForEachSeed(40, [](uint64_t seed) {
+    Random random(seed);
+    EvSet evs(1 + random.Below(40), 1 + random.Below(kMaxPorts), seed);
+    const auto any = [&] { return evs.At(random.Below(evs.size())); };
+    for (int step = 0; step < 500; ++step) {
+      evs.Skip(any());
+      if (random.Chance(0.5)) evs.Retire(any());
+      if (random.Chance(0.1)) evs.Deny(any());
+      if (random.Chance(0.1)) evs.Allow(any());
+      if (random.Chance(0.1)) evs.StartProbeRound();
+      if (const auto ev = evs.TakeProbe(); ev && random.Chance(0.5))
+        evs.OnProbeAnswered(*ev, false);
+
+      const PortMask planes = evs.UsablePlanes(random.Below(kAll + 1));
+      const Ev ev = evs.Next(planes);
+      ASSERT_TRUE(evs.Contains(ev) && HasPort(planes, ev.plane));
+      ASSERT_EQ(evs.StateOf(ev), kGood);
+      uint32_t bad = 0;
+      for (uint32_t i = 0; i < evs.size(); ++i) bad += evs.StateOf(evs.At(i)) == kAssumedBad;
+      ASSERT_EQ(evs.bad_count(), bad);
+    }
+  });
+}
+
+// From leaf 3 to downlink 18 of leaf 65, over any of 256 spines.
+constexpr Route kRoute{
+    .usids =
+        {.block = 0xfcbbbb00,
+         .hops = {{{0x4003, 0x800, 0}, {0x8000, 0x800, 1}, {0x4041, 0x800, 0}, {0xc012, 0x800, 0}}},
+         .hop_count = 4},
+    .choices = 256};
+constexpr Ev kPlane2Spine7{.plane = 2, .slot = 7};
+
+TEST(PathMap, PutsThePlaneInEveryUsidAndTheChoiceInTheSpines) {
+  const Path path = PathMap(kRoute, EvMode::kSrv6, true, 0).PathOf(kPlane2Spine7);
+  EXPECT_THAT(path.usids, ElementsAre(0xfcbb'bb00'5003'9007, 0x5041'd012'0000'0000));
+  EXPECT_EQ(path.segment, Segment{});
+  EXPECT_EQ(path.port, 2);
+  EXPECT_EQ(SourcePortIn(path.entropy), 0xc000 | 7 << 3 | 2);
+}
+
+TEST(PathMap, SplitsTheRouteBetweenTheAddressAndTheSrh) {
+  const Path path = PathMap(kRoute, EvMode::kSrv6Srh, true, 0).PathOf(kPlane2Spine7);
+  EXPECT_THAT(path.usids, ElementsAre(0xfcbb'bb00'5003'9007, 0));
+  EXPECT_THAT(path.segment, ElementsAre(0xfcbb'bb00'5041'd012, 0));
+}
+
+TEST(PathMap, SpreadsEvsEvenlyOverThePaths) {
+  Route route = kRoute;
+  route.choices = 8;
+  const PathMap paths(route, EvMode::kSrv6, true, 2040);
+  const EvSet evs(256, 8, 1);
+  std::map<Segment, int> uses;
+  for (uint32_t index = 0; index < evs.size(); ++index) ++uses[paths.PathOf(evs.At(index)).usids];
+  EXPECT_EQ(uses.size(), 64U);
+  EXPECT_THAT(uses, ::testing::Each(::testing::Pair(::testing::_, 4)));
+}
+
+TEST(PathMap, RepliesOverTheSameSpineOnThePlaneOfArrival) {
+  const Entropy entropy = PathMap(kRoute, EvMode::kSrv6, true, 0).PathOf(kPlane2Spine7).entropy;
+  const Path reply = PathMap(kRoute, EvMode::kSrv6, true, 0x12345).ReplyPath(entropy, 3);
+  EXPECT_EQ(reply.port, 3);
+  EXPECT_EQ(reply.usids[0], 0xfcbb'bb00'5803'9807);
+}
+
+TEST(PathMap, FindsTheEvOfEveryEchoAndOfNothingElse) {
+  testing::ForEachSeed(40, [](uint64_t seed) {
+    Random random(seed);
+    const bool has_flow_label = seed / 4 % 2 == 0;
+    const PathMap paths(kRoute, static_cast<EvMode>(seed % 4), has_flow_label, random.Next());
+    const EvSet evs(EvSet::kMaxCount, 1 + random.Below(kMaxPorts), seed);
+    for (uint32_t index = 0; index < evs.size(); ++index) {
+      const Entropy entropy = paths.PathOf(evs.At(index)).entropy;
+      ASSERT_EQ(paths.EvOf(entropy), evs.At(index));
+      ASSERT_TRUE(has_flow_label || FlowLabelIn(entropy) == 0);
+      ASSERT_EQ(paths.EvOf(entropy ^ 1U << (14 + random.Below(18))), std::nullopt);
+    }
+  });
+}
+
+}  // namespace
+}  // namespace spraynic
