@@ -37,7 +37,7 @@ absl::Status MakeDirectory(const fs::path& path) {
 absl::StatusOr<fs::path> FabricsDirectory() {
   ASSIGN_OR_RETURN(const fs::path user, UserDirectory());
   // The program may change its working directory later.
-  const fs::path fabrics = fs::absolute(user) / "fabrics";
+  fs::path fabrics = fs::absolute(user) / "fabrics";
   RETURN_IF_ERROR(MakeDirectory(fabrics));
   return fabrics;
 }

@@ -44,6 +44,8 @@ void Outbox::FindPeer(uint32_t host) {
   if (ring.ok()) {
     peer.ring = *std::move(ring);
     peer.doorbell = &fabric_.seat(peer.member).doorbell;
+  } else if (!fabric_.IsPresent(peer.member)) {
+    peer.member = 0;  // It left meanwhile, and took the offer with it.
   } else if (!std::exchange(warned_, true)) {
     LogWarning(
         absl::StrCat("frames to host ", host, " are being dropped: ", ring.status().message()));

@@ -95,7 +95,7 @@ bool SharedFile::LockedByAnother(size_t first_byte, size_t count) const {
 }
 
 absl::Status SharedFile::Failure(int error, const char* action) const {
-  const absl::Status status =
+  absl::Status status =
       absl::ErrnoToStatus(error, absl::StrCat("cannot ", action, " ", path_.string()));
   if (error != ENOSPC) return status;
   return absl::ResourceExhaustedError(absl::StrCat(

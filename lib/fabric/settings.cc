@@ -128,7 +128,7 @@ constexpr std::array kSettings = {
 };
 
 absl::Status Apply(const FabricSetting& setting, absl::string_view value, FabricConfig& config) {
-  const absl::Status status = setting.parse(Normalised(value), config);
+  absl::Status status = setting.parse(Normalised(value), config);
   if (status.ok()) return status;
   return absl::InvalidArgumentError(
       absl::StrCat(setting.name, " must be ", status.message(), ", not '", value, "'"));
