@@ -1,0 +1,21 @@
+gen_core_lib = static_library('gen_core', 'pattern.cc', 'traffic.cc',
+  dependencies: base_dep)
+
+# The parts that need no device.
+gen_core_dep = declare_dependency(link_with: gen_core_lib, dependencies: base_dep)
+
+gen_link_lib = static_library('gen_link', 'channel.cc', 'device.cc', 'endpoint.cc',
+  dependencies: [gen_core_dep, json_dep, public_dep])
+
+# Enough to play one end of a run.
+gen_link_dep = declare_dependency(
+  link_with: gen_link_lib,
+  dependencies: [gen_core_dep, json_dep, verbs_dep])
+
+gen_exe = executable('spraynic-gen',
+  'cores.cc', 'generator.cc', 'main.cc', 'options.cc', 'prompt.cc', 'receiver.cc', 'report.cc',
+  'sender.cc', 'server.cc', 'shell.cc',
+  dependencies: [device_flags_dep, gen_link_dep, dependency('libedit', include_type: 'system')],
+  install: true,
+  install_dir: private_libdir,
+  install_rpath: '$ORIGIN')

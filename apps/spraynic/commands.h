@@ -3,6 +3,7 @@
 
 #include <CLI/CLI.hpp>
 #include <functional>
+#include <span>
 
 #include "absl/status/status.h"
 
@@ -11,6 +12,9 @@ namespace spraynic {
 // Runs `action` once `command` has been parsed. An error is printed and makes the exit status 1.
 void OnCommand(CLI::App& command, std::function<absl::Status()> action);
 
+void AddRunCommand(CLI::App& app);
+void AddStatCommand(CLI::App& app);
+void AddGenCommand(CLI::App& app, std::span<char*> command_line);
 void AddFabricCommand(CLI::App& app);
 
 void AddDecodeCommand(CLI::App& app);

@@ -21,6 +21,9 @@ int Main(int argc, char** argv) {
   CLI::App app("A software NIC for multipath RDMA, and the fabric to run it on.", "spraynic");
   app.set_version_flag("--version", SPRAYNIC_VERSION);
   app.require_subcommand(1);
+  AddRunCommand(app);
+  AddStatCommand(app);
+  AddGenCommand(app, {argv, argv + argc});
   AddDecodeCommand(app);
   AddFabricCommand(app);
   CLI11_PARSE(app, argc, argv);

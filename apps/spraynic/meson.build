@@ -1,8 +1,13 @@
 spraynic_exe = executable('spraynic',
   'decode_command.cc', 'frame_fields.cc',
   'main.cc',
+  'gen_command.cc',
+  'install_paths.cc', 'run_command.cc', 'stat_command.cc',
   'fabric_command.cc', 'fabric_report.cc',
+  cpp_args: install_path_args,
+  link_depends: verbs_lib,
   dependencies: [
+    device_flags_dep, process_device_dep,
     base_dep,
     cli11_dep,
     local_driver_dep,

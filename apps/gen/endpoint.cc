@@ -1,0 +1,143 @@
+#include "apps/gen/endpoint.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cerrno>
+#include <cstring>
+#include <random>
+
+#include "absl/strings/str_cat.h"
+#include "lib/base/status.h"
+
+namespace spraynic::gen {
+namespace {
+
+using GidBytes = std::array<uint8_t, sizeof(ibv_gid)>;
+
+constexpr size_t kCacheLine = 64;
+constexpr uint32_t kPsnMask = 0xffffff;
+constexpr uint8_t kHopLimit = 64;
+constexpr uint8_t kAckTimeout = 14;  // 4.096 µs × 2^14, or 67 ms.
+constexpr uint8_t kRetries = 7;
+
+absl::Status Verb(int error, const char* action) {
+  if (error == 0) return absl::OkStatus();
+  return absl::ErrnoToStatus(error, absl::StrCat("cannot ", action));
+}
+
+}  // namespace
+
+Endpoint::Endpoint(const Device& device, const Traffic& traffic)
+    : device_(device),
+      traffic_(traffic),
+      slots_(traffic.Slots()),
+      slot_stride_((std::max<size_t>(traffic.size, 1) + kCacheLine - 1) & ~(kCacheLine - 1)),
+      first_psn_(std::random_device()() & kPsnMask) {}
+
+absl::StatusOr<std::unique_ptr<Endpoint>> Endpoint::Create(const Device& device,
+                                                           const Traffic& traffic) {
+  RETURN_IF_ERROR(traffic.Check());
+  std::unique_ptr<Endpoint> endpoint(new Endpoint(device, traffic));
+  RETURN_IF_ERROR(endpoint->RegisterBuffer());
+  // Room for every request, since a failed QP completes the unsignalled ones too.
+  const int entries = traffic.qps * (traffic.InFlightLimit() + traffic.CreditWindow());
+  endpoint->cq_.reset(ibv_create_cq(device.context.get(), entries, nullptr, nullptr, 0));
+  if (endpoint->cq_ == nullptr) {
+    return absl::ErrnoToStatus(errno, absl::StrCat("cannot make a completion queue of ", entries,
+                                                   " entries; lower depth or qps"));
+  }
+  while (endpoint->qps_.size() < traffic.qps) RETURN_IF_ERROR(endpoint->AddQp());
+  return endpoint;
+}
+
+absl::Status Endpoint::RegisterBuffer() {
+  const size_t bytes = slot_stride_ * slots_ * traffic_.qps;
+  buffer_.reset(static_cast<uint8_t*>(std::aligned_alloc(kCacheLine, bytes)));
+  if (buffer_ == nullptr) return Verb(ENOMEM, "allocate the buffers; lower size or qps");
+  // Takes the page faults before the clock starts.
+  std::memset(buffer_.get(), 0xa5, bytes);
+  mr_.reset(ibv_reg_mr(device_.pd.get(), buffer_.get(), bytes,
+                       IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE));
+  return Verb(mr_ == nullptr ? errno : 0, "register the buffers");
+}
+
+absl::Status Endpoint::AddQp() {
+  ibv_qp_init_attr shape{.send_cq = cq_.get(),
+                         .recv_cq = cq_.get(),
+                         .cap = {.max_send_wr = traffic_.InFlightLimit(),
+                                 .max_recv_wr = traffic_.CreditWindow(),
+                                 .max_send_sge = 1,
+                                 .max_recv_sge = 1},
+                         .qp_type = IBV_QPT_RC};
+  Owned<ibv_qp> made(ibv_create_qp(device_.pd.get(), &shape));
+  if (made == nullptr) return Verb(errno, "make a QP; lower depth or qps");
+  ibv_qp_attr init{.qp_state = IBV_QPS_INIT,
+                   .qp_access_flags = IBV_ACCESS_REMOTE_WRITE,
+                   .port_num = Device::kPort};
+  constexpr int kInitFields = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
+  RETURN_IF_ERROR(Verb(ibv_modify_qp(made.get(), &init, kInitFields), "initialise a QP"));
+  qps_.push_back(std::move(made));
+  for (uint32_t posted = 0; posted < traffic_.CreditWindow(); ++posted) {
+    RETURN_IF_ERROR(PostReceive(qps_.size() - 1));
+  }
+  return absl::OkStatus();
+}
+
+Json Endpoint::Describe() const {
+  Json numbers = Json::array();
+  for (const Owned<ibv_qp>& each : qps_) numbers.push_back(each->qp_num);
+  return {{"gid", std::bit_cast<GidBytes>(device_.gid)},
+          {"mtu", device_.mtu},
+          {"qpns", numbers},
+          {"psn", first_psn_},
+          {"buffer", reinterpret_cast<uintptr_t>(buffer_.get())},
+          {"rkey", mr_->rkey}};
+}
+
+absl::Status Endpoint::Connect(const Json& peer) {
+  constexpr int kReceiveFields = IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
+                                 IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
+  constexpr int kSendFields = IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
+                              IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
+  peer_buffer_ = peer.at("buffer");
+  peer_key_ = peer.at("rkey");
+  const int mtu = std::clamp<int>(peer.at("mtu"), IBV_MTU_256, device_.mtu);
+  const ibv_global_route route{.dgid = std::bit_cast<ibv_gid>(peer.at("gid").get<GidBytes>()),
+                               .sgid_index = static_cast<uint8_t>(device_.gid_index),
+                               .hop_limit = kHopLimit};
+  for (uint32_t index = 0; index < qps_.size(); ++index) {
+    ibv_qp_attr to{.qp_state = IBV_QPS_RTR,
+                   .path_mtu = static_cast<ibv_mtu>(mtu),
+                   .rq_psn = peer.at("psn"),
+                   .sq_psn = first_psn_,
+                   .dest_qp_num = peer.at("qpns").at(index),
+                   .ah_attr = {.grh = route, .is_global = 1, .port_num = Device::kPort},
+                   .timeout = kAckTimeout,
+                   .retry_cnt = kRetries};
+    RETURN_IF_ERROR(Verb(ibv_modify_qp(qp(index), &to, kReceiveFields), "connect a QP"));
+    to.qp_state = IBV_QPS_RTS;
+    RETURN_IF_ERROR(Verb(ibv_modify_qp(qp(index), &to, kSendFields), "make a QP ready to send"));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Endpoint::PostSend(uint32_t index, ibv_send_wr& first) const {
+  ibv_send_wr* refused = nullptr;
+  return Verb(ibv_post_send(qp(index), &first, &refused), "post a write");
+}
+
+absl::Status Endpoint::PostReceive(uint32_t index) const {
+  ibv_recv_wr request{.wr_id = index};
+  ibv_recv_wr* refused = nullptr;
+  return Verb(ibv_post_recv(qp(index), &request, &refused), "post a receive");
+}
+
+absl::Status Endpoint::Failure(const ibv_wc& completion) {
+  const bool silence = completion.status == IBV_WC_RETRY_EXC_ERR;
+  return absl::UnavailableError(
+      absl::StrCat("QP ", QpIndexOf(completion), " failed: ", ibv_wc_status_str(completion.status),
+                   silence ? "; the peer is dead, or no path reaches it" : ""));
+}
+
+}  // namespace spraynic::gen

@@ -1,0 +1,111 @@
+#include "apps/gen/options.h"
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <cstdlib>
+#include <iostream>
+#include <map>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "apps/common/device_flags.h"
+#include "apps/gen/cores.h"
+#include "lib/base/status.h"
+
+namespace spraynic::gen {
+namespace {
+
+constexpr double kDefaultBatchSeconds = 2;
+
+void AddOwnFlags(CLI::App& app, Options& options) {
+  CLI::Option* listen = app.add_option("--listen", options.listen,
+                                       "Be the receiver, on loopback unless ADDR is given")
+                            ->type_name("[ADDR:]PORT");
+  app.add_option("--connect", options.connect, "Send to a receiver started with --listen")
+      ->type_name("HOST:PORT")
+      ->excludes(listen);
+  app.add_flag("-i,--interactive", options.interactive, "Take commands at a prompt")
+      ->excludes(listen);
+  app.add_option("--cmdline-file", options.cmdline_file, "Take commands from a file first")
+      ->type_name("FILE")
+      ->excludes(listen);
+  app.add_flag("--json", options.json, "Print the final report as JSON");
+  app.add_option("--gid-index", options.gid_index, "The local GID to use")
+      ->check(CLI::Range(0, 255));
+  app.add_flag(kOwnReceiverFlag, options.own_receiver)->group("");
+}
+
+// The receiver takes these from the sender, so it refuses them.
+void AddTrafficFlags(CLI::App& app, std::map<std::string, std::string>& given) {
+  for (const Setting& setting : Settings()) {
+    const std::string flag = absl::StrCat("--", setting.name);
+    const auto note = [&given, &setting](const std::string& text) { given[setting.name] = text; };
+    CLI::Option* option =
+        flag == "--verify"
+            ? app.add_flag_function(flag, [note](int64_t sum) { note(sum > 0 ? "on" : "off"); })
+            : app.add_option_function<std::string>(flag, note)
+                  ->default_str(setting.format(Traffic()));
+    option->description(setting.help)->group("Traffic")->excludes("--listen");
+  }
+}
+
+absl::Status ApplyEal(const CLI::App& app, const std::vector<std::string>& eal, Options& options) {
+  // Without a DPDK port nothing else reads these, and a misplaced option would be lost in silence.
+  for (const std::string& word : eal) {
+    const std::string flag = word.substr(0, word.find('='));
+    if (flag.starts_with('-') && app.get_option_no_throw(flag) != nullptr) {
+      return absl::InvalidArgumentError(
+          absl::StrCat(flag, " belongs after `--`; only EAL arguments go before it"));
+    }
+  }
+  ASSIGN_OR_RETURN(options.cores, EalCores(eal));
+  if (!eal.empty()) setenv("SPRAYNIC_EAL", absl::StrJoin(eal, " ").c_str(), 1);
+  return absl::OkStatus();
+}
+
+absl::Status CheckPeer(const Options& options) {
+  const bool on_dpdk = !absl::NullSafeStringView(std::getenv("SPRAYNIC_ADDRESS")).empty();
+  if (!on_dpdk || options.listen || options.connect) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      "a DPDK port cannot be shared with a receiver; run the two ends with --listen and --connect");
+}
+
+}  // namespace
+
+absl::StatusOr<std::optional<Options>> ParseCommandLine(std::vector<std::string> arguments) {
+  std::vector<std::string> eal;
+  if (const auto separator = std::ranges::find(arguments, "--"); separator != arguments.end()) {
+    eal.assign(arguments.begin(), separator);
+    arguments.erase(arguments.begin(), separator + 1);
+  }
+
+  Options options;
+  std::map<std::string, std::string> settings;
+  CLI::App app(
+      "Sends RDMA writes and measures them. Without --listen or --connect, it starts its own "
+      "receiver.",
+      "spraynic gen [EAL ARGUMENTS --]");
+  AddOwnFlags(app, options);
+  AddTrafficFlags(app, settings);
+  AddDeviceFlags(app);
+  try {
+    app.parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));
+  } catch (const CLI::CallForHelp&) {
+    std::cout << app.help();
+    return std::nullopt;
+  } catch (const CLI::ParseError& error) {
+    return absl::InvalidArgumentError(absl::StrCat(error.what(), "; see `spraynic gen --help`"));
+  }
+
+  RETURN_IF_ERROR(ApplyEal(app, eal, options));
+  RETURN_IF_ERROR(CheckPeer(options));
+  for (const auto& [name, value] : settings) RETURN_IF_ERROR(Set(options.traffic, name, value));
+  RETURN_IF_ERROR(options.traffic.Check());
+  const bool batch = !options.interactive && !options.cmdline_file;
+  if (batch && !settings.contains("count") && !settings.contains("seconds")) {
+    options.traffic.seconds = kDefaultBatchSeconds;
+  }
+  return options;
+}
+
+}  // namespace spraynic::gen

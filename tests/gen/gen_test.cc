@@ -1,0 +1,317 @@
+// `spraynic gen`, run as its users run it.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <pty.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <array>
+#include <fstream>
+#include <string>
+#include <vector>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "apps/gen/channel.h"
+#include "apps/gen/endpoint.h"
+#include "apps/gen/pattern.h"
+#include "tests/support/process.h"
+#include "tests/support/status.h"
+
+namespace spraynic::gen {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::ContainsRegex;
+using testing::Eventually;
+using testing::Finish;
+using ::testing::HasSubstr;
+using testing::Must;
+using testing::Start;
+
+Command Spraynic(const std::string& words, const std::string& input = "") {
+  Command command = testing::Spraynic(absl::StrSplit(words, ' ', absl::SkipEmpty()));
+  command.input = input;
+  return command;
+}
+
+class Gen : public ::testing::Test {
+ protected:
+  static ProcessResult Succeed(const Command& command) {
+    ProcessResult result = Finish(command);
+    EXPECT_EQ(result.exit_code, 0) << result;
+    EXPECT_FALSE(result.left_children);
+    return result;
+  }
+
+  static Json Batch(const std::string& options) {
+    return Json::parse(Succeed(Spraynic("gen " + options + " --json")).out);
+  }
+
+  std::unique_ptr<Process> Listen() const {
+    auto listener = Start(Spraynic("gen --json --listen " + address_));
+    EXPECT_TRUE(testing::WaitUntilListening(*listener, port_)) << listener->err();
+    return listener;
+  }
+
+  // Starts a sender with no end of its own, and returns once its writes are arriving.
+  std::unique_ptr<Process> SendToListener(const std::string& options) const {
+    auto sender = Start(Spraynic(absl::StrCat("gen -i --connect ", address_, " ", options),
+                                 "set seconds 1000\nstart\nwait 0.1\nshow port stats\nwait\n"));
+    EXPECT_TRUE(Eventually([&] { return !sender->out().empty(); })) << sender->err();
+    return sender;
+  }
+
+  const testing::TemporaryDirectory directory_;
+  const uint16_t port_ = testing::FreeTcpPort();
+  const std::string address_ = absl::StrCat("127.0.0.1:", port_);
+};
+
+TEST_F(Gen, RunsOnItsOwnAndSpraysEveryPlane) {
+  const Json report = Batch("--count 1000");
+  EXPECT_EQ(report["messages"], 1000);
+  EXPECT_EQ(report["bytes"], 1000 * 65536);
+  EXPECT_EQ(report["errors"], 0);
+  EXPECT_NEAR(report["goodput_gbps"].get<double>() * report["seconds"].get<double>(),
+              8e-9 * 1000 * 65536, 1e-6);
+  EXPECT_GT(report["latency_us"]["p50"], 0);
+  EXPECT_LE(report["latency_us"]["p50"], report["latency_us"]["max"]);
+  ASSERT_EQ(report["planes"].size(), 8);
+  for (const Json& plane : report["planes"]) EXPECT_NEAR(plane["share"], 0.125, 0.06);
+}
+
+TEST_F(Gen, VerifiesSizesAroundThePacket) {
+  for (const int size : {0, 1, 4095, 4096, 4097, 8 << 20}) {
+    const int count = size > 4097 ? 9 : 333;
+    const Json report = Batch(absl::StrCat("--verify --depth 4 --size ", size, " --count ", count));
+    EXPECT_EQ(report["messages"], count);
+    EXPECT_EQ(report["verified_bytes"], size * count);
+  }
+}
+
+TEST_F(Gen, SendsExactlyTheCountOverSeveralQps) {
+  for (const char* options : {"--op write", "--op WRITE_IMM", "--verify", "--verify --depth 1"}) {
+    const Json report = Batch(absl::StrCat("--qps 7 --size 64 --count 5003 ", options));
+    EXPECT_EQ(report["messages"], 5003) << options;
+    EXPECT_EQ(report["qps"], 7);
+  }
+}
+
+TEST_F(Gen, VerifiesEveryByteOnALossyFabric) {
+  Succeed(Spraynic("fabric create rough --loss 0.02 --reorder 0.05"));
+  const Json report = Batch("--fabric rough --verify --qps 3 --size 20000 --count 2000");
+  EXPECT_EQ(report["verified_bytes"], 20000 * 2000);
+  EXPECT_GT(report["retransmits"], 0);
+}
+
+TEST_F(Gen, NeverExceedsTheRate) {
+  EXPECT_GE(Batch("--size 8 --rate 1k --count 301 --qps 2")["seconds"], 0.3);
+  const Json report = Batch("--size 1000 --rate 8Mbps --seconds 0.3");
+  EXPECT_GE(report["seconds"], 0.3);
+  EXPECT_GT(report["messages"], 1);
+  EXPECT_LE(report["messages"], 301);
+}
+
+TEST_F(Gen, TakesEalArgumentsBeforeTheSeparator) {
+  const std::string core = absl::StrCat(sched_getcpu());
+  EXPECT_EQ(Batch("-l " + core + " --no-huge --no-pci -- --count 10")["messages"], 10);
+}
+
+TEST_F(Gen, RunsAsTwoEnds) {
+  const auto listener = Listen();
+  Batch("--verify --size 1K --count 500 --connect " + address_);
+  const ProcessResult result = Finish(*listener);
+  ASSERT_EQ(result.exit_code, 0) << result;
+  EXPECT_EQ(Json::parse(result.out)["messages"], 500);
+  EXPECT_EQ(Json::parse(result.out)["verified_bytes"], 500 * 1024);
+}
+
+TEST_F(Gen, ReportsAfterAnInterrupt) {
+  const auto listener = Listen();
+  const auto sender = SendToListener("");
+  sender->Kill(SIGINT);
+  EXPECT_EQ(Finish(*sender).exit_code, 0);
+  EXPECT_EQ(Finish(*listener).exit_code, 0);
+}
+
+TEST_F(Gen, ADeadReceiverIsAnError) {
+  for (const char* options : {"", "--verify"}) {
+    const auto listener = Listen();
+    const auto sender = SendToListener(options);
+    listener->Kill();
+    const ProcessResult result = Finish(*sender);
+    EXPECT_EQ(result.exit_code, 1) << result;
+    EXPECT_THAT(result.err, HasSubstr("the peer"));
+  }
+}
+
+TEST_F(Gen, ADeadSenderIsAnError) {
+  const auto listener = Listen();
+  SendToListener("")->Kill();
+  const ProcessResult result = Finish(*listener);
+  EXPECT_EQ(result.exit_code, 1) << result;
+  EXPECT_THAT(result.err, HasSubstr("the peer has gone"));
+}
+
+// The test is the sender here, and spoils one byte of a message that is otherwise right.
+TEST_F(Gen, TheReceiverCatchesOneWrongByte) {
+  const auto listener = Listen();
+  Channel channel = Must(Channel::Connect(address_));
+  const auto ask = [&](const Json& request) {
+    Must(channel.Send(request));
+    return Must(channel.Receive());
+  };
+  const Device device = Must(Device::Open(0));
+  const auto endpoint = Must(Endpoint::Create(device, {.size = 10000, .verify = true}));
+  Must(endpoint->Connect(ask({{"request", "connect"},
+                              {"seed", 5},
+                              {"traffic", {{"size", "10000"}, {"verify", "on"}}},
+                              {"endpoint", endpoint->Describe()}})["endpoint"]));
+  Pattern(5, 0, 0).Fill(endpoint->Slot(0, 0));
+  endpoint->Slot(0, 0)[7777] ^= 0x10;
+  ibv_send_wr write{.opcode = IBV_WR_RDMA_WRITE_WITH_IMM, .send_flags = IBV_SEND_SIGNALED};
+  ibv_sge source{};
+  endpoint->Aim(0, 0, write, source);
+  Must(endpoint->PostSend(0, write));
+  ask({{"request", "stop"}, {"messages", 1}});
+  ask({{"request", "quit"}});
+
+  const ProcessResult result = Finish(*listener);
+  EXPECT_EQ(result.exit_code, 1) << result;
+  EXPECT_THAT(result.err, HasSubstr("message 0 of QP 0 has a wrong byte at offset 7777"));
+  EXPECT_EQ(Json::parse(result.out)["wrong_bytes"], 1);
+  EXPECT_EQ(Json::parse(result.out)["verified_bytes"], 9999);
+}
+
+// The test relays the set-up, and gives the receiver the seed of another pattern.
+TEST_F(Gen, WrongBytesFailTheSender) {
+  const auto listener = Listen();
+  Channel to_listener = Must(Channel::Connect(address_));
+  const std::string relay = absl::StrCat(testing::FreeTcpPort());
+  const auto sender = Start(Spraynic("gen --json --verify --count 50 --connect " + relay));
+  Channel to_sender = Must(Channel::Accept(relay));
+  for (auto request = to_sender.Receive(); request.ok(); request = to_sender.Receive()) {
+    if (request->contains("seed")) (*request)["seed"] = (*request)["seed"].get<uint64_t>() + 1;
+    Must(to_listener.Send(*request));
+    Must(to_sender.Send(Must(to_listener.Receive())));
+  }
+  const ProcessResult result = Finish(*sender);
+  EXPECT_EQ(result.exit_code, 1) << result;
+  EXPECT_THAT(result.err, HasSubstr("wrong byte"));
+  EXPECT_EQ(Json::parse(result.out)["errors"], 50);
+}
+
+TEST_F(Gen, RefusesBadOptions) {
+  const std::pair<std::string, std::string> cases[] = {
+      {"--size 2G", "bad size '2G'"},
+      {"--op read", "the only operations that MRC has"},
+      {"--size 0 --rate 1Gbps", "no bit rate"},
+      {"--colour red", "--colour"},
+      {"--gid-index 99", "no GID at index 99"},
+      {"--fabric absent", "absent"},
+      {"--port memif:unused --address 10.0.0.1/24", "--listen and --connect"},
+      {"--listen 99999", "bad address"},
+      {"--listen 1 --size 8", "excludes"},
+      {"--connect " + address_, "start `spraynic gen --listen`"},
+      {"--cmdline-file " + (directory_.path() / "absent").string(), "cannot read"},
+      {"-l 1023 --", "core 1023 is not available"},
+      {"-c xyz --", "bad -c"},
+      {"--size 8 -- --count 1", "--size belongs after"}};
+  for (const auto& [options, complaint] : cases) {
+    const ProcessResult result = Finish(Spraynic("gen " + options));
+    EXPECT_NE(result.exit_code, 0) << options;
+    EXPECT_THAT(result.err, HasSubstr(complaint)) << options;
+    EXPECT_FALSE(result.left_children) << options;
+  }
+}
+
+TEST_F(Gen, TakesCommandsFromAPipe) {
+  const std::string script =
+      "set size 4K\nset qps 2\nset verify on\nset count 100\nshow config\n"
+      "start\nwait\nstart\nwait\nshow port stats\nshow qp\nshow ev 1\n"
+      "clear port stats all\nshow port stats 0\nquit\nnever read\n";
+  EXPECT_THAT(Succeed(Spraynic("gen -i", script)).out,
+              AllOf(ContainsRegex("size +4096\n"), ContainsRegex("verified bytes +819200\n"),
+                    ContainsRegex("\n +1 +0x[0-9a-f]+ "), ContainsRegex("[0-9]+ EVs: [1-9]"),
+                    ContainsRegex("EVs.*messages +0\n")));
+}
+
+TEST_F(Gen, ReadsACommandFileAsItWasSaved) {
+  const std::string path = directory_.path() / "commands";
+  std::ofstream(path) << "\xef\xbb\xbf# A trial\r\n\r\n  SET  Count\t25 # few\r\nStart";
+  EXPECT_EQ(Batch("--cmdline-file " + path)["messages"], 25);
+}
+
+TEST_F(Gen, NamesTheLineOfABadCommandAndGoesOn) {
+  const ProcessResult result =
+      Finish(Spraynic("gen -i", "\nfly\nset depth 0\nshow ev 9\nstop now\nshow config\n"));
+  EXPECT_EQ(result.exit_code, 1);
+  EXPECT_THAT(result.err,
+              AllOf(HasSubstr("line 2: unknown command 'fly'"), HasSubstr("line 3: bad depth"),
+                    HasSubstr("line 4: expected a QP"), HasSubstr("line 5: unexpected 'now'")));
+  EXPECT_THAT(result.out, ContainsRegex("depth +64\n"));
+}
+
+// `spraynic gen -i` on a pseudo-terminal.
+class Terminal {
+ public:
+  Terminal() {
+    int device = -1;
+    const winsize size{.ws_row = 50, .ws_col = 120};
+    if (openpty(&keyboard_, &device, nullptr, nullptr, &size) != 0) throw std::runtime_error("pty");
+    Command command = Spraynic("gen -i");
+    command.environment = {{"TERM", "xterm"}};
+    command.input_fd = command.output_fd = command.error_fd = device;
+    process = Start(command);
+    close(device);
+    Type("", "spraynic> ");
+  }
+  ~Terminal() { close(keyboard_); }
+
+  // Returns what appears on the screen after `keys`, once that includes `awaited`.
+  std::string Type(const std::string& keys, const std::string& awaited) const {
+    EXPECT_EQ(write(keyboard_, keys.data(), keys.size()), std::ssize(keys));
+    std::string screen;
+    std::array<char, 4096> block;
+    while (!absl::StrContains(screen, awaited) && WaitForInput(keyboard_, testing::kPatience)) {
+      const ssize_t length = read(keyboard_, block.data(), block.size());
+      if (length <= 0) break;
+      screen.append(block.data(), length);
+    }
+    EXPECT_THAT(screen, HasSubstr(awaited));
+    return screen;
+  }
+
+  std::string Enter(const std::string& keys) const { return Type(keys + "\n", "\nspraynic> "); }
+
+  std::unique_ptr<Process> process;
+
+ private:
+  int keyboard_ = -1;
+};
+
+TEST_F(Gen, CompletesAndRemembersAtATerminal) {
+  const Terminal terminal;
+  terminal.Enter("set ve\ton");
+  EXPECT_THAT(terminal.Enter("sh\tc\t"), ContainsRegex("verify +on"));
+  EXPECT_THAT(terminal.Enter("\x1b[A"), ContainsRegex("verify +on"));
+  EXPECT_THAT(terminal.Enter("typo"), HasSubstr("unknown command"));
+  terminal.Type("q\t\n", "quit");
+  EXPECT_EQ(Finish(*terminal.process).exit_code, 0);
+}
+
+TEST_F(Gen, SendsWhileThePromptWaits) {
+  const Terminal terminal;
+  terminal.Enter("set rate 100");
+  terminal.Enter("set count 20");
+  terminal.Enter("start");
+  EXPECT_TRUE(Eventually([&] {
+    return ::testing::Value(terminal.Enter("show port stats"), ContainsRegex("messages +20\r"));
+  }));
+  terminal.Type("\x04", "\n");
+  EXPECT_EQ(Finish(*terminal.process).exit_code, 0);
+}
+
+}  // namespace
+}  // namespace spraynic::gen
