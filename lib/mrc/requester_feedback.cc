@@ -159,6 +159,7 @@ void Requester::OnAck(const Received& received, Nanos now) {
   if (!Before(psn, window_.next())) return context_.Count(Counter::kDropGhostAck);
   const std::optional<ibv_wc_status> failure = StatusOfNak(syndrome);
   if (!failure && !IsPositive(syndrome)) return context_.Count(Counter::kDropMalformed);
+  if (failure && !segmenter_.IsUnfinished(psn)) return context_.Count(Counter::kDropGhostAck);
   context_.Count(failure ? Counter::kRxNaks : Counter::kRxAcks);
 
   // A NAK names the packet that failed, and acknowledges those before it.

@@ -44,6 +44,10 @@ class Segmenter {
   bool AwaitsAck() const { return queue_.begin_index() != cutting_; }
   // The last packet of the newest such request.
   Psn LastWholePsn() const { return queue_[cutting_ - 1].last_psn; }
+  // Whether a packet that was sent belongs to a request that has not completed.
+  bool IsUnfinished(Psn psn) const {
+    return (AwaitsAck() || begun_) && !Before(psn, queue_[queue_.begin_index()].first_psn);
+  }
   bool IsOldest(const WritePacket& packet) const { return packet.request == queue_.begin_index(); }
 
   // The next new packet, numbered `psn`. It stays the next one until Advance.
