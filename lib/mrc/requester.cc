@@ -31,6 +31,7 @@ Requester::Requester(Context& context, Psn first_psn, const RetryPolicy& retry, 
       evs_(context.config.ev_count, context.node().link.port_count, seed),
       prober_(context, evs_),
       nscc_(CongestionConfig(context)),
+      sacked_through_(first_psn - 1),
       sack_threshold_(context.SackThreshold()),
       data_dscp_(context.config.peer.trim_nacks ? context.node().wire.dscp.trimmable
                                                 : context.node().wire.dscp.no_trim) {}

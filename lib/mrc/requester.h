@@ -92,6 +92,7 @@ class Requester {
   EvSet evs_;
   Prober prober_;
   Nscc nscc_;
+  Psn sacked_through_;           // The largest cack_psn so far. Transport ACKs do not move it.
   uint32_t received_units_ = 0;  // The largest rcvd_bytes so far.
   uint32_t sack_threshold_;
   uint8_t data_dscp_;

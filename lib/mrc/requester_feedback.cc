@@ -35,7 +35,7 @@ void Requester::OnSack(const Received& received, Nanos now) {
   if (ev && sack.mark == PathMark::kAlwaysSkip) RetireEv(*ev);
 
   const Psn former_oldest = window_.oldest();
-  const bool advanced = window_.AckBefore(cumulative + 1);
+  window_.AckBefore(cumulative + 1);
   window_.AckBitmap(cumulative + sack.bitmap_offset, sack.bitmap);
   if (!sack.answers_probe) window_.AckBitmap(trigger, 1);
   if (sent_at) tail_timer_.OnRoundTrip(now - *sent_at);
@@ -43,7 +43,10 @@ void Requester::OnSack(const Received& received, Nanos now) {
 
   if (context_.config.dynamic_mpr()) {
     if (sack.mpr == 0) context_.Count(Counter::kRxMissingMpr);
-    if (sack.mpr != 0 && advanced) window_.SetLimit(sack.mpr * kPacketsPerMpr);
+    if (sack.mpr != 0 && Before(sacked_through_, cumulative)) {
+      window_.SetLimit(sack.mpr * kPacketsPerMpr);
+    }
+    sacked_through_ = Later(sacked_through_, cumulative);
   }
   if (sack.cc_type == 0) {
     // A probe is smaller and quicker than a data packet, and would drag the base RTT down.
