@@ -30,7 +30,7 @@ class Acknowledger {
     const Packet& packet = received.packet;
     received_bytes_ += NominalSize(packet.envelope.udp_length);
     unsacked_bytes_ += std::max<uint32_t>(packet.payload.size(), kLeastSackCredit);
-    if (packet.bth.ack_request) requested_ = requested_ ? Later(*requested_, psn) : psn;
+    if (packet.bth.ack_request) NoteRequest(psn);
     // A request that overtook others is answered again as the gaps before it close.
     const bool gap_closed = requested_ && Before(psn, tracker_.expected());
     if (gap_closed && Before(*requested_, tracker_.expected())) requested_.reset();
@@ -40,6 +40,7 @@ class Acknowledger {
   }
 
   void OnDuplicate(const Received& received, Psn psn, Nanos now) {
+    if (received.packet.bth.ack_request && Before(tracker_.expected(), psn)) NoteRequest(psn);
     ack_due_ = true;
     Answer(received, psn, true, now);
   }
@@ -75,6 +76,8 @@ class Acknowledger {
             packet.WriteTimestamp(),    received.port,           packet.bth.retransmission,
             packet.envelope.congested()};
   }
+
+  void NoteRequest(Psn psn) { requested_ = Later(requested_.value_or(psn), psn); }
 
   void Answer(const Received& received, Psn psn, bool sack_due, Nanos now) {
     latest_ = TriggerOf(received, psn);
