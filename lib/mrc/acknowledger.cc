@@ -89,7 +89,9 @@ void Acknowledger::SendSack(const Trigger& trigger, std::optional<uint16_t> prob
 
 void Acknowledger::SendNack(const Received& received, NackReason reason, Nanos now) {
   const Packet& packet = received.packet;
-  const Trigger trigger = TriggerOf(received, packet.bth.psn);
+  // A probe's PSN is reserved, and must not be reflected (§7.4.6).
+  const Trigger trigger =
+      TriggerOf(received, packet.bth.opcode == Opcode::kProbe ? 0 : packet.bth.psn);
   const Nack nack{.reason = reason,
                   .entropy = trigger.entropy,
                   .requester_qpn = static_cast<uint16_t>(context_.peer_qpn),
