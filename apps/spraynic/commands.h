@@ -12,7 +12,7 @@ namespace spraynic {
 // Runs `action` once `command` has been parsed. An error is printed and makes the exit status 1.
 void OnCommand(CLI::App& command, std::function<absl::Status()> action);
 
-void AddRunCommand(CLI::App& app);
+void AddRunCommand(CLI::App& app, std::span<char*> command_line);
 void AddStatCommand(CLI::App& app);
 void AddGenCommand(CLI::App& app, std::span<char*> command_line);
 void AddFabricCommand(CLI::App& app);

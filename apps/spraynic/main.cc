@@ -21,7 +21,7 @@ int Main(int argc, char** argv) {
   CLI::App app("A software NIC for multipath RDMA, and the fabric to run it on.", "spraynic");
   app.set_version_flag("--version", SPRAYNIC_VERSION);
   app.require_subcommand(1);
-  AddRunCommand(app);
+  AddRunCommand(app, {argv, argv + argc});
   AddStatCommand(app);
   AddGenCommand(app, {argv, argv + argc});
   AddDecodeCommand(app);
