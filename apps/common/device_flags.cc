@@ -32,7 +32,8 @@ void AddDeviceFlags(CLI::App& app) {
       Export(option, values);
       return true;
     };
-    app.add_option(option.flag, export_values, absl::StrCat(option.help, " [", option.variable, "]"))
+    app.add_option(option.flag, export_values,
+                   absl::StrCat(option.help, " [", option.variable, "]"))
         ->type_name(option.value_name)
         ->multi_option_policy(option.kind == DeviceOption::Kind::kList
                                   ? CLI::MultiOptionPolicy::TakeAll

@@ -27,100 +27,115 @@ absl::Status Keep(Text text, String& out) {
 }
 
 absl::Status SplitInto(Text text, Text separators, std::vector<std::string>& out) {
-  for (const Text word : absl::StrSplit(text, absl::ByAnyChar(separators), absl::SkipWhitespace())) {
+  for (const Text word :
+       absl::StrSplit(text, absl::ByAnyChar(separators), absl::SkipWhitespace())) {
     out.emplace_back(absl::StripAsciiWhitespace(word));
   }
   return absl::OkStatus();
 }
 
-constexpr auto kOptions = std::to_array<DeviceOption>({
-    {"--transport", "SPRAYNIC_TRANSPORT", "NAME", "The wire protocol: mrc",
-     [](Text text, DeviceOptions&) { return ParseTransport(text); }},
+constexpr auto kOptions =
+    std::to_array<DeviceOption>(
+        {
+            {"--transport", "SPRAYNIC_TRANSPORT", "NAME", "The wire protocol: mrc",
+             [](Text text, DeviceOptions&) { return ParseTransport(text); }},
 
-    // The local fabric.
-    {"--fabric", "SPRAYNIC_FABRIC", "NAME", "The local fabric to join",
-     [](Text text, DeviceOptions& out) { return Keep(text, out.fabric); }},
-    {"--host", "SPRAYNIC_HOST", "N", "The host to be on that fabric, instead of the next free one",
-     [](Text text, DeviceOptions& out) {
-       return ParseNumber(text, 0, std::numeric_limits<int>::max(), out.host);
-     }},
+            // The local fabric.
+            {"--fabric", "SPRAYNIC_FABRIC", "NAME", "The local fabric to join",
+             [](Text text, DeviceOptions& out) { return Keep(text, out.fabric); }},
+            {"--host", "SPRAYNIC_HOST", "N",
+             "The host to be on that fabric, instead of the next free one",
+             [](Text text, DeviceOptions& out) {
+               return ParseNumber(text, 0, std::numeric_limits<int>::max(), out.host);
+             }},
 
-    // DPDK ports.
-    {"--port", "SPRAYNIC_PORT", "PORT",
-     "A DPDK port, once for each plane: af_packet:IFACE, af_xdp:IFACE, tap:NAME, memif:SOCKET, "
-     "a PCI address or devargs",
-     [](Text text, DeviceOptions& out) {
-       return SplitInto(text, {&DeviceOption::kListSeparator, 1}, out.ethdev.ports);
-     },
-     Kind::kList},
-    {"--address", "SPRAYNIC_ADDRESS", "IP/LEN", "The address on those ports, or one of each family",
-     [](Text text, DeviceOptions& out) { return Keep(text, out.ethdev.address); }},
-    {"--topology", "SPRAYNIC_TOPOLOGY", "SPEC",
-     "The network behind those ports, if its switches follow uSIDs",
-     [](Text text, DeviceOptions& out) { return Keep(text, out.ethdev.topology); }},
-    {"--eal", "SPRAYNIC_EAL", "ARGUMENTS", "More arguments for DPDK's EAL",
-     [](Text text, DeviceOptions& out) { return SplitInto(text, " \t\r\n", out.ethdev.eal_args); }},
+            // DPDK ports.
+            {"--port", "SPRAYNIC_PORT", "PORT",
+             "A DPDK port, once for each plane: af_packet:IFACE, af_xdp:IFACE, tap:NAME, "
+             "memif:SOCKET, "
+             "a PCI address or devargs",
+             [](Text text, DeviceOptions& out) {
+               return SplitInto(text, {&DeviceOption::kListSeparator, 1}, out.ethdev.ports);
+             },
+             Kind::kList},
+            {"--address", "SPRAYNIC_ADDRESS", "IP/LEN",
+             "The address on those ports, or one of each family",
+             [](Text text, DeviceOptions& out) { return Keep(text, out.ethdev.address); }},
+            {"--topology", "SPRAYNIC_TOPOLOGY", "SPEC",
+             "The network behind those ports, if its switches follow uSIDs",
+             [](Text text, DeviceOptions& out) { return Keep(text, out.ethdev.topology); }},
+            {"--eal", "SPRAYNIC_EAL", "ARGUMENTS", "More arguments for DPDK's EAL",
+             [](Text text, DeviceOptions& out) {
+               return SplitInto(text, " \t\r\n", out.ethdev.eal_args);
+             }},
 
-    // Records.
-    {"--pcap", "SPRAYNIC_PCAP", "FILE", "Capture every frame sent or received",
-     [](Text text, DeviceOptions& out) { return Keep(text, out.pcap_file); }, Kind::kFile},
-    {"--stats", "SPRAYNIC_STATS", "FILE", "Append the final counters as a line of JSON",
-     [](Text text, DeviceOptions& out) { return Keep(text, out.stats_file); }, Kind::kFile},
+            // Records.
+            {"--pcap", "SPRAYNIC_PCAP", "FILE", "Capture every frame sent or received",
+             [](Text text, DeviceOptions& out) { return Keep(text, out.pcap_file); }, Kind::kFile},
+            {"--stats", "SPRAYNIC_STATS", "FILE", "Append the final counters as a line of JSON",
+             [](Text text, DeviceOptions& out) { return Keep(text, out.stats_file); }, Kind::kFile},
 
-    // MRC.
-    {"--ev-mode", "SPRAYNIC_EV_MODE", "MODE",
-     "Where the entropy value goes: udp, structured, srv6 or srv6-srh",
-     [](Text text, DeviceOptions& out) { return ParseEvMode(text, out.nic.transport.ev_mode); }},
-    {"--evs", "SPRAYNIC_EVS", "N", "Entropy values, and so paths, for each QP",
-     [](Text text, DeviceOptions& out) {
-       return ParseNumber(text, 1, EvSet::kMaxCount, out.nic.transport.ev_count);
-     }},
-    {"--mpr", "SPRAYNIC_MPR", "N", "The maximum PSN range, in units of 128 packets",
-     [](Text text, DeviceOptions& out) {
-       return ParseNumber(text, 1, mrc::Capabilities::kMaxMpr, out.nic.transport.local.mpr);
-     }},
-    {"--udp-port", "SPRAYNIC_UDP_PORT", "N", "The UDP destination port",
-     [](Text text, DeviceOptions& out) {
-       return ParseNumber(text, 1, kMax16, out.nic.wire.udp_port);
-     }},
-    {"--control-pkey", "SPRAYNIC_CONTROL_PKEY", "N", "The partition key of control packets",
-     [](Text text, DeviceOptions& out) {
-       return ParseNumber(text, 0, kMax16, out.nic.wire.control_pkey);
-     }},
-    {"--dscp", "SPRAYNIC_DSCP", "NAME=N,...",
-     "Code points: no-trim, trimmable, retransmit, trimmed, trimmed-last-hop, control",
-     [](Text text, DeviceOptions& out) { return ParseDscpPlan(text, out.nic.wire.dscp); }},
-    {"--dynamic-mpr", "SPRAYNIC_DYNAMIC_MPR", "on|off", "Let SACKs change the PSN range",
-     [](Text text, DeviceOptions& out) {
-       return ParseSwitch(text, out.nic.transport.local.dynamic_mpr);
-     }},
-    {"--trim-nacks", "SPRAYNIC_TRIM_NACKS", "on|off", "Answer a trimmed packet with a NACK",
-     [](Text text, DeviceOptions& out) {
-       return ParseSwitch(text, out.nic.transport.local.trim_nacks);
-     }},
-    {"--service-time", "SPRAYNIC_SERVICE_TIME", "on|off",
-     "Report the time that a packet spent in the responder",
-     [](Text text, DeviceOptions& out) {
-       return ParseSwitch(text, out.nic.transport.local.service_time);
-     }},
-    {"--timestamps", "SPRAYNIC_TIMESTAMPS", "on|off", "Put a timestamp header on data packets",
-     [](Text text, DeviceOptions& out) { return ParseSwitch(text, out.nic.transport.timestamps); }},
-    {"--flow-control", "SPRAYNIC_FLOW_CONTROL", "on|off",
-     "Slow the peer down when reorder memory runs short",
-     [](Text text, DeviceOptions& out) {
-       return ParseSwitch(text, out.nic.transport.flow_control);
-     }},
-    {"--mrc-retry", "SPRAYNIC_MRC_RETRY", "TIMEOUT,LINEAR,EXPONENTIAL",
-     "MRC's timer and retry counts, instead of each QP's timeout and retry_cnt",
-     [](Text text, DeviceOptions& out) { return ParseRetryPolicy(text, out.nic.transport.retry); }},
-    {"--reorder-memory", "SPRAYNIC_REORDER_MEMORY", "MIB",
-     "The most memory for packets that wait for their turn",
-     [](Text text, DeviceOptions& out) {
-       ASSIGN_OR_RETURN(const uint64_t mebibytes, NumberBetween(text, 1, kMaxReorderMebibytes));
-       out.nic.reorder_memory = mebibytes * kMebibyte;
-       return absl::OkStatus();
-     }},
-});
+            // MRC.
+            {"--ev-mode", "SPRAYNIC_EV_MODE", "MODE",
+             "Where the entropy value goes: udp, structured, srv6 or srv6-srh",
+             [](Text text, DeviceOptions& out) {
+               return ParseEvMode(text, out.nic.transport.ev_mode);
+             }},
+            {"--evs", "SPRAYNIC_EVS", "N", "Entropy values, and so paths, for each QP",
+             [](Text text, DeviceOptions& out) {
+               return ParseNumber(text, 1, EvSet::kMaxCount, out.nic.transport.ev_count);
+             }},
+            {"--mpr", "SPRAYNIC_MPR", "N", "The maximum PSN range, in units of 128 packets",
+             [](Text text, DeviceOptions& out) {
+               return ParseNumber(text, 1, mrc::Capabilities::kMaxMpr, out.nic.transport.local.mpr);
+             }},
+            {"--udp-port", "SPRAYNIC_UDP_PORT", "N", "The UDP destination port",
+             [](Text text, DeviceOptions& out) {
+               return ParseNumber(text, 1, kMax16, out.nic.wire.udp_port);
+             }},
+            {"--control-pkey", "SPRAYNIC_CONTROL_PKEY", "N", "The partition key of control packets",
+             [](Text text, DeviceOptions& out) {
+               return ParseNumber(text, 0, kMax16, out.nic.wire.control_pkey);
+             }},
+            {"--dscp", "SPRAYNIC_DSCP", "NAME=N,...",
+             "Code points: no-trim, trimmable, retransmit, trimmed, trimmed-last-hop, control",
+             [](Text text, DeviceOptions& out) { return ParseDscpPlan(text, out.nic.wire.dscp); }},
+            {"--dynamic-mpr", "SPRAYNIC_DYNAMIC_MPR", "on|off", "Let SACKs change the PSN range",
+             [](Text text, DeviceOptions& out) {
+               return ParseSwitch(text, out.nic.transport.local.dynamic_mpr);
+             }},
+            {"--trim-nacks", "SPRAYNIC_TRIM_NACKS", "on|off", "Answer a trimmed packet with a NACK",
+             [](Text text, DeviceOptions& out) {
+               return ParseSwitch(text, out.nic.transport.local.trim_nacks);
+             }},
+            {"--service-time", "SPRAYNIC_SERVICE_TIME", "on|off",
+             "Report the time that a packet spent in the responder",
+             [](Text text, DeviceOptions& out) {
+               return ParseSwitch(text, out.nic.transport.local.service_time);
+             }},
+            {"--timestamps", "SPRAYNIC_TIMESTAMPS", "on|off",
+             "Put a timestamp header on data packets",
+             [](Text text,
+                DeviceOptions& out) { return ParseSwitch(text, out.nic.transport.timestamps); }},
+            {"--flow-control", "SPRAYNIC_FLOW_CONTROL", "on|off",
+             "Slow the peer down when reorder memory runs short",
+             [](Text text, DeviceOptions& out) {
+               return ParseSwitch(text, out.nic.transport.flow_control);
+             }},
+            {"--mrc-retry", "SPRAYNIC_MRC_RETRY", "TIMEOUT,LINEAR,EXPONENTIAL",
+             "MRC's timer and retry counts, instead of each QP's timeout and retry_cnt",
+             [](Text text, DeviceOptions& out) {
+               return ParseRetryPolicy(text, out.nic.transport.retry);
+             }},
+            {"--reorder-memory", "SPRAYNIC_REORDER_MEMORY", "MIB",
+             "The most memory for packets that wait for their turn",
+             [](Text text, DeviceOptions& out) {
+               ASSIGN_OR_RETURN(const uint64_t mebibytes,
+                                NumberBetween(text, 1, kMaxReorderMebibytes));
+               out.nic.reorder_memory = mebibytes * kMebibyte;
+               return absl::OkStatus();
+             }},
+        });
 
 absl::Status CheckTogether(const DeviceOptions& options) {
   if (!options.uses_dpdk()) {

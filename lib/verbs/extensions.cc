@@ -67,8 +67,9 @@ Path PathAt(mrc::Connection& connection, size_t index) {
 spraynic_ev DescribeEv(mrc::Connection& connection, size_t index) {
   const EvSet& evs = connection.requester()->evs();
   const Path path = PathAt(connection, index);
-  spraynic_ev ev{
-      .entropy = path.entropy, .plane = path.port, .state = PublicState(evs.StateOf(evs.At(index)))};
+  spraynic_ev ev{.entropy = path.entropy,
+                 .plane = path.port,
+                 .state = PublicState(evs.StateOf(evs.At(index)))};
   StoreSegment(ev.usids, path.usids);
   StoreSegment(ev.segment, path.segment);
   return ev;

@@ -1,0 +1,113 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+#include <fstream>
+#include <iterator>
+#include <map>
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "lib/runtime/counter_page.h"
+#include "lib/runtime/options.h"
+#include "tests/support/process.h"
+#include "tests/support/status.h"
+
+namespace spraynic::testing {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using Variables = std::map<std::string, std::string>;
+
+absl::StatusOr<DeviceOptions> OptionsFrom(const Variables& variables) {
+  for (const auto& [name, value] : variables)
+    setenv(("SPRAYNIC_" + name).c_str(), value.c_str(), 1);
+  absl::StatusOr<DeviceOptions> options = OptionsFromEnvironment();
+  for (const auto& [name, value] : variables) unsetenv(("SPRAYNIC_" + name).c_str());
+  return options;
+}
+
+std::string Page(const std::string& name) {
+  std::ifstream file(SPRAYNIC_DOCS "/" + name);
+  return {std::istreambuf_iterator<char>(file), {}};
+}
+
+TEST(Options, AreReadAsPeopleTypeThem) {
+  const DeviceOptions options = Must(OptionsFrom({{"TRANSPORT", "MRC\r\n"},
+                                                  {"HOST", ""},
+                                                  {"EV_MODE", " SRv6-SRH "},
+                                                  {"MPR", "016"},
+                                                  {"CONTROL_PKEY", "0X7fff"},
+                                                  {"DSCP", "Control = 48, no_trim=1,"},
+                                                  {"TRIM_NACKS", "Off"},
+                                                  {"MRC_RETRY", "12, 3, 4"},
+                                                  {"REORDER_MEMORY", "2"},
+                                                  {"PORT", "tap:a; net_null0,size=64"},
+                                                  {"ADDRESS", "10.0.0.1/24"}}));
+  const mrc::ConnectionConfig& transport = options.nic.transport;
+  EXPECT_EQ(transport.ev_mode, EvMode::kSrv6Srh);
+  EXPECT_EQ(transport.local.mpr, 16);
+  EXPECT_EQ(transport.peer.mpr, 16);
+  EXPECT_FALSE(transport.peer.trim_nacks);
+  EXPECT_EQ(transport.retry->exponential_retries, 4);
+  EXPECT_EQ(options.nic.wire.control_pkey, 0x7fff);
+  EXPECT_EQ(options.nic.wire.dscp.control, 48);
+  EXPECT_EQ(options.nic.wire.dscp.no_trim, 1);
+  EXPECT_EQ(options.nic.reorder_memory, 2 << 20);
+  EXPECT_THAT(options.ethdev.ports, ElementsAre("tap:a", "net_null0,size=64"));
+}
+
+TEST(Options, MistakesAreExplained) {
+  const std::map<std::string, Variables> cases = {
+      {"SPRAYNIC_TRANSPORT: uet is not built yet", {{"TRANSPORT", "uet"}}},
+      {"from 1 to 2048", {{"EVS", "0"}}},
+      {"'-1' is not a whole number", {{"HOST", "-1"}}},
+      {"one of udp, structured", {{"EV_MODE", "ecmp"}}},
+      {"on or off", {{"TIMESTAMPS", "maybe"}}},
+      {"from 0 to 63", {{"DSCP", "control=64"}}},
+      {"both trimmed and whole", {{"DSCP", "control=12"}}},
+      {"TIMEOUT,LINEAR,EXPONENTIAL", {{"MRC_RETRY", "8"}}},
+      {"add --address", {{"PORT", "tap:a"}}},
+      {"add --port", {{"ADDRESS", "10.0.0.1/24"}}},
+      {"give one kind", {{"PORT", "tap:a"}, {"FABRIC", "lab"}}},
+      {"spraynic fabric create", {{"TOPOLOGY", "multiplane"}}}};
+  for (const auto& [message, variables] : cases) {
+    EXPECT_THAT(OptionsFrom(variables).status().ToString(), HasSubstr(message));
+  }
+}
+
+TEST(CounterPage, IsListedWhileItLivesAndAnAbandonedOneIsSwept) {
+  const TemporaryDirectory directory;
+  const std::filesystem::path abandoned = directory.path() / "1-1.counters";
+  std::ofstream(abandoned) << "left by a killed process";
+  auto page = Must(CounterPage::Create({.description = "somewhere", .port_count = 2}));
+  EXPECT_FALSE(std::filesystem::exists(abandoned));
+
+  page->counters().ports[1].rx_bytes.Add(5);
+  const std::vector<CounterSnapshot> listed = Must(CounterPage::ReadAll());
+  ASSERT_EQ(listed.size(), 1);
+  EXPECT_EQ(listed[0].description, "somewhere");
+  EXPECT_EQ(listed[0].planes.at(1).rx_bytes, 5);
+  page.reset();
+  EXPECT_TRUE(Must(CounterPage::ReadAll()).empty());
+}
+
+TEST(Manual, NamesEveryCounter) {
+  const std::string page = Page("counters.md");
+  for (size_t index = 0; index < kCounterCount; ++index) {
+    const char* name = CounterName(static_cast<Counter>(index));
+    EXPECT_NE(page.find(absl::StrCat("`", name, "`")), page.npos) << name;
+  }
+}
+
+TEST(Manual, NamesEveryOptionAndItsVariable) {
+  const std::string page = Page("running.md");
+  for (const DeviceOption& option : AllDeviceOptions()) {
+    EXPECT_NE(page.find(absl::StrCat("`", option.flag, " ")), page.npos) << option.flag;
+    EXPECT_NE(page.find(absl::StrCat("`", option.variable, "`")), page.npos) << option.variable;
+  }
+}
+
+}  // namespace
+}  // namespace spraynic::testing
