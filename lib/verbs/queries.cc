@@ -19,7 +19,6 @@ namespace spraynic::verbs {
 namespace {
 
 constexpr uint8_t kWidth4x = 2;
-constexpr uint8_t kPhysicalDisabled = 3;
 constexpr uint8_t kPhysicalLinkUp = 5;
 // Programs ask for Read resources on QPs that only write.
 constexpr int kMaxReadsInFlight = 16;
@@ -98,8 +97,9 @@ int QueryPort(ibv_context* context, uint8_t port, ibv_port_attr* out, size_t siz
   if (const int error = ErrnoOf("ibv_query_port", owner.CheckOwned())) return error;
   if (port != kPort) return Fail(EINVAL);
   const Device::Access nic = owner.device().Lock();
-  const bool up = nic->live_ports() != 0;
-  CopyOut(ibv_port_attr{.state = up ? IBV_PORT_ACTIVE : IBV_PORT_DOWN,
+  // Active whatever the planes' links do. Programs refuse a port that is down when they start, and
+  // a memif link comes up only when the second of them has.
+  CopyOut(ibv_port_attr{.state = IBV_PORT_ACTIVE,
                         .max_mtu = IBV_MTU_4096,
                         .active_mtu = nic->MaxPathMtu(),
                         .gid_tbl_len = static_cast<int>(nic->link().addresses.size()),
@@ -109,7 +109,7 @@ int QueryPort(ibv_context* context, uint8_t port, ibv_port_attr* out, size_t siz
                         .max_vl_num = 1,
                         .active_width = kWidth4x,
                         .active_speed = SpeedCode(nic->link().gbps),
-                        .phys_state = up ? kPhysicalLinkUp : kPhysicalDisabled,
+                        .phys_state = kPhysicalLinkUp,
                         .link_layer = IBV_LINK_LAYER_ETHERNET,
                         .flags = IBV_QPF_GRH_REQUIRED},
           out, size);
