@@ -1,0 +1,63 @@
+// A fixture that runs a relocated installation as an ordinary user.
+#pragma once
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <filesystem>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_split.h"
+#include "tests/support/process.h"
+
+namespace spraynic::testing {
+
+using Words = std::vector<std::string>;
+
+inline Words Split(const std::string& text) { return absl::StrSplit(text, ' ', absl::SkipEmpty()); }
+
+// Made once, by `meson install`, and moved to a path with a space in it.
+inline std::filesystem::path InstalledTree() {
+  namespace fs = std::filesystem;
+  static const TemporaryDirectory directory;
+  static const fs::path tree = [] {
+    const fs::path staging = directory.path() / "staging";
+    const ProcessResult result = Finish({.argv = {"meson", "install", "--no-rebuild", "-C",
+                                                  SPRAYNIC_BUILD_DIR, "--destdir", staging}});
+    if (result.exit_code != 0) throw std::runtime_error(result.out + result.err);
+    fs::path moved = directory.path() / "moved tree";
+    fs::rename(staging.string() + SPRAYNIC_PREFIX, moved);
+    fs::permissions(directory.path(), fs::perms::others_exec, fs::perm_options::add);
+    return moved;
+  }();
+  return tree;
+}
+
+class InstalledTest : public ::testing::Test {
+ protected:
+  // `spraynic`, then the words of `line`, then `more` as they are.
+  Command Installed(const std::string& line, const Words& more = {}) const {
+    Command command{.argv = Split(line), .uid = user_};
+    command.argv.insert(command.argv.begin(), program_);
+    command.argv.insert(command.argv.end(), more.begin(), more.end());
+    command.environment["SPRAYNIC_DIR"] = directory_.path();
+    return command;
+  }
+
+  // Its standard output.
+  std::string Succeed(const std::string& line, const Words& more = {}) const {
+    const ProcessResult result = Finish(Installed(line, more));
+    EXPECT_EQ(result.exit_code, 0) << line << result;
+    return result.out;
+  }
+
+  std::string File(const std::string& name) const { return directory_.path() / name; }
+
+  const std::string program_ = InstalledTree() / "bin/spraynic";
+  std::optional<uid_t> user_ = OrdinaryUser();
+  const TemporaryDirectory directory_{user_};
+};
+
+}  // namespace spraynic::testing
