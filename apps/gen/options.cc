@@ -18,24 +18,19 @@ namespace {
 constexpr double kDefaultBatchSeconds = 2;
 
 void AddOwnFlags(CLI::App& app, Options& options) {
-  CLI::Option* listen = app.add_option("--listen", options.listen,
-                                       "Be the receiver, on loopback unless ADDR is given")
-                            ->type_name("[ADDR:]PORT");
+  app.add_option("--listen", options.listen, "Be the receiver, on loopback unless ADDR is given")
+      ->type_name("[ADDR:]PORT");
   app.add_option("--connect", options.connect, "Send to a receiver started with --listen")
-      ->type_name("HOST:PORT")
-      ->excludes(listen);
-  app.add_flag("-i,--interactive", options.interactive, "Take commands at a prompt")
-      ->excludes(listen);
+      ->type_name("HOST:PORT");
+  app.add_flag("-i,--interactive", options.interactive, "Take commands at a prompt");
   app.add_option("--cmdline-file", options.cmdline_file, "Take commands from a file first")
-      ->type_name("FILE")
-      ->excludes(listen);
+      ->type_name("FILE");
   app.add_flag("--json", options.json, "Print the final report as JSON");
   app.add_option("--gid-index", options.gid_index, "The local GID to use")
       ->check(CLI::Range(0, 255));
   app.add_flag(kOwnReceiverFlag, options.own_receiver)->group("");
 }
 
-// The receiver takes these from the sender, so it refuses them.
 void AddTrafficFlags(CLI::App& app, std::map<std::string, std::string>& given) {
   for (const Setting& setting : Settings()) {
     const std::string flag = absl::StrCat("--", setting.name);
@@ -44,8 +39,9 @@ void AddTrafficFlags(CLI::App& app, std::map<std::string, std::string>& given) {
         flag == "--verify"
             ? app.add_flag_function(flag, [note](int64_t sum) { note(sum > 0 ? "on" : "off"); })
             : app.add_option_function<std::string>(flag, note)
+                  ->type_name("VALUE")
                   ->default_str(setting.format(Traffic()));
-    option->description(setting.help)->group("Traffic")->excludes("--listen");
+    option->description(setting.help)->group("Traffic");
   }
 }
 
@@ -63,7 +59,13 @@ absl::Status ApplyEal(const CLI::App& app, const std::vector<std::string>& eal, 
   return absl::OkStatus();
 }
 
-absl::Status CheckPeer(const Options& options) {
+absl::Status CheckPeer(const Options& options, bool traffic_given) {
+  if (options.listen &&
+      (traffic_given || options.connect || options.interactive || options.cmdline_file)) {
+    return absl::InvalidArgumentError(
+        "--listen does what its sender asks, so it excludes --connect, commands and traffic "
+        "options");
+  }
   const bool on_dpdk = !absl::NullSafeStringView(std::getenv("SPRAYNIC_ADDRESS")).empty();
   if (!on_dpdk || options.listen || options.connect) return absl::OkStatus();
   return absl::InvalidArgumentError(
@@ -98,7 +100,7 @@ absl::StatusOr<std::optional<Options>> ParseCommandLine(std::vector<std::string>
   }
 
   RETURN_IF_ERROR(ApplyEal(app, eal, options));
-  RETURN_IF_ERROR(CheckPeer(options));
+  RETURN_IF_ERROR(CheckPeer(options, !settings.empty()));
   for (const auto& [name, value] : settings) RETURN_IF_ERROR(Set(options.traffic, name, value));
   RETURN_IF_ERROR(options.traffic.Check());
   const bool batch = !options.interactive && !options.cmdline_file;

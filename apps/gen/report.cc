@@ -153,12 +153,12 @@ absl::StatusOr<std::string> QpTable(const Endpoint& endpoint) {
 std::string EvTable(ibv_qp* qp) {
   constexpr std::array<const char*, 4> kStates = {"good", "skip", "assumed bad", "denied"};
   std::array<int, kStates.size()> counts{};
-  std::string table = absl::StrFormat("  %5s %10s %5s  %-11s  %-28s %s\n", "ev", "entropy", "plane",
+  std::string table = absl::StrFormat("  %5s %10s %5s  %-11s  %-32s %s\n", "ev", "entropy", "plane",
                                       "state", "uSIDs", "SRH segment");
   int number = 0;
   for (const spraynic_ev& ev : QueryAll(spraynic_query_evs, qp)) {
     ++counts.at(ev.state);
-    absl::StrAppendFormat(&table, "  %5d 0x%08x %5d  %-11s  %-28s %s\n", number++, ev.entropy,
+    absl::StrAppendFormat(&table, "  %5d 0x%08x %5d  %-11s  %-32s %s\n", number++, ev.entropy,
                           ev.plane, kStates.at(ev.state), AddressText(ev.usids),
                           AddressText(ev.segment));
   }

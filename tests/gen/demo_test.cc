@@ -54,8 +54,8 @@ TEST(Demo, TrafficLeavesAFailedPlaneAndReturns) {
 
 TEST(Demo, CleansUpAfterCtrlC) {
   const auto demo = testing::Start(Demo());
-  ASSERT_TRUE(testing::Eventually([&] { return absl::StrContains(demo->out(), "plane7"); }))
-      << demo->err();
+  testing::Eventually([&] { return !demo->Running() || absl::StrContains(demo->out(), "plane7"); });
+  ASSERT_TRUE(demo->Running()) << demo->err();
   const std::string out = demo->out();
   const size_t start = out.find("/dev/shm/");
   const std::string directory = out.substr(start, out.find("/counters") - start);

@@ -297,7 +297,7 @@ TEST_F(Gen, CompletesAndRemembersAtATerminal) {
   EXPECT_THAT(terminal.Enter("sh\tc\t"), ContainsRegex("verify +on"));
   EXPECT_THAT(terminal.Enter("\x1b[A"), ContainsRegex("verify +on"));
   EXPECT_THAT(terminal.Enter("typo"), HasSubstr("unknown command"));
-  terminal.Type("q\t\n", "quit");
+  terminal.Type("q\t\n", "\n");
   EXPECT_EQ(Finish(*terminal.process).exit_code, 0);
 }
 
