@@ -73,7 +73,9 @@ TEST(BitRing, MatchesASet) {
       const int64_t at = random.Below(kCapacity - 64);
       const uint64_t flips = random.Next();
       ring.Flip64(first + at, flips);
-      ForEachBit(at, flips, [&](Psn n) { model.erase(n) != 0 || model.insert(n).second; });
+      ForEachBit(at, flips, [&](Psn n) {
+        if (model.erase(n) == 0) model.insert(n);
+      });
 
       const int64_t set = random.Below(kCapacity);
       const int64_t cleared = random.Below(kCapacity);
@@ -268,7 +270,7 @@ struct Sender {
   static constexpr Nanos kGap = 1'280;
 
   // Packet n leaves at n * kGap.
-  explicit Sender(int count) {
+  explicit Sender(uint16_t count) {
     for (uint16_t n = 0; n < count; ++n) {
       retransmitter.OnFirstSend(window.next(), {.plane = 1, .slot = n}, n * kGap);
       window.TakeNext();
