@@ -1,4 +1,7 @@
-gtest_dep = declare_dependency(dependencies: [dependency('gtest_main'), dependency('gmock')])
+# Optimising test code further only makes it slower to build.
+gtest_dep = declare_dependency(
+  compile_args: '-O1',
+  dependencies: [dependency('gtest_main'), dependency('gmock')])
 
 # Suite `unit` needs no other program and runs again under the sanitizers. Suite `system` starts
 # the built commands.

@@ -5,6 +5,8 @@ spraynic_exe = executable('spraynic',
   'install_paths.cc', 'run_command.cc', 'stat_command.cc',
   'fabric_command.cc', 'fabric_report.cc',
   cpp_args: install_path_args,
+  # Nothing here is hot, and CLI11 is slow to optimise.
+  override_options: ['optimization=1'],
   link_depends: verbs_lib,
   dependencies: [
     device_flags_dep, process_device_dep,

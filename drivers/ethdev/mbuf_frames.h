@@ -29,8 +29,7 @@ inline rte_mbuf* BorrowFrame(const TxFrame& frame, Trailer& trailer, rte_mempool
   const Bytes headers(frame.header.data(), frame.header_size);
   const Bytes payload(frame.payload, frame.payload_size);
   trailer = {};
-  const uint32_t icrc = ExtendIcrc(Icrc(headers.subspan(frame.ip_offset)), payload);
-  StoreIcrc(&trailer[pad], ExtendIcrc(icrc, {trailer.data(), pad}));
+  StoreIcrc(&trailer[pad], frame.ComputeIcrc());
 
   const std::array pieces = {headers, payload, Bytes(trailer.data(), pad + kIcrcSize)};
   std::array<rte_mbuf*, pieces.size()> chain{};

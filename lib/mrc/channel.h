@@ -30,7 +30,7 @@ class Channel {
     uint8_t* at =
         envelope_.Start(frame, path, TrafficClass(dscp, ecn::kCapable),
                         Bth::kSize + WriteHeader::SizeFor(bth.opcode, bth.has_timestamp), payload);
-    bth.pad = frame.pad_size();
+    bth.pad = PadSize(payload.size());
     bth.Write(at);
     header.Write(bth, at + Bth::kSize);
   }

@@ -16,7 +16,7 @@ uint32_t Requester::Transmit(const TxRoom& room, uint32_t limit, Nanos now) {
     const uint32_t size =
         retransmitter_.queued_count() != 0 ? Resend(planes, now) : SendNew(planes, now);
     if (size == 0) break;
-    bytes -= size + TxFrame::kMaxHeaderSize / 2;  // The nominal size leaves out the encapsulation.
+    bytes -= size + kLongestHeaders / 2;  // The nominal size leaves out the encapsulation.
   }
   if (count == 0) return 0;
 
@@ -87,6 +87,7 @@ std::optional<Bytes> Requester::Read(const WritePacket& packet) {
 void Requester::Emit(WritePacket& packet, Bytes payload, Ev ev, Nanos now) {
   // Ask for a SACK whenever the bytes to come might not reach the responder's threshold (§7.5.2).
   packet.bth.ack_request |= !Ready() || nscc_.window() <= sack_threshold_;
+  if (packet.bth.retransmission) payload = context_.node().tx_burst.Snapshot(payload);
   if (packet.bth.has_timestamp) packet.header.timestamp = TimestampAt(now);
   context_.channel.SendWrite(
       packet.bth, packet.header, payload, context_.channel.paths().PathOf(ev),

@@ -28,6 +28,14 @@ class TxBurst {
     return scratch_[scratch_used_++].data();
   }
 
+  // A copy that stays the same while its frame is checksummed and written, whatever the program
+  // does to the original.
+  Bytes Snapshot(Bytes payload) {
+    if (payload.size() <= TxFrame::kMaxInlinePayload) return payload;
+    return {static_cast<uint8_t*>(std::memcpy(Scratch(), payload.data(), payload.size())),
+            payload.size()};
+  }
+
   void Clear() { count_ = scratch_used_ = 0; }
 
  private:

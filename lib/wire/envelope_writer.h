@@ -58,6 +58,12 @@ class EnvelopeWriter {
     frame.port = path.port;
     uint8_t* start = frame.header.data();
     std::memcpy(start, prototype_.data(), prototype_.size());
+    if (!payload.empty() && payload.size() <= TxFrame::kMaxInlinePayload) {
+      Store32(start + frame.header_size + (payload.size() - 1) / 4 * 4, 0);
+      std::memcpy(start + frame.header_size, payload.data(), payload.size());
+      frame.header_size += payload.size() + frame.pad_size();
+      frame.payload_size = 0;
+    }
 
     const uint32_t udp_length = frame.size() - udp_offset_;
     const uint32_t first_word = ipv6::FirstWord(traffic_class, FlowLabelIn(path.entropy));

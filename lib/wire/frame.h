@@ -12,27 +12,39 @@
 namespace spraynic {
 
 inline constexpr uint32_t kMaxPathMtu = 4096;
+// Ethernet, SRv6 with an SRH, IPv6, UDP, the BTH and the longest extension come to 174 bytes.
+inline constexpr uint32_t kLongestHeaders = 192;
+
+constexpr uint32_t PadSize(uint32_t payload_size) { return -payload_size & 3; }
 
 // An outgoing frame in two pieces: its headers, and a payload that is still in the program's
 // memory. The driver joins them where the frame is going, so the payload is copied once.
 struct TxFrame {
-  // Ethernet, SRv6 with an SRH, IPv6, UDP, the BTH and the longest extension come to 174 bytes.
-  static constexpr size_t kMaxHeaderSize = 192;
+  // A payload this short is put with the headers, where it costs no copy or CRC call of its own.
+  static constexpr size_t kMaxInlinePayload = 64;
+  static constexpr size_t kMaxHeaderSize = kLongestHeaders + kMaxInlinePayload;
 
-  uint32_t pad_size() const { return -payload_size & 3; }
+  uint32_t pad_size() const { return PadSize(payload_size); }
   uint32_t size() const { return header_size + payload_size + pad_size() + kIcrcSize; }
+
+  // It reads the payload where it lies, which is twice as fast as reading back the copy. A program
+  // that changes those bytes meanwhile spoils the frame, so retransmissions carry a snapshot.
+  uint32_t ComputeIcrc() const {
+    static constexpr std::array<uint8_t, 3> kPad{};
+    const uint32_t icrc = Icrc({&header[ip_offset], size_t{header_size} - ip_offset});
+    if (payload_size == 0) return icrc;
+    return ExtendIcrc(ExtendIcrc(icrc, {payload, payload_size}), {kPad.data(), pad_size()});
+  }
 
   // Writes size() bytes: the headers, the payload, its padding and the ICRC.
   void WriteTo(uint8_t* out) const {
     std::memcpy(out, header.data(), header_size);
     out += header_size;
-    uint32_t icrc = Icrc({&header[ip_offset], size_t{header_size} - ip_offset});
     if (payload_size != 0) {
       std::memcpy(out, payload, payload_size);
       Store32(out + payload_size, 0);
-      icrc = ExtendIcrc(icrc, {out, payload_size + pad_size()});
     }
-    StoreIcrc(out + payload_size + pad_size(), icrc);
+    StoreIcrc(out + payload_size + pad_size(), ComputeIcrc());
   }
 
   // The MAC addresses are left for the driver. It may also rewrite what a switch would.
@@ -45,7 +57,7 @@ struct TxFrame {
   uint8_t port;
 };
 
-inline constexpr uint32_t kMaxFrameSize = TxFrame::kMaxHeaderSize + kMaxPathMtu + kIcrcSize;
+inline constexpr uint32_t kMaxFrameSize = kLongestHeaders + kMaxPathMtu + kIcrcSize;
 
 struct RxFrame {
   Bytes bytes;

@@ -2,44 +2,75 @@
 
 #include <isa-l/crc.h>
 
-#include <algorithm>
 #include <array>
+#include <initializer_list>
 
 #include "lib/wire/ip.h"
 
 namespace spraynic {
 namespace {
 
-// Stands for the local routing header of InfiniBand.
-constexpr size_t kLeadingOnes = 8;
-constexpr size_t kBthVariantByte = 4;
-// Headers and a short payload fit, so that a small packet takes one call into ISA-L.
-constexpr size_t kMaskedSize = 128;
+// The headers are masked into a copy that is written, and read by ISA-L, in whole chunks. A load
+// that spanned two fresh stores would wait for every earlier store, and those include cache misses
+// on the frame before.
+using Chunk = uint64_t __attribute__((vector_size(16)));
+constexpr size_t kChunkSize = sizeof(Chunk);
+constexpr size_t kCacheLine = 64;
+constexpr size_t kLongestCopy = 176;
+
+// The ICRC starts from all ones and covers eight 0xff bytes before the packet. That is the same as
+// starting from zero with four, which leading zeros can then pad to whole chunks.
+constexpr uint32_t kFromZero = 0xffffffff;
+constexpr size_t kLeadingOnes = 4;
+
+// One chunk that comes before the packet, and then the bits of the packet that count as ones.
+using Mask = std::array<uint8_t, kLongestCopy + 2 * kChunkSize>;
+
+constexpr Mask MaskWith(size_t ip_size, std::initializer_list<size_t> ip_bytes) {
+  constexpr size_t kBthVariantByte = udp::kSize + 4;
+  Mask mask{};
+  for (size_t i = 1; i <= kLeadingOnes; ++i) mask[kChunkSize - i] = 0xff;
+  for (const size_t at : ip_bytes) mask[kChunkSize + at] = 0xff;
+  for (const size_t at : {udp::kChecksum, udp::kChecksum + 1, kBthVariantByte}) {
+    mask[kChunkSize + ip_size + at] = 0xff;
+  }
+  return mask;
+}
+
+constexpr Mask kIpv4Mask =
+    MaskWith(ipv4::kSize, {ipv4::kTos, ipv4::kTtl, ipv4::kChecksum, ipv4::kChecksum + 1});
+constexpr Mask kIpv6Mask = [] {
+  Mask mask = MaskWith(ipv6::kSize, {1, 2, 3, ipv6::kHopLimit});
+  mask[kChunkSize] = 0x0f;  // The version stays.
+  return mask;
+}();
+
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__);
+
+// The start of the packet, moved up behind `lead` zero bytes.
+Chunk FirstChunk(const uint8_t* packet, size_t lead) {
+  const unsigned __int128 moved = LoadRaw<unsigned __int128>(packet) << 1 << (8 * lead - 1);
+  return Chunk{static_cast<uint64_t>(moved), static_cast<uint64_t>(moved >> 64)};
+}
 
 }  // namespace
 
 uint32_t Icrc(Bytes packet) {
-  alignas(64) std::array<uint8_t, kMaskedSize> masked;
-  const size_t copied = std::min(packet.size(), kMaskedSize - kLeadingOnes);
-  std::memset(masked.data(), 0xff, kLeadingOnes);
-  uint8_t* ip = masked.data() + kLeadingOnes;
-  std::memcpy(ip, packet.data(), copied);
+  // The rest of a long packet is read where it lies, from the start of a cache line.
+  const size_t to_line = -reinterpret_cast<uintptr_t>(packet.data()) % kCacheLine & ~size_t{3};
+  const size_t copied =
+      packet.size() <= kLongestCopy ? packet.size() & ~size_t{3} : kCacheLine + to_line;
+  const size_t lead = kChunkSize - copied % kChunkSize;
+  const uint8_t* mask = &(packet[0] >> 4 == 4 ? kIpv4Mask : kIpv6Mask)[kChunkSize - lead];
 
-  uint8_t* udp_header = nullptr;
-  if (packet[0] >> 4 == 4) {
-    ip[ipv4::kTos] = 0xff;
-    ip[ipv4::kTtl] = 0xff;
-    Store16(ip + ipv4::kChecksum, 0xffff);
-    udp_header = ip + ipv4::kSize;
-  } else {
-    Store32(ip, ipv6::FirstWord(0xff, 0xfffff));
-    ip[ipv6::kHopLimit] = 0xff;
-    udp_header = ip + ipv6::kSize;
+  std::array<Chunk, kLongestCopy / kChunkSize + 1> copy;
+  copy[0] = FirstChunk(packet.data(), lead) | LoadRaw<Chunk>(mask);
+  for (size_t at = kChunkSize; at < lead + copied; at += kChunkSize) {
+    copy[at / kChunkSize] = LoadRaw<Chunk>(&packet[at - lead]) | LoadRaw<Chunk>(mask + at);
   }
-  Store16(udp_header + udp::kChecksum, 0xffff);
-  udp_header[udp::kSize + kBthVariantByte] = 0xff;
-
-  return ExtendIcrc(ExtendIcrc(0, {masked.data(), kLeadingOnes + copied}), packet.subspan(copied));
+  const uint32_t icrc =
+      ExtendIcrc(kFromZero, {reinterpret_cast<const uint8_t*>(copy.data()), lead + copied});
+  return ExtendIcrc(icrc, packet.subspan(copied));
 }
 
 uint32_t ExtendIcrc(uint32_t icrc, Bytes more) {
