@@ -20,6 +20,9 @@ struct DriverInfo {
   std::vector<IpAddress> addresses;  // The GID table. At most one of each family, IPv4 first.
   MacAddress mac{};                  // Of port 0.
   int port_count = 1;
+  // The QP numbers that reach this NIC. Processes that share a host each have their own range.
+  uint32_t first_qpn = 0x10;
+  uint32_t last_qpn = 0xfffffe;
   uint32_t max_frame_size = kMaxFrameSize;
   // What all ports together can carry, or what software can when they have no limit.
   double gbps = 0;

@@ -24,7 +24,7 @@ using Capture = std::unique_ptr<pcap_t, decltype(&pcap_close)>;
 struct DecodeOptions {
   std::string path;
   bool json = false;
-  uint16_t udp_port = mrc::kDefaultUdpPort;
+  uint16_t udp_port = kDefaultUdpPort;
 };
 
 // What a readable line shows, of the fields that a frame has and that are not false.

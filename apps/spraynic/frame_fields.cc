@@ -24,14 +24,14 @@ std::string MacText(const uint8_t* at) {
 
 std::string Ipv6Text(const uint8_t* at) { return IpAddress::FromV6(at).ToString(); }
 
-const char* SyndromeName(mrc::Syndrome syndrome) {
-  if (mrc::IsPositive(syndrome)) return "ack";
+const char* SyndromeName(Syndrome syndrome) {
+  if (IsPositive(syndrome)) return "ack";
   switch (syndrome) {
-    case mrc::Syndrome::kInvalidRequest:
+    case Syndrome::kInvalidRequest:
       return "invalid_request";
-    case mrc::Syndrome::kRemoteAccessError:
+    case Syndrome::kRemoteAccessError:
       return "remote_access_error";
-    case mrc::Syndrome::kRemoteOperationError:
+    case Syndrome::kRemoteOperationError:
       return "remote_operation_error";
     default:
       return nullptr;

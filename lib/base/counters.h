@@ -12,24 +12,26 @@ namespace spraynic {
 
 // clang-format off
 #define SPRAYNIC_COUNTERS(X) \
-  X(kTxDataPackets, "tx_data_packets", "Write packets sent, retransmissions included") \
+  X(kTxDataPackets, "tx_data_packets", "Data packets sent, retransmissions included") \
   X(kTxPayloadBytes, "tx_payload_bytes", "Payload bytes sent for the first time") \
-  X(kTxMessages, "tx_messages", "Work requests that the peer acknowledged") \
-  X(kTxRetransmits, "tx_retransmits", "Write packets sent again") \
+  X(kTxMessages, "tx_messages", "Work requests completed") \
+  X(kTxRetransmits, "tx_retransmits", "Data packets sent again") \
   X(kTxSacks, "tx_sacks", "SACKs sent") \
   X(kTxNacks, "tx_nacks", "Reliability NACKs sent") \
   X(kTxAcks, "tx_acks", "Transport ACKs sent") \
   X(kTxNaks, "tx_naks", "Transport NAKs sent") \
   X(kTxProbes, "tx_probes", "Reliability probes sent") \
   X(kTxEndpointRequests, "tx_endpoint_requests", "EV probes and port status updates sent") \
+  X(kTxNotReady, "tx_rnr_naks", "Requests refused because no receive was posted") \
+  X(kTxCnps, "tx_cnps", "Congestion notifications sent") \
   X(kTxDropped, "tx_dropped", "Frames that the driver had no room or no link for") \
-  X(kRxDataPackets, "rx_data_packets", "Write packets accepted") \
+  X(kRxDataPackets, "rx_data_packets", "Data packets accepted") \
   X(kRxPayloadBytes, "rx_payload_bytes", "Payload bytes placed in memory") \
-  X(kRxMessages, "rx_messages", "Writes received whole") \
-  X(kRxOutOfOrder, "rx_out_of_order", "Write packets that overtook an earlier one") \
-  X(kRxHeld, "rx_held", "Write packets kept back until their turn") \
-  X(kRxDuplicates, "rx_duplicates", "Write packets received before") \
-  X(kRxEcnMarked, "rx_ecn_marked", "Write packets marked as congested") \
+  X(kRxMessages, "rx_messages", "Messages received whole") \
+  X(kRxOutOfOrder, "rx_out_of_order", "Data packets that overtook an earlier one") \
+  X(kRxHeld, "rx_held", "Data packets kept back until their turn") \
+  X(kRxDuplicates, "rx_duplicates", "Data packets received before") \
+  X(kRxEcnMarked, "rx_ecn_marked", "Data packets marked as congested") \
   X(kRxTrimmed, "rx_trimmed", "Packets that a switch trimmed") \
   X(kRxSacks, "rx_sacks", "SACKs received") \
   X(kRxNacks, "rx_nacks", "Reliability NACKs received") \
@@ -38,15 +40,21 @@ namespace spraynic {
   X(kRxProbes, "rx_probes", "Reliability probes received") \
   X(kRxEndpointRequests, "rx_endpoint_requests", "EV probes and port status updates received") \
   X(kRxEndpointResponses, "rx_endpoint_responses", "Answers to those received") \
+  X(kRxNotReady, "rx_rnr_naks", "Requests that the peer had no receive for") \
+  X(kRxCnps, "rx_cnps", "Congestion notifications received") \
   X(kRxMissingMpr, "rx_missing_mpr", "SACKs with no MPR although dynamic MPR is on") \
   X(kDropMalformed, "drop_malformed", "Frames cut short or with impossible headers") \
-  X(kDropOtherProtocol, "drop_other_protocol", "Frames that are not MRC") \
+  X(kDropOtherProtocol, "drop_other_protocol", "Frames that are neither MRC nor RoCEv2") \
   X(kDropOtherAddress, "drop_other_address", "Frames for another IP address") \
   X(kDropBadIcrc, "drop_bad_icrc", "Frames that failed the ICRC") \
   X(kDropBadPkey, "drop_bad_pkey", "Frames of another partition") \
   X(kDropUnknownQp, "drop_unknown_qp", "Frames for a QP that does not exist or is not ready") \
   X(kDropWrongPeer, "drop_wrong_peer", "Frames from an address that is not the QP's peer") \
-  X(kDropOutOfWindow, "drop_out_of_window", "Write packets beyond the PSN window") \
+  X(kDropOutOfWindow, "drop_out_of_window", "Data packets beyond the PSN window") \
+  X(kDropWrongTransport, "drop_wrong_transport", "Packets of another transport or type than their QP") \
+  X(kDropOutOfSequence, "drop_out_of_sequence", "RoCEv2 packets that came after a gap") \
+  X(kDropBadQkey, "drop_bad_qkey", "Datagrams with the wrong Q_Key") \
+  X(kDropNoReceive, "drop_no_receive", "Unreliable messages that found no receive posted") \
   X(kDropGhostAck, "drop_ghost_ack", "Acknowledgements of packets never sent") \
   X(kDropNoBuffer, "drop_no_buffer", "Early packets refused for lack of reorder memory") \
   X(kLossesInferred, "losses_inferred", "Packets that SACKs or probes showed to be lost") \
@@ -54,7 +62,7 @@ namespace spraynic {
   X(kTimeouts, "timeouts", "Expiries of the local ACK timer") \
   X(kEvsRetired, "evs_retired", "Times that an EV was assumed bad") \
   X(kEvsRestored, "evs_restored", "Times that probes brought an EV back") \
-  X(kAccessErrors, "access_errors", "Writes refused for their key, range or rights") \
+  X(kAccessErrors, "access_errors", "Requests refused for their key, range or rights") \
   X(kQpErrors, "qp_errors", "QPs that a fault put in the error state")
 // clang-format on
 

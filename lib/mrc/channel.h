@@ -4,16 +4,24 @@
 #include <cstdint>
 #include <optional>
 
-#include "lib/mrc/node.h"
+#include "lib/transport/node.h"
 #include "lib/transport/path_map.h"
-#include "lib/wire/envelope_writer.h"
+#include "lib/wire/mrc_packet.h"
 
 namespace spraynic::mrc {
+
+// A packet that has passed the checks which need no QP.
+struct Received {
+  Packet packet;
+  Nanos arrival = 0;
+  uint8_t port = 0;
+};
 
 class Channel {
  public:
   // The node must have an address of the same family as `remote`.
-  Channel(Node& node, const IpAddress& remote, std::optional<EvMode> mode, uint32_t salt);
+  Channel(Node& node, const IpAddress& remote, uint32_t remote_qpn, std::optional<EvMode> mode,
+          uint32_t salt);
 
   Node& node() const { return node_; }
   const IpAddress& remote() const { return remote_; }

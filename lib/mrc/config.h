@@ -10,13 +10,6 @@
 
 namespace spraynic::mrc {
 
-// The same for every node of a network.
-struct WireConfig {
-  uint16_t udp_port = kDefaultUdpPort;
-  uint16_t control_pkey = kDefaultPkey;
-  DscpPlan dscp;
-};
-
 // What one end offers as a responder. The two ends exchange these out of band (table 10-1).
 struct Capabilities {
   static constexpr uint8_t kMaxMpr = 32;

@@ -8,10 +8,6 @@
 namespace spraynic::mrc {
 namespace {
 
-// Where hosts are software, a busy machine can keep a peer off the processor for this long. A
-// shorter timer would spend retries on that, and probes recover losses much sooner anyway.
-constexpr Nanos kShortestSoftwareTimeout = 50 * kMillisecond;
-
 absl::Status CheckRange(const char* what, uint32_t value, uint32_t least, uint32_t most) {
   if (value >= least && value <= most) return absl::OkStatus();
   return absl::InvalidArgumentError(
@@ -32,54 +28,30 @@ absl::Status Check(const ConnectionConfig& config) {
 
 }  // namespace
 
-absl::Status Connection::CheckOpcode(ibv_wr_opcode opcode) {
-  const char* name = "this operation";
-  switch (opcode) {
-    case IBV_WR_RDMA_WRITE:
-    case IBV_WR_RDMA_WRITE_WITH_IMM:
-      return absl::OkStatus();
-    case IBV_WR_SEND:
-    case IBV_WR_SEND_WITH_IMM:
-    case IBV_WR_SEND_WITH_INV:
-      name = "Send";
-      break;
-    case IBV_WR_RDMA_READ:
-      name = "RDMA Read";
-      break;
-    case IBV_WR_ATOMIC_CMP_AND_SWP:
-    case IBV_WR_ATOMIC_FETCH_AND_ADD:
-      name = "atomics";
-      break;
-    default:
-      break;
-  }
-  return absl::UnimplementedError(absl::StrCat(
-      "MRC does not have ", name, ": it carries only RDMA Write and Write with Immediate"));
-}
-
 absl::StatusOr<std::unique_ptr<Connection>> Connection::Open(Node& node, Endpoint& endpoint,
-                                                             WorkQueues& queues, const Spec& spec) {
-  RETURN_IF_ERROR(Check(spec.config));
-  const Channel channel(node, spec.peer, spec.config.ev_mode, MixBits(spec.seed));
-  if (spec.mtu > channel.MaxPayload()) {
-    return absl::InvalidArgumentError(absl::StrCat("a path MTU of ", spec.mtu,
-                                                   " does not fit the port, whose frames hold ",
-                                                   channel.MaxPayload(), " bytes of payload"));
-  }
-  return std::make_unique<Connection>(
-      Context{spec.config, queues, channel, endpoint.Meet(spec.peer), spec.peer_qpn, spec.mtu},
-      spec.first_receive_psn, spec.seed);
+                                                             WorkQueues& queues,
+                                                             const ConnectionConfig& config,
+                                                             uint64_t seed) {
+  RETURN_IF_ERROR(Check(config));
+  const ibv_qp_attr& attributes = queues.attributes;
+  const IpAddress peer = IpAddress::FromV6(attributes.ah_attr.grh.dgid.raw);
+  const Channel channel(node, peer, attributes.dest_qp_num, config.ev_mode, MixBits(seed));
+  RETURN_IF_ERROR(CheckPathMtu(attributes.path_mtu, channel.MaxPayload()));
+  return std::make_unique<Connection>(Context{config, queues, channel, endpoint.Meet(peer),
+                                              attributes.dest_qp_num, BytesOf(attributes.path_mtu)},
+                                      seed);
 }
 
-Connection::Connection(Context context, Psn first_receive_psn, uint64_t seed)
-    : context_(std::move(context)), seed_(seed), responder_(context_, first_receive_psn) {}
+Connection::Connection(Context context, uint64_t seed)
+    : context_(std::move(context)),
+      seed_(seed),
+      responder_(context_, context_.queues.attributes.rq_psn) {}
 
-void Connection::StartSending(Psn first_psn, uint8_t rc_timeout, uint8_t rc_retry_count) {
-  const Nanos shortest = context_.node().link.host_delay == 0 ? 0 : kShortestSoftwareTimeout;
-  requester_.emplace(
-      context_, first_psn,
-      context_.config.retry.value_or(RetryPolicy::ForRc(rc_timeout, rc_retry_count, shortest)),
-      seed_);
+void Connection::StartSending() {
+  const ibv_qp_attr& attributes = context_.queues.attributes;
+  const RetryPolicy as_rc = RetryPolicy::ForRc(attributes.timeout, attributes.retry_cnt,
+                                               context_.node().ShortestTimeout());
+  requester_.emplace(context_, attributes.sq_psn, context_.config.retry.value_or(as_rc), seed_);
 }
 
 void Connection::Stop() {
@@ -95,8 +67,7 @@ void Connection::Receive(const Received& received, Nanos now) {
   const Opcode opcode = packet.bth.opcode;
   if (opcode == Opcode::kProbe) return responder_.OnProbe(received, now);
   if (opcode != Opcode::kSack && opcode != Opcode::kNack && opcode != Opcode::kAck) {
-    // Full and limited members of the default partition are both let in.
-    if ((packet.bth.pkey | 0x8000) != kDefaultPkey) return context_.Count(Counter::kDropBadPkey);
+    if (!InDefaultPartition(packet.bth.pkey)) return context_.Count(Counter::kDropBadPkey);
     return responder_.OnRequest(received, now);
   }
   if (!requester_) return context_.Count(Counter::kDropUnknownQp);

@@ -9,33 +9,34 @@
 #include "lib/mrc/context.h"
 #include "lib/mrc/requester.h"
 #include "lib/mrc/responder.h"
+#include "lib/transport/connection.h"
 
 namespace spraynic::mrc {
 
-class Connection {
+class Connection final : public spraynic::Connection {
  public:
-  struct Spec {
-    ConnectionConfig config;
-    IpAddress peer;
-    uint32_t peer_qpn = 0;
-    uint32_t mtu = 0;
-    Psn first_receive_psn = 0;
-    uint64_t seed = 0;
-  };
-
-  // Whether MRC has this operation. If not, the error says so.
-  static absl::Status CheckOpcode(ibv_wr_opcode opcode);
-
-  // The connection can receive at once, and send after StartSending.
+  // For a QP with the attributes that it has on becoming ready to receive.
   static absl::StatusOr<std::unique_ptr<Connection>> Open(Node& node, Endpoint& endpoint,
-                                                          WorkQueues& queues, const Spec& spec);
-  void StartSending(Psn first_psn, uint8_t rc_timeout, uint8_t rc_retry_count);
-  // For the error state: nothing more is sent, placed or completed.
-  void Stop();
+                                                          WorkQueues& queues,
+                                                          const ConnectionConfig& config,
+                                                          uint64_t seed);
+
+  void StartSending() override;
+  void Stop() override;
+
+  bool Ready() const override { return requester_ && requester_->Ready(); }
+  NextHop next_hop() override { return context_.channel.next_hop(); }
+  uint32_t Transmit(const TxRoom& room, uint32_t limit, Nanos now) override {
+    return requester_->Transmit(room, limit, now);
+  }
 
   void Receive(const Received& received, Nanos now);
-  // Call after the last packet of a burst.
-  void FinishBurst(Nanos now) { responder_.FinishBurst(now); }
+  void FinishBurst(Nanos now) override { responder_.FinishBurst(now); }
+
+  Nanos deadline() const override { return requester_ ? requester_->deadline() : kNever; }
+  void OnTimer(Nanos now) override {
+    if (requester_) requester_->OnTimer(now);
+  }
 
   // Null before StartSending and after Stop.
   Requester* requester() { return requester_ ? &*requester_ : nullptr; }
@@ -45,7 +46,7 @@ class Connection {
   // The EV set, path map, SACK window, retransmission state and out-of-order tracker together.
   size_t state_bytes() const;
 
-  Connection(Context context, Psn first_receive_psn, uint64_t seed);
+  Connection(Context context, uint64_t seed);
 
  private:
   Context context_;

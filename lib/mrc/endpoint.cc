@@ -37,7 +37,7 @@ void Endpoint::OnTimer(Nanos now) {
 void Endpoint::AnnouncePorts() {
   absl::erase_if(peers_, [](const auto& entry) { return entry.second.expired(); });
   for (const auto& [address, known] : peers_) {
-    Channel channel(node_, IpAddress{address}, defaults_.ev_mode, next_id_);
+    Channel channel(node_, IpAddress{address}, kEndpointQpn, defaults_.ev_mode, next_id_);
     for (uint16_t port = 0; port < node_.link.port_count; ++port) {
       if (!HasPort(node_.live_ports, port)) continue;
       SendRequest(channel, {.op = EndpointOp::kPortStatus, .port_mask = node_.live_ports},
@@ -93,7 +93,7 @@ void Endpoint::OnRequest(const Received& received, Nanos now) {
 
   const std::optional<Nanos> spent =
       defaults_.local.service_time ? std::optional(now - received.arrival) : std::nullopt;
-  Channel channel(node_, packet.envelope.source, defaults_.ev_mode, 0);
+  Channel channel(node_, packet.envelope.source, kEndpointQpn, defaults_.ev_mode, 0);
   channel.Send({.qpn = kEndpointQpn, .psn = packet.bth.psn & 0xffff},
                EndpointResponse{request.op, AnswerTimestamp(request.timestamp, spent)},
                channel.paths().ReplyPath(packet.envelope.entropy, received.port));

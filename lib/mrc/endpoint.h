@@ -7,6 +7,7 @@
 
 #include "absl/container/btree_map.h"
 #include "lib/mrc/channel.h"
+#include "lib/mrc/config.h"
 
 namespace spraynic::mrc {
 

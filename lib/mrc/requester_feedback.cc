@@ -1,25 +1,9 @@
 // Acting on SACKs, NACKs and transport ACKs.
 #include "lib/mrc/requester.h"
 #include "lib/mrc/service_time.h"
+#include "lib/transport/connection.h"
 
 namespace spraynic::mrc {
-namespace {
-
-// Nothing for a syndrome that MRC does not use.
-std::optional<ibv_wc_status> StatusOfNak(Syndrome syndrome) {
-  switch (syndrome) {
-    case Syndrome::kInvalidRequest:
-      return IBV_WC_REM_INV_REQ_ERR;
-    case Syndrome::kRemoteAccessError:
-      return IBV_WC_REM_ACCESS_ERR;
-    case Syndrome::kRemoteOperationError:
-      return IBV_WC_REM_OP_ERR;
-    default:
-      return std::nullopt;
-  }
-}
-
-}  // namespace
 
 void Requester::OnSack(const Received& received, Nanos now) {
   const auto sack = received.packet.As<Sack>();

@@ -1,6 +1,7 @@
 #include "lib/mrc/responder.h"
 
 #include "lib/rdma/placement.h"
+#include "lib/transport/connection.h"
 
 namespace spraynic::mrc {
 
@@ -87,15 +88,12 @@ bool Responder::LengthFits(const Step& step, uint32_t payload_size) const {
 uint8_t* Responder::TargetOf(const Step& step, Bytes payload) const {
   return context_.queues.RemoteTarget(
       step.rkey, step.address,
-      step.opcode == Opcode::kWriteFirst ? step.message_length : payload.size());
+      step.opcode == Opcode::kWriteFirst ? step.message_length : payload.size(),
+      IBV_ACCESS_REMOTE_WRITE);
 }
 
 void Responder::Place(uint8_t* target, const Step& step, Bytes payload) const {
-  if (EndsMessage(step.opcode)) {
-    PlaceMessageEnd(target, payload);
-  } else {
-    std::memcpy(target, payload.data(), payload.size());
-  }
+  spraynic::Place(target, payload, EndsMessage(step.opcode));
   context_.Count(Counter::kRxPayloadBytes, payload.size());
 }
 
@@ -145,9 +143,9 @@ std::optional<NackReason> Responder::AcceptEarly(const Received& received, Psn p
 // Every packet before `psn` has taken effect. `payload` is what remains to be placed.
 void Responder::Execute(Psn psn, const Step& step, Bytes payload) {
   if (step.verdict != Syndrome::kAck) return Refuse(psn, step.verdict);
-  ReceiveQueue& receives = context_.queues.receive;
+  Landing& landing = context_.queues.landing;
   // MRC has no RNR retry (§6.3.3).
-  if (HasImmediate(step.opcode) && receives.empty()) {
+  if (HasImmediate(step.opcode) && !landing.Claim(*context_.queues.receives)) {
     return Refuse(psn, Syndrome::kRemoteOperationError);
   }
   if (!payload.empty()) {
@@ -160,8 +158,12 @@ void Responder::Execute(Psn psn, const Step& step, Bytes payload) {
     open_message_end_ = psn + (step.message_length - 1) / context_.mtu;
   } else if (EndsMessage(step.opcode)) {
     open_message_end_ = psn;
-    if (HasImmediate(step.opcode) && !receives.CompleteWrite(step.message_length, step.immediate,
-                                                             context_.peer_qpn, step.solicited)) {
+    if (HasImmediate(step.opcode) && !landing.Complete({.opcode = IBV_WC_RECV_RDMA_WITH_IMM,
+                                                        .length = step.message_length,
+                                                        .source_qpn = context_.peer_qpn,
+                                                        .flags = IBV_WC_WITH_IMM,
+                                                        .immediate = step.immediate,
+                                                        .solicited = step.solicited})) {
       return Refuse(psn, std::nullopt);
     }
     context_.Count(Counter::kRxMessages);
@@ -172,13 +174,8 @@ void Responder::Execute(Psn psn, const Step& step, Bytes payload) {
 void Responder::Refuse(Psn psn, std::optional<Syndrome> syndrome) {
   stopped_ = true;
   refusal_ = {psn, syndrome};
-  ibv_event_type event = IBV_EVENT_QP_FATAL;
-  if (syndrome == Syndrome::kInvalidRequest) event = IBV_EVENT_QP_REQ_ERR;
-  if (syndrome == Syndrome::kRemoteAccessError) {
-    event = IBV_EVENT_QP_ACCESS_ERR;
-    context_.Count(Counter::kAccessErrors);
-  }
-  context_.queues.fault = {.event = event};
+  if (syndrome == Syndrome::kRemoteAccessError) context_.Count(Counter::kAccessErrors);
+  context_.queues.fault = {.event = syndrome ? EventOfNak(*syndrome) : IBV_EVENT_QP_FATAL};
 }
 
 void Responder::SendRefusal(const Received& received, Nanos now) {

@@ -1,17 +1,17 @@
 #include "lib/mrc/segmenter.h"
 
-#include <bit>
+#include "lib/transport/connection.h"
 
 namespace spraynic::mrc {
 
 void Segmenter::Begin(Psn psn) {
-  SendRequest& request = queue_[cutting_];
+  SendRequest& request = queue_.Begin();
   if (request.opcode == IBV_WR_RDMA_WRITE_WITH_IMM) {
     request.receive_number = ++immediates_begun_;
     ++immediates_in_flight_;
   }
   request.first_psn = psn;
-  request.last_psn = psn + ((std::max(request.length, 1U) - 1) >> std::countr_zero(context_.mtu));
+  request.last_psn = psn + PacketCount(request.length, context_.mtu) - 1;
   begun_ = true;
 }
 
@@ -32,7 +32,7 @@ bool Segmenter::CompleteBefore(Psn end) {
     const SendRequest& request = queue_[queue_.begin_index()];
     if (!Before(request.last_psn, end)) break;
     if (request.opcode == IBV_WR_RDMA_WRITE_WITH_IMM) --immediates_in_flight_;
-    if (!queue_.Complete(IBV_WC_SUCCESS)) context_.queues.fault = {.event = IBV_EVENT_QP_FATAL};
+    context_.queues.CompleteSend();
   }
   context_.Count(Counter::kTxMessages, queue_.begin_index() - first);
   return queue_.begin_index() != first;

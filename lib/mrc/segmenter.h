@@ -35,9 +35,10 @@ class Segmenter {
   // Whether a new packet is ready. A Write-with-Immediate waits while the peer's limit is reached,
   // which §6.3.3 leaves to programs, but verbs programs do not know of.
   bool HasNext() const {
-    if (cutting_ == queue_.end_index()) return false;
-    return begun_ || queue_[cutting_].opcode != IBV_WR_RDMA_WRITE_WITH_IMM ||
-           immediates_in_flight_ < std::max<uint32_t>(context_.config.peer.max_immediates, 1);
+    if (begun_) return true;
+    return queue_.CanBegin() &&
+           (queue_[cutting_].opcode != IBV_WR_RDMA_WRITE_WITH_IMM ||
+            immediates_in_flight_ < std::max<uint32_t>(context_.config.peer.max_immediates, 1));
   }
 
   // Whether some request has been sent whole and not yet acknowledged.
@@ -67,7 +68,7 @@ class Segmenter {
 
   // Null if the request's keys do not allow it. A first packet answers for the whole request.
   const uint8_t* PayloadOf(const WritePacket& packet) const {
-    if (packet.bth.opcode == Opcode::kWriteFirst && !queue_.Readable(packet.request))
+    if (packet.bth.opcode == Opcode::kWriteFirst && !queue_.Accessible(packet.request))
       return nullptr;
     return queue_.Read(packet.request, packet.offset, packet.payload_size,
                        [this] { return context_.node().tx_burst.Scratch(); });

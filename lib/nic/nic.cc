@@ -1,88 +1,167 @@
 // Set-up, and the calls that programs make.
 #include "lib/nic/nic.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "lib/base/status.h"
-#include "lib/nic/qp_attributes.h"
+#include "lib/roce/datagram_connection.h"
 
 namespace spraynic {
 namespace {
 
-constexpr uint32_t kFirstQpn = 0x10;  // Lower numbers have fixed meanings.
-constexpr uint32_t kLastQpn = 0xfffffe;
+absl::Status CheckLimit(const char* name, uint32_t value, uint32_t limit) {
+  if (value <= limit) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat(name, " is ", value, ", and the limit is ", limit));
+}
+
+absl::Status AtLimit(size_t limit, const char* what) {
+  return absl::ResourceExhaustedError(absl::StrCat("the limit is ", limit, " ", what));
+}
 
 absl::Status CheckCapacity(const ibv_qp_cap& capacity) {
-  const auto check = [](const char* name, uint32_t value, uint32_t limit) {
-    if (value <= limit) return absl::OkStatus();
-    return absl::InvalidArgumentError(
-        absl::StrCat(name, " is ", value, ", and the limit is ", limit));
-  };
-  RETURN_IF_ERROR(check("max_send_wr", capacity.max_send_wr, QpSpec::kMaxDepth));
-  RETURN_IF_ERROR(check("max_recv_wr", capacity.max_recv_wr, QpSpec::kMaxDepth));
-  RETURN_IF_ERROR(check("max_send_sge", capacity.max_send_sge, QpSpec::kMaxSegments));
-  RETURN_IF_ERROR(check("max_recv_sge", capacity.max_recv_sge, QpSpec::kMaxSegments));
-  return check("max_inline_data", capacity.max_inline_data, QpSpec::kMaxInline);
+  RETURN_IF_ERROR(CheckLimit("max_send_wr", capacity.max_send_wr, QpSpec::kMaxDepth));
+  RETURN_IF_ERROR(CheckLimit("max_recv_wr", capacity.max_recv_wr, QpSpec::kMaxDepth));
+  RETURN_IF_ERROR(CheckLimit("max_send_sge", capacity.max_send_sge, QpSpec::kMaxSegments));
+  RETURN_IF_ERROR(CheckLimit("max_recv_sge", capacity.max_recv_sge, QpSpec::kMaxSegments));
+  return CheckLimit("max_inline_data", capacity.max_inline_data, QpSpec::kMaxInline);
 }
 
 }  // namespace
 
 Nic::Nic(Driver& driver, NicConfig config, Counters& counters)
     : driver_(driver),
-      default_transport_(config.transport),
+      transport_(config.transport),
+      mrc_defaults_(config.mrc),
       random_(config.seed),
       memory_(std::move(config.key_source)),
       reorder_pool_(config.reorder_memory),
       node_{.wire = config.wire,
             .link = driver.info(),
-            .route_to = [&driver](const IpAddress& address) { return driver.RouteTo(address); },
+            .route_to = [&driver](const IpAddress& address,
+                                  uint32_t /*qpn*/) { return driver.RouteTo(address); },
+            .find_shared_queue =
+                [this](uint32_t number) {
+                  const auto found = shared_queues_.find(number);
+                  return found == shared_queues_.end() ? nullptr : found->second.get();
+                },
             .counters = counters,
             .tx_burst = tx_burst_,
             .reorder_pool = reorder_pool_,
             .live_ports = FirstPorts(driver.info().port_count)},
-      endpoint_(node_, default_transport_),
+      endpoint_(node_, mrc_defaults_),
       // Numbers start anywhere and are not soon reused, so that packets meant for an earlier QP or
       // an earlier process at this address find nothing.
-      next_qpn_(kFirstQpn + random_.Below(kLastQpn - kFirstQpn)) {}
+      next_qpn_(link().first_qpn + random_.Below(link().last_qpn - link().first_qpn)) {}
 
 ibv_mtu Nic::MaxPathMtu() {
-  const mrc::Channel channel(node_, link().addresses.back(), default_transport_.ev_mode, 0);
-  int mtu = IBV_MTU_4096;
-  while (mtu > IBV_MTU_256 && BytesOf(static_cast<ibv_mtu>(mtu)) > channel.MaxPayload()) --mtu;
-  return static_cast<ibv_mtu>(mtu);
+  if (transport_ == Transport::kRoce) return roce::MaxPathMtu(node_);
+  return LargestPathMtu(
+      mrc::Channel(node_, link().addresses.back(), 0, mrc_defaults_.ev_mode, 0).MaxPayload());
+}
+
+absl::StatusOr<uint32_t> Nic::ChooseQpn(bool management) {
+  if (management) {
+    if (qps_.contains(kManagementQpn)) return absl::FailedPreconditionError("QP 1 is in use");
+    return kManagementQpn;
+  }
+  if (qps_.size() >= max_qps()) return AtLimit(max_qps(), "QPs");
+  do {
+    next_qpn_ = next_qpn_ == link().last_qpn ? link().first_qpn : next_qpn_ + 1;
+  } while (qps_.contains(next_qpn_));
+  return next_qpn_;
 }
 
 absl::StatusOr<QueuePair*> Nic::CreateQp(QpSpec spec) {
   RETURN_IF_ERROR(CheckCapacity(spec.capacity));
-  if (qps_.size() == kMaxQps) {
-    return absl::ResourceExhaustedError(absl::StrCat("the limit is ", kMaxQps, " QPs"));
-  }
-  if (!spec.transport) spec.transport = default_transport_;
-  do {
-    next_qpn_ = next_qpn_ == kLastQpn ? kFirstQpn : next_qpn_ + 1;
-  } while (qps_.contains(next_qpn_));
-  std::unique_ptr<QueuePair>& qp = qps_[next_qpn_];
-  qp = std::make_unique<QueuePair>(next_qpn_, std::move(spec), memory_, node_.counters);
-  return qp.get();
+  ASSIGN_OR_RETURN(const uint32_t qpn, ChooseQpn(spec.management));
+  if (spec.type == IBV_QPT_RC && transport_ == Transport::kMrc && !spec.mrc)
+    spec.mrc = mrc_defaults_;
+  auto qp = std::make_unique<QueuePair>(qpn, std::move(spec), memory_, node_.counters);
+  return (qps_[qpn] = std::move(qp)).get();
 }
 
 void Nic::DestroyQp(QueuePair& qp) {
+  absl::erase_if(groups_, [&](auto& group) {
+    std::erase(group.second, qp.qpn());
+    return group.second.empty();
+  });
+  qp.ForgetCompletions();
   scheduler_.Remove(qp);
   qps_.erase(qp.qpn());
   if (qps_.empty()) reorder_pool_.ReleaseSpares();
 }
 
 absl::Status Nic::ModifyQp(QueuePair& qp, const ibv_qp_attr& change, int mask) {
-  return qp.Modify(change, mask, node_, endpoint_, random_.Next());
+  RETURN_IF_ERROR(qp.Modify(change, mask, node_, endpoint_, random_.Next()));
+  Settle(qp);
+  send_again_at_ = 0;
+  return absl::OkStatus();
 }
 
-absl::Status Nic::PostSend(QueuePair& qp, const ibv_send_wr& request) {
-  RETURN_IF_ERROR(qp.PostSend(request));
+absl::Status Nic::PostSend(QueuePair& qp, const ibv_send_wr& requests, const ibv_send_wr** refused,
+                           bool all_or_none) {
+  absl::Status status;
+  uint32_t posted = 0;
+  for (const ibv_send_wr* request = &requests; request != nullptr;
+       request = request->next, ++posted) {
+    if (absl::Status refusal = qp.PostSend(*request); !refusal.ok()) [[unlikely]] {
+      status = std::move(refusal);
+      if (refused != nullptr) *refused = request;
+      if (all_or_none) qp.UnpostSends(posted);
+      break;
+    }
+  }
+  qp.Settle();
   if (!qp.links.ready) {
     scheduler_.Update(qp);
     send_again_at_ = 0;
   }
+  return status;
+}
+
+absl::StatusOr<ReceiveQueue*> Nic::CreateSharedQueue(ReceiveQueue::Spec spec) {
+  RETURN_IF_ERROR(CheckLimit("max_wr", spec.depth, QpSpec::kMaxDepth));
+  RETURN_IF_ERROR(CheckLimit("max_sge", spec.max_segments, QpSpec::kMaxSegments));
+  if (shared_queues_.size() == kMaxSharedQueues) return AtLimit(kMaxSharedQueues, "SRQs");
+  do {
+    next_shared_queue_ = next_shared_queue_ % kMask24 + 1;
+  } while (shared_queues_.contains(next_shared_queue_));
+  auto queue = std::make_unique<ReceiveQueue>(std::move(spec), next_shared_queue_);
+  return (shared_queues_[next_shared_queue_] = std::move(queue)).get();
+}
+
+void Nic::DestroySharedQueue(ReceiveQueue& queue) {
+  // XRC QPs use a queue without being tied to it.
+  if (queue.spec().xrc_completions != nullptr) {
+    for (auto& [qpn, qp] : qps_) qp->Forget(queue);
+  }
+  shared_queues_.erase(queue.number());
+}
+
+absl::Status Nic::AttachToGroup(QueuePair& qp, const IpAddress& group) {
+  if (qp.type() != IBV_QPT_UD) return absl::InvalidArgumentError("only a UD QP can join a group");
+  if (!group.is_multicast()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(group.ToString(), " is not a multicast address"));
+  }
+  if (groups_.size() == kMaxGroups && !groups_.contains(group))
+    return AtLimit(kMaxGroups, "groups");
+  std::vector<uint32_t>& members = groups_[group];
+  if (std::ranges::count(members, qp.qpn()) != 0) return absl::OkStatus();
+  if (members.size() == kMaxQpsPerGroup) return AtLimit(kMaxQpsPerGroup, "QPs in a group");
+  members.push_back(qp.qpn());
+  return absl::OkStatus();
+}
+
+absl::Status Nic::DetachFromGroup(QueuePair& qp, const IpAddress& group) {
+  const auto found = groups_.find(group);
+  if (found == groups_.end() || std::erase(found->second, qp.qpn()) == 0) {
+    return absl::InvalidArgumentError(absl::StrCat("the QP is not attached to ", group.ToString()));
+  }
+  if (found->second.empty()) groups_.erase(found);
   return absl::OkStatus();
 }
 

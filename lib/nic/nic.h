@@ -3,6 +3,7 @@
 
 #include <infiniband/verbs.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <functional>
@@ -22,8 +23,9 @@
 namespace spraynic {
 
 struct NicConfig {
-  mrc::WireConfig wire;
-  mrc::ConnectionConfig transport;  // For QPs that bring none of their own.
+  WireConfig wire;
+  Transport transport = Transport::kRoce;  // For RC QPs that name none.
+  mrc::ConnectionConfig mrc;
   size_t reorder_memory = 64 << 20;
   uint64_t seed = 0;                     // For QP numbers and path order.
   std::function<uint32_t()> key_source;  // See MemoryTable.
@@ -31,15 +33,19 @@ struct NicConfig {
 
 // Has no thread, lock or clock: it acts only inside Poll and Transmit, at the time it is told.
 // Errors use InvalidArgument for EINVAL, ResourceExhausted for ENOMEM, Unimplemented for
-// EOPNOTSUPP.
+// EOPNOTSUPP and FailedPrecondition for EBUSY.
 class Nic {
  public:
-  static constexpr size_t kMaxQps = 1 << 18;
+  static constexpr size_t kMaxSharedQueues = 1 << 16;
+  static constexpr size_t kMaxGroups = 1 << 12;
+  static constexpr size_t kMaxQpsPerGroup = 256;
 
   Nic(Driver& driver, NicConfig config, Counters& counters);
 
   const DriverInfo& link() const { return node_.link; }
   const Counters& counters() const { return node_.counters; }
+  const mrc::ConnectionConfig& mrc_defaults() const { return mrc_defaults_; }
+  size_t max_qps() const { return std::min<size_t>(link().last_qpn - link().first_qpn, 1 << 18); }
   PortMask live_ports() const { return node_.live_ports; }
   // The largest path MTU that fits the port, whatever the address family.
   ibv_mtu MaxPathMtu();
@@ -51,8 +57,18 @@ class Nic {
   void DestroyQp(QueuePair& qp);
   absl::Status ModifyQp(QueuePair& qp, const ibv_qp_attr& change, int mask);
 
-  // Queues one request, ignoring its `next`. It is sent by Transmit or Poll.
-  absl::Status PostSend(QueuePair& qp, const ibv_send_wr& request);
+  // Queues a list of requests, to be sent by Transmit or Poll. On an error `*refused` is the first
+  // that was not queued; with `all_or_none`, those before it are taken back.
+  absl::Status PostSend(QueuePair& qp, const ibv_send_wr& requests,
+                        const ibv_send_wr** refused = nullptr, bool all_or_none = false);
+
+  // An SRQ. It outlives the QPs that were made with it.
+  absl::StatusOr<ReceiveQueue*> CreateSharedQueue(ReceiveQueue::Spec spec);
+  void DestroySharedQueue(ReceiveQueue& queue);
+
+  // For UD QPs. Attaching twice is the same as once.
+  absl::Status AttachToGroup(QueuePair& qp, const IpAddress& group);
+  absl::Status DetachFromGroup(QueuePair& qp, const IpAddress& group);
 
   // Takes a burst of frames, runs the timers that are due, and sends. True if any frame moved.
   bool Poll(Nanos now);
@@ -69,8 +85,14 @@ class Nic {
 
   void WatchPorts(Nanos now);
   bool Receive(Nanos now);
-  void Dispatch(const RxFrame& frame, Nanos now);
-  std::optional<Counter> Validate(const RxFrame& frame, mrc::Packet& packet) const;
+  // Each returns the counter of a frame that it drops, or kTaken.
+  static constexpr Counter kTaken = Counter::kCount;
+  Counter Dispatch(const RxFrame& frame, Nanos now);
+  Counter DispatchMrc(Nanos now);
+  Counter DispatchRoce(const Envelope& envelope, Nanos now);
+  Counter DeliverRoce(uint32_t qpn, const Envelope& envelope, Nanos now);
+  QueuePair* Touch(uint32_t qpn);
+  absl::StatusOr<uint32_t> ChooseQpn(bool management);
   void RunTimers(Nanos now);
   uint32_t TakeTurn(QueuePair& qp, Nanos now, Nanos& retry_at);
   void Settle(QueuePair& qp);
@@ -78,18 +100,23 @@ class Nic {
   void Flush(Nanos now);
 
   Driver& driver_;
-  mrc::ConnectionConfig default_transport_;
+  Transport transport_;
+  mrc::ConnectionConfig mrc_defaults_;
   Random random_;
   MemoryTable memory_;
   TxBurst tx_burst_;
   ReorderPool reorder_pool_;
-  mrc::Node node_;
+  Node node_;
   mrc::Endpoint endpoint_;
   Scheduler scheduler_;
+  absl::flat_hash_map<uint32_t, std::unique_ptr<ReceiveQueue>> shared_queues_;
+  uint32_t next_shared_queue_ = 0;
+  absl::flat_hash_map<IpAddress, std::vector<uint32_t>> groups_;  // The QPs attached to each.
   absl::flat_hash_map<uint32_t, std::unique_ptr<QueuePair>> qps_;
   uint32_t next_qpn_;
   std::array<RxFrame, kReceiveBurst> rx_burst_;
-  mrc::Received received_;
+  mrc::Received mrc_packet_;  // Its envelope serves RoCEv2 packets too.
+  roce::Packet roce_packet_;
   std::vector<QueuePair*> touched_;  // By the burst being received.
   Nanos send_again_at_ = 0;          // When a ready QP may next find room.
   bool unflushed_ = false;

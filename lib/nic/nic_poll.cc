@@ -1,6 +1,5 @@
 // The poll loop.
 #include <algorithm>
-#include <array>
 #include <limits>
 
 #include "lib/nic/nic.h"
@@ -34,77 +33,12 @@ void Nic::WatchPorts(Nanos now) {
   endpoint_.OnPortsChanged(now);
 }
 
-bool Nic::Receive(Nanos now) {
-  const size_t count = driver_.Receive(rx_burst_, now);
-  if (count == 0) return false;
-  for (const RxFrame& frame : std::span(rx_burst_).first(count)) Dispatch(frame, now);
-  driver_.Release();
-  for (QueuePair* qp : touched_) {
-    qp->connection()->FinishBurst(now);
-    Settle(*qp);
-  }
-  touched_.clear();
-  return true;
-}
-
-void Nic::Dispatch(const RxFrame& frame, Nanos now) {
-  PortCounters& port = node_.counters.ports[frame.port];
-  port.rx_frames.Add();
-  port.rx_bytes.Add(frame.bytes.size());
-
-  received_.arrival = frame.arrival;
-  received_.port = frame.port;
-  const mrc::Packet& packet = received_.packet;
-  if (const std::optional<Counter> drop = Validate(frame, received_.packet)) {
-    return node_.counters.Add(*drop);
-  }
-  const mrc::Opcode opcode = packet.bth.opcode;
-  if (packet.trimmed) {
-    node_.counters.Add(Counter::kRxTrimmed);
-    if (!mrc::IsWrite(opcode)) return;  // A probe is best-effort, and has no PSN to refuse.
-  }
-  if (packet.bth.qpn == mrc::kEndpointQpn &&
-      (opcode == mrc::Opcode::kEndpointRequest || opcode == mrc::Opcode::kEndpointResponse)) {
-    return endpoint_.Receive(received_, now);
-  }
-
-  if (touched_.empty() || touched_.back()->qpn() != packet.bth.qpn) {
-    const auto found = qps_.find(packet.bth.qpn);
-    if (found == qps_.end() || found->second->connection() == nullptr) {
-      return node_.counters.Add(Counter::kDropUnknownQp);
-    }
-    touched_.push_back(found->second.get());
-  }
-  QueuePair& qp = *touched_.back();
-  qp.connection()->Receive(received_, now);
-  qp.CheckFault();
-}
-
-// Returns the counter of a frame that must be dropped.
-std::optional<Counter> Nic::Validate(const RxFrame& frame, mrc::Packet& packet) const {
-  switch (mrc::ParsePacket(frame.bytes, node_.wire.udp_port, node_.wire.dscp, packet)) {
-    case ParseResult::kMalformed:
-      return Counter::kDropMalformed;
-    case ParseResult::kOtherProtocol:
-      return Counter::kDropOtherProtocol;
-    case ParseResult::kOk:
-      break;
-  }
-  const IpAddress& destination = packet.envelope.destination;
-  if (destination != link().addresses.front() && destination != link().addresses.back()) {
-    return Counter::kDropOtherAddress;
-  }
-  if (packet.envelope.source.is_v4() != destination.is_v4()) return Counter::kDropMalformed;
-  if (!packet.trimmed && !packet.IcrcMatches()) return Counter::kDropBadIcrc;
-  return std::nullopt;
-}
-
 void Nic::RunTimers(Nanos now) {
   if (endpoint_.deadline() <= now) endpoint_.OnTimer(now);
   while (scheduler_.deadline() <= now) {
     QueuePair& qp = scheduler_.TakeExpired();
-    if (qp.requester() == nullptr) continue;
-    qp.requester()->OnTimer(now);
+    if (qp.connection() == nullptr) continue;
+    qp.connection()->OnTimer(now);
     HandOver(now);  // A fault frees the requests that these frames point into.
     Settle(qp);
   }
@@ -128,13 +62,12 @@ bool Nic::Transmit(Nanos now) {
 
 // Returns how many packets the QP sent. If none, lowers `retry_at` to when it should try again.
 uint32_t Nic::TakeTurn(QueuePair& qp, Nanos now, Nanos& retry_at) {
-  mrc::Requester* requester = qp.requester();
-  if (requester == nullptr) return 0;
+  Connection* connection = qp.connection();
+  if (connection == nullptr || !connection->Ready()) return 0;
   // With no link at all, packets must still be sent and lost, so that the QP times out.
-  const TxRoom room = node_.live_ports == 0
-                          ? TxRoom{.bytes = std::numeric_limits<uint32_t>::max()}
-                          : driver_.Room(qp.connection()->channel().next_hop(), now);
-  const uint32_t count = room.bytes == 0 ? 0 : requester->Transmit(room, kPacketsPerTurn, now);
+  const TxRoom room = node_.live_ports == 0 ? TxRoom{.bytes = std::numeric_limits<uint32_t>::max()}
+                                            : driver_.Room(connection->next_hop(), now);
+  const uint32_t count = room.bytes == 0 ? 0 : connection->Transmit(room, kPacketsPerTurn, now);
   if (count == 0)
     retry_at = std::min(retry_at, room.bytes == 0 ? room.retry_at : now + kPlaneRetry);
   // A long run is published at once, so that the receiver starts on it while the next is built.
@@ -147,7 +80,7 @@ uint32_t Nic::TakeTurn(QueuePair& qp, Nanos now, Nanos& retry_at) {
 }
 
 void Nic::Settle(QueuePair& qp) {
-  qp.CheckFault();
+  qp.Settle();
   scheduler_.Update(qp);
 }
 

@@ -1,14 +1,17 @@
 #include "lib/nic/qp_attributes.h"
 
+#include <algorithm>
 #include <array>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "lib/base/status.h"
+#include "lib/roce/responder.h"
 
 namespace spraynic {
 namespace {
 
+// Each mask is cut down to the attributes that the type of QP has.
 struct Transition {
   ibv_qp_state from;
   ibv_qp_state to;
@@ -16,28 +19,44 @@ struct Transition {
   int optional;
 };
 
-constexpr int kPortAttributes = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
-constexpr int kWhileSending = IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_MIN_RNR_TIMER;
+constexpr int kAccess = IBV_QP_ACCESS_FLAGS | IBV_QP_QKEY;
+constexpr int kPort = IBV_QP_PKEY_INDEX | IBV_QP_PORT | kAccess;
+constexpr int kPeer = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN;
+constexpr int kResponder = IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
+constexpr int kRetries = IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
+constexpr int kWhileSending =
+    IBV_QP_CUR_STATE | kAccess | IBV_QP_MIN_RNR_TIMER | IBV_QP_PATH_MIG_STATE;
 
-constexpr std::array<Transition, 5> kTransitions = {{
-    {IBV_QPS_RESET, IBV_QPS_INIT, kPortAttributes, 0},
-    {IBV_QPS_INIT, IBV_QPS_INIT, 0, kPortAttributes},
-    {IBV_QPS_INIT, IBV_QPS_RTR,
-     IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
-         IBV_QP_MIN_RNR_TIMER,
-     IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX},
-    {IBV_QPS_RTR, IBV_QPS_RTS,
-     IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC,
-     kWhileSending},
+constexpr std::array<Transition, 9> kTransitions = {{
+    {IBV_QPS_RESET, IBV_QPS_INIT, kPort, 0},
+    {IBV_QPS_INIT, IBV_QPS_INIT, 0, kPort},
+    {IBV_QPS_INIT, IBV_QPS_RTR, kPeer | kResponder, kAccess | IBV_QP_PKEY_INDEX},
+    {IBV_QPS_RTR, IBV_QPS_RTS, IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | kRetries, kWhileSending},
     {IBV_QPS_RTS, IBV_QPS_RTS, 0, kWhileSending},
+    {IBV_QPS_RTS, IBV_QPS_SQD, 0, IBV_QP_EN_SQD_ASYNC_NOTIFY},
+    {IBV_QPS_SQD, IBV_QPS_SQD, 0, kPort | kResponder | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC},
+    {IBV_QPS_SQD, IBV_QPS_RTS, 0, kWhileSending},
+    {IBV_QPS_SQE, IBV_QPS_RTS, 0, IBV_QP_CUR_STATE | kAccess},
 }};
+
+int AttributesLacking(ibv_qp_type type) {
+  constexpr int kReliability = kResponder | kRetries | IBV_QP_TIMEOUT;
+  if (type == IBV_QPT_UD) return kPeer | kReliability | IBV_QP_ACCESS_FLAGS | IBV_QP_PATH_MIG_STATE;
+  return type == IBV_QPT_UC ? kReliability | IBV_QP_QKEY : IBV_QP_QKEY;
+}
+
+// An XRC QP works in one direction, and may be given the attributes of the other or not.
+int AttributesUnneeded(ibv_qp_type type) {
+  if (type == IBV_QPT_XRC_SEND) return kResponder;
+  return type == IBV_QPT_XRC_RECV ? kRetries : 0;
+}
 
 const char* NameOf(ibv_qp_state state) {
   constexpr std::array kNames = {"RESET", "INIT", "RTR", "RTS", "SQD", "SQE", "ERR"};
   return static_cast<size_t>(state) < kNames.size() ? kNames[state] : "an unknown state";
 }
 
-absl::Status CheckMask(ibv_qp_state from, ibv_qp_state to, int mask) {
+absl::Status CheckMask(ibv_qp_type type, ibv_qp_state from, ibv_qp_state to, int mask) {
   const auto refuse = [&](const std::string& reason) {
     return absl::InvalidArgumentError(
         absl::StrCat("cannot take a QP from ", NameOf(from), " to ", NameOf(to), reason));
@@ -48,29 +67,14 @@ absl::Status CheckMask(ibv_qp_state from, ibv_qp_state to, int mask) {
     if (transition.from == from && transition.to == to) rule = &transition;
   }
   if (rule == nullptr) return refuse("");
-  if (const int missing = rule->required & ~mask; missing != 0) {
+  if (const int missing =
+          rule->required & ~AttributesLacking(type) & ~AttributesUnneeded(type) & ~mask;
+      missing != 0) {
     return refuse(absl::StrFormat(" without attributes %#x", missing));
   }
-  if (const int extra = mask & ~(rule->required | rule->optional | IBV_QP_STATE); extra != 0) {
+  const int allowed = (rule->required | rule->optional | IBV_QP_STATE) & ~AttributesLacking(type);
+  if (const int extra = mask & ~allowed; extra != 0) {
     return refuse(absl::StrFormat(" with attributes %#x", extra));
-  }
-  return absl::OkStatus();
-}
-
-absl::Status CheckAddress(const ibv_ah_attr& address, const DriverInfo& link) {
-  if (address.is_global == 0) {
-    return absl::InvalidArgumentError(
-        "an Ethernet port names its peer by GID, not by LID; give the program GID index 0");
-  }
-  if (address.grh.sgid_index >= link.addresses.size()) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("there is no GID index ", address.grh.sgid_index));
-  }
-  const IpAddress& own = link.addresses[address.grh.sgid_index];
-  const IpAddress peer = IpAddress::FromV6(address.grh.dgid.raw);
-  if (own.is_v4() != peer.is_v4()) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "GID ", own.ToString(), " cannot reach ", peer.ToString(), ", which is of another family"));
   }
   return absl::OkStatus();
 }
@@ -90,6 +94,10 @@ absl::Status CheckValues(const ibv_qp_attr& change, int mask) {
            Limit{IBV_QP_DEST_QPN, "dest_qp_num", change.dest_qp_num, 0, 0xffffff},
            Limit{IBV_QP_TIMEOUT, "timeout", change.timeout, 0, 31},
            Limit{IBV_QP_MIN_RNR_TIMER, "min_rnr_timer", change.min_rnr_timer, 0, 31},
+           Limit{IBV_QP_MAX_QP_RD_ATOMIC, "max_rd_atomic", change.max_rd_atomic, 0,
+                 roce::kMaxResponses},
+           Limit{IBV_QP_MAX_DEST_RD_ATOMIC, "max_dest_rd_atomic", change.max_dest_rd_atomic, 0,
+                 roce::kMaxResponses},
            Limit{IBV_QP_RETRY_CNT, "retry_cnt", change.retry_cnt, 0, 7},
            Limit{IBV_QP_RNR_RETRY, "rnr_retry", change.rnr_retry, 0, 7},
        }) {
@@ -103,19 +111,46 @@ absl::Status CheckValues(const ibv_qp_attr& change, int mask) {
 
 }  // namespace
 
-absl::StatusOr<ibv_qp_attr> ChangedAttributes(const ibv_qp_attr& current, const ibv_qp_attr& change,
-                                              int mask, const DriverInfo& link) {
+absl::Status CheckAddress(const ibv_ah_attr& address, const DriverInfo& link) {
+  if (address.is_global == 0) {
+    return absl::InvalidArgumentError(
+        "an Ethernet port names its peer by GID, not by LID; give the program GID index 0");
+  }
+  if (address.port_num > 1) return absl::InvalidArgumentError("the only port is port 1");
+  if (address.grh.sgid_index >= link.addresses.size()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("there is no GID index ", address.grh.sgid_index));
+  }
+  const IpAddress& own = link.addresses[address.grh.sgid_index];
+  const IpAddress peer = IpAddress::FromV6(address.grh.dgid.raw);
+  // A group is reached from whichever of the NIC's addresses suits it.
+  const bool reachable =
+      own.is_v4() == peer.is_v4() ||
+      (peer.is_multicast() && std::ranges::any_of(link.addresses, [&](const IpAddress& other) {
+         return other.is_v4() == peer.is_v4();
+       }));
+  if (!reachable) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "GID ", own.ToString(), " cannot reach ", peer.ToString(), ", which is of another family"));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<ibv_qp_attr> ChangedAttributes(ibv_qp_type type, const ibv_qp_attr& current,
+                                              const ibv_qp_attr& change, int mask,
+                                              const DriverInfo& link) {
   ibv_qp_attr next = current;
   const auto take = [&](int bit, auto ibv_qp_attr::* field) {
     if ((mask & bit) != 0) next.*field = change.*field;
   };
   take(IBV_QP_STATE, &ibv_qp_attr::qp_state);
-  RETURN_IF_ERROR(CheckMask(current.qp_state, next.qp_state, mask));
+  RETURN_IF_ERROR(CheckMask(type, current.qp_state, next.qp_state, mask));
   RETURN_IF_ERROR(CheckValues(change, mask));
   if ((mask & IBV_QP_AV) != 0) RETURN_IF_ERROR(CheckAddress(change.ah_attr, link));
   if (next.qp_state == IBV_QPS_RESET) return ibv_qp_attr{.cap = current.cap};
 
   take(IBV_QP_ACCESS_FLAGS, &ibv_qp_attr::qp_access_flags);
+  take(IBV_QP_QKEY, &ibv_qp_attr::qkey);
   take(IBV_QP_PORT, &ibv_qp_attr::port_num);
   take(IBV_QP_AV, &ibv_qp_attr::ah_attr);
   take(IBV_QP_PATH_MTU, &ibv_qp_attr::path_mtu);
@@ -128,6 +163,8 @@ absl::StatusOr<ibv_qp_attr> ChangedAttributes(const ibv_qp_attr& current, const 
   take(IBV_QP_MIN_RNR_TIMER, &ibv_qp_attr::min_rnr_timer);
   take(IBV_QP_MAX_QP_RD_ATOMIC, &ibv_qp_attr::max_rd_atomic);
   take(IBV_QP_MAX_DEST_RD_ATOMIC, &ibv_qp_attr::max_dest_rd_atomic);
+  next.en_sqd_async_notify =
+      (mask & IBV_QP_EN_SQD_ASYNC_NOTIFY) != 0 ? change.en_sqd_async_notify : 0;
   // Programs pass random numbers here, and hardware uses the low 24 bits.
   next.rq_psn &= 0xffffff;
   next.sq_psn &= 0xffffff;

@@ -1,4 +1,4 @@
-// The rules of ibv_modify_qp for a reliable connected QP.
+// The rules of ibv_modify_qp.
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -9,9 +9,11 @@
 namespace spraynic {
 
 // The attributes that a QP has after `change`, or why it is not allowed.
-absl::StatusOr<ibv_qp_attr> ChangedAttributes(const ibv_qp_attr& current, const ibv_qp_attr& change,
-                                              int mask, const DriverInfo& link);
+absl::StatusOr<ibv_qp_attr> ChangedAttributes(ibv_qp_type type, const ibv_qp_attr& current,
+                                              const ibv_qp_attr& change, int mask,
+                                              const DriverInfo& link);
 
-constexpr uint32_t BytesOf(ibv_mtu mtu) { return 128U << mtu; }
+// Whether this NIC can send to that address.
+absl::Status CheckAddress(const ibv_ah_attr& address, const DriverInfo& link);
 
 }  // namespace spraynic

@@ -6,81 +6,141 @@
 #include "lib/nic/qp_attributes.h"
 
 namespace spraynic {
+namespace {
 
-QueuePair::QueuePair(uint32_t qpn, QpSpec spec, const MemoryTable& memory, Counters& counters)
+std::optional<ReceiveQueue> OwnReceiveQueue(const QpSpec& spec) {
+  if (spec.shared_receives != nullptr || spec.receive_cq == nullptr) return std::nullopt;
+  return ReceiveQueue({spec.domain, spec.capacity.max_recv_wr, spec.capacity.max_recv_sge});
+}
+
+SendQueue::Spec SendQueueSpec(uint32_t qpn, const QpSpec& spec) {
+  return {.qpn = qpn,
+          .domain = spec.domain,
+          .depth = spec.capacity.max_send_wr,
+          .max_segments = spec.capacity.max_send_sge,
+          .max_inline = spec.capacity.max_inline_data,
+          .signal_all = spec.signal_all,
+          .datagrams = spec.type == IBV_QPT_UD,
+          .completions = spec.send_cq};
+}
+
+}  // namespace
+
+QueuePair::QueuePair(uint32_t qpn, QpSpec spec, MemoryTable& memory, Counters& counters)
     : spec_(std::move(spec)),
       counters_(counters),
+      opcodes_(spec_.type, spec_.mrc ? Transport::kMrc : Transport::kRoce),
+      own_receives_(OwnReceiveQueue(spec_)),
       queues_{.qpn = qpn,
               .domain = spec_.domain,
               .memory = memory,
-              .send = SendQueue(
-                  {qpn, spec_.domain, spec_.capacity.max_send_wr, spec_.capacity.max_send_sge,
-                   spec_.capacity.max_inline_data, spec_.signal_all},
-                  memory, *spec_.send_cq),
-              .receive = ReceiveQueue(qpn, spec_.capacity.max_recv_wr, spec_.capacity.max_recv_sge,
-                                      *spec_.receive_cq)},
-      attributes_{.cap = spec_.capacity} {}
+              .send = SendQueue(SendQueueSpec(qpn, spec_), memory),
+              .receives = own_receives_ ? &*own_receives_ : spec_.shared_receives,
+              .landing = Landing(qpn, memory, spec_.receive_cq),
+              .attributes = {.cap = spec_.capacity}} {}
 
-absl::Status QueuePair::Modify(const ibv_qp_attr& change, int mask, mrc::Node& node,
+absl::Status QueuePair::Modify(const ibv_qp_attr& change, int mask, Node& node,
                                mrc::Endpoint& endpoint, uint64_t seed) {
-  ASSIGN_OR_RETURN(const ibv_qp_attr next, ChangedAttributes(attributes_, change, mask, node.link));
-  if (next.qp_state == IBV_QPS_RTR) {
-    ASSIGN_OR_RETURN(connection_,
-                     mrc::Connection::Open(node, endpoint, queues_,
-                                           {.config = *spec_.transport,
-                                            .peer = IpAddress::FromV6(next.ah_attr.grh.dgid.raw),
-                                            .peer_qpn = next.dest_qp_num,
-                                            .mtu = BytesOf(next.path_mtu),
-                                            .first_receive_psn = next.rq_psn,
-                                            .seed = seed}));
-  } else if (next.qp_state == IBV_QPS_RTS && state() == IBV_QPS_RTR) {
-    connection_->StartSending(next.sq_psn, next.timeout, next.retry_cnt);
-  } else if (next.qp_state == IBV_QPS_ERR) {
-    Flush();
-  } else if (next.qp_state == IBV_QPS_RESET) {
-    connection_.reset();
-    queues_.send.Clear();
-    queues_.receive.Clear();
+  const ibv_qp_attr former = attributes();
+  ASSIGN_OR_RETURN(queues_.attributes,
+                   ChangedAttributes(spec_.type, former, change, mask, node.link));
+  queues_.send.SetPaused(state() == IBV_QPS_SQD);
+  if (state() == former.qp_state) return absl::OkStatus();
+  if (state() == IBV_QPS_RTR) {
+    absl::Status status = Connect(node, endpoint, seed);
+    if (!status.ok()) queues_.attributes = former;
+    return status;
   }
-  attributes_ = next;
-  queues_.access = next.qp_access_flags;
+  if (state() == IBV_QPS_RTS && former.qp_state == IBV_QPS_RTR) connection_->StartSending();
+  if (state() == IBV_QPS_ERR) EnterError();
+  if (state() == IBV_QPS_RESET) Reset();
+  return absl::OkStatus();
+}
+
+absl::Status QueuePair::Connect(Node& node, mrc::Endpoint& endpoint, uint64_t seed) {
+  if (spec_.mrc) {
+    ASSIGN_OR_RETURN(connection_, mrc::Connection::Open(node, endpoint, queues_, *spec_.mrc, seed));
+  } else {
+    ASSIGN_OR_RETURN(connection_, roce::Connection::Open(node, queues_, spec_.type));
+  }
   return absl::OkStatus();
 }
 
 absl::Status QueuePair::PostSend(const ibv_send_wr& request) {
-  if (state() != IBV_QPS_RTS && state() != IBV_QPS_ERR) {
-    return absl::InvalidArgumentError("the QP is not ready to send");
-  }
-  RETURN_IF_ERROR(mrc::Connection::CheckOpcode(request.opcode));
-  RETURN_IF_ERROR(queues_.send.Push(request));
-  if (state() == IBV_QPS_ERR) Flush();
-  return absl::OkStatus();
+  if (state() < IBV_QPS_RTS) return absl::InvalidArgumentError("the QP is not ready to send");
+  if (!opcodes_.Has(request.opcode)) return opcodes_.Refusal(request.opcode);
+  return queues_.send.Push(request);
 }
 
 absl::Status QueuePair::PostReceive(const ibv_recv_wr& request) {
+  if (!own_receives_) return absl::InvalidArgumentError("the QP has no receive queue of its own");
   if (state() == IBV_QPS_RESET) return absl::InvalidArgumentError("the QP is in the RESET state");
-  RETURN_IF_ERROR(queues_.receive.Push(request));
-  if (state() == IBV_QPS_ERR) Flush();
+  RETURN_IF_ERROR(own_receives_->Push(request));
+  if (state() == IBV_QPS_ERR) queues_.landing.Flush(OwnReceives());
   return absl::OkStatus();
 }
 
+void QueuePair::SettleSlowly() {
+  SendQueue& send = queues_.send;
+  while (state() == IBV_QPS_RTS && !queues_.fault && send.LocalIsDue()) {
+    if (const ibv_wc_status status = send.RunLocal(); status == IBV_WC_SUCCESS) {
+      queues_.CompleteSend();
+    } else {
+      queues_.fault = {.send_status = status};
+    }
+  }
+  if (queues_.fault) HandleFault();
+  if (state() == IBV_QPS_ERR || state() == IBV_QPS_SQE) send.Flush();
+  ibv_qp_attr& attributes = queues_.attributes;
+  attributes.sq_draining = state() == IBV_QPS_SQD && !send.drained() ? 1 : 0;
+  if (state() == IBV_QPS_SQD && send.drained() &&
+      std::exchange(attributes.en_sqd_async_notify, 0) != 0) {
+    Raise(IBV_EVENT_SQ_DRAINED);
+  }
+}
+
 void QueuePair::HandleFault() {
-  Fault fault = *std::exchange(queues_.fault, std::nullopt);
-  attributes_.qp_state = IBV_QPS_ERR;
+  const Fault fault = *std::exchange(queues_.fault, std::nullopt);
+  const bool in_request = fault.send_status != IBV_WC_WR_FLUSH_ERR;
   counters_.Add(Counter::kQpErrors);
   if (!queues_.send.empty()) {
     queues_.send.Complete(fault.send_status);
-  } else if (!fault.event) {
-    fault.event = IBV_EVENT_QP_FATAL;
+  } else if (in_request) {
+    Raise(IBV_EVENT_QP_FATAL);
   }
-  Flush();
-  if (fault.event && spec_.on_event) spec_.on_event(*fault.event);
+  if (fault.event) Raise(*fault.event);
+  // An unreliable QP goes on receiving after a bad request of its own.
+  if (in_request && (spec_.type == IBV_QPT_UD || spec_.type == IBV_QPT_UC)) {
+    queues_.attributes.qp_state = IBV_QPS_SQE;
+  } else {
+    EnterError();
+  }
 }
 
-void QueuePair::Flush() {
+void QueuePair::EnterError() {
+  queues_.attributes.qp_state = IBV_QPS_ERR;
   if (connection_ != nullptr) connection_->Stop();
   queues_.send.Flush();
-  queues_.receive.Flush();
+  queues_.landing.Flush(OwnReceives());
+  if (spec_.shared_receives != nullptr) Raise(IBV_EVENT_QP_LAST_WQE_REACHED);
+}
+
+void QueuePair::Reset() {
+  connection_.reset();
+  queues_.send.Clear();
+  queues_.landing.Forget();
+  if (own_receives_) own_receives_->Clear();
+  ForgetCompletions();
+}
+
+void QueuePair::ForgetCompletions() {
+  if (spec_.send_cq != nullptr) spec_.send_cq->Forget(qpn());
+  // Those of a shared queue stay, or the program would lose track of their buffers.
+  if (own_receives_) spec_.receive_cq->Forget(qpn());
+}
+
+void QueuePair::Raise(ibv_event_type event) const {
+  if (spec_.on_event) spec_.on_event(event);
 }
 
 }  // namespace spraynic

@@ -1,4 +1,4 @@
-// A reliable connected QP: its queues, its state machine and, once it has a peer, its transport.
+// A QP: its queues, its state machine and, once it is ready to receive, its transport.
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -10,21 +10,31 @@
 
 #include "absl/status/status.h"
 #include "lib/mrc/connection.h"
+#include "lib/nic/opcode_support.h"
 #include "lib/rdma/work_queues.h"
+#include "lib/roce/connection.h"
 
 namespace spraynic {
+
+// The number of the UD QP that takes connection management messages.
+inline constexpr uint32_t kManagementQpn = 1;
 
 struct QpSpec {
   static constexpr uint32_t kMaxDepth = 1 << 16;
   static constexpr uint32_t kMaxSegments = 32;
   static constexpr uint32_t kMaxInline = 1024;
 
-  Domain domain = 0;
-  CompletionQueue* send_cq = nullptr;  // Both outlive the QP.
+  ibv_qp_type type = IBV_QPT_RC;
+  Domain domain = 0;  // For IBV_QPT_XRC_RECV, the XRC domain.
+  // These three outlive the QP. An XRC QP has no CQ for the direction that it lacks.
+  CompletionQueue* send_cq = nullptr;
   CompletionQueue* receive_cq = nullptr;
+  ReceiveQueue* shared_receives = nullptr;
   ibv_qp_cap capacity{};
   bool signal_all = false;
-  std::optional<mrc::ConnectionConfig> transport;  // Unset for the NIC's defaults.
+  bool management = false;  // Whether it is QP 1.
+  // If set, an RC QP speaks MRC with these settings. Otherwise the NIC's own choice applies.
+  std::optional<mrc::ConnectionConfig> mrc;
   // May be empty. Called from inside the NIC, and must not call back into it.
   std::function<void(ibv_event_type)> on_event;
 };
@@ -32,27 +42,45 @@ struct QpSpec {
 // Made, changed and posted to through its Nic, which schedules it.
 class QueuePair {
  public:
-  QueuePair(uint32_t qpn, QpSpec spec, const MemoryTable& memory, Counters& counters);
+  QueuePair(uint32_t qpn, QpSpec spec, MemoryTable& memory, Counters& counters);
 
   uint32_t qpn() const { return queues_.qpn; }
-  ibv_qp_state state() const { return attributes_.qp_state; }
-  const ibv_qp_attr& attributes() const { return attributes_; }
+  ibv_qp_type type() const { return spec_.type; }
+  ibv_qp_state state() const { return queues_.attributes.qp_state; }
+  const ibv_qp_attr& attributes() const { return queues_.attributes; }
+  const OpcodeSupport& opcodes() const { return opcodes_; }
   uint32_t unfinished_sends() const { return queues_.send.size(); }
 
-  // Null until the QP has a peer.
-  mrc::Connection* connection() const { return connection_.get(); }
-  // Null unless the QP is ready to send.
-  mrc::Requester* requester() const { return connection_ ? connection_->requester() : nullptr; }
+  // Unset for a RoCEv2 QP. Changes take effect when the QP next becomes ready to receive, and
+  // must not set or unset it.
+  std::optional<mrc::ConnectionConfig>& mrc_config() { return spec_.mrc; }
 
-  absl::Status Modify(const ibv_qp_attr& change, int mask, mrc::Node& node, mrc::Endpoint& endpoint,
+  // All null until the QP is ready to receive, and after that all but its own transport's.
+  Connection* connection() const { return connection_.get(); }
+  mrc::Connection* mrc() const {
+    return spec_.mrc ? static_cast<mrc::Connection*>(connection()) : nullptr;
+  }
+  roce::Connection* roce() const {
+    return spec_.mrc ? nullptr : static_cast<roce::Connection*>(connection());
+  }
+
+  absl::Status Modify(const ibv_qp_attr& change, int mask, Node& node, mrc::Endpoint& endpoint,
                       uint64_t seed);
   absl::Status PostSend(const ibv_send_wr& request);
+  // Takes back the last `count` requests posted. Only before the next Settle.
+  void UnpostSends(uint32_t count) { queues_.send.Unpush(count); }
   absl::Status PostReceive(const ibv_recv_wr& request);
 
-  // Call after the transport has run. Enters the error state if it found a fault.
-  void CheckFault() {
-    if (queues_.fault) HandleFault();
+  // Call after posting, and after the transport has run. Carries out local operations that are
+  // due, and acts on any fault.
+  void Settle() {
+    if (queues_.fault || state() != IBV_QPS_RTS || queues_.send.LocalIsDue()) SettleSlowly();
   }
+
+  // The shared queue is about to be destroyed.
+  void Forget(const ReceiveQueue& shared) { queues_.landing.Forget(&shared); }
+  // Removes this QP's completions from its CQs.
+  void ForgetCompletions();
 
   // For the Scheduler.
   struct Links {
@@ -61,14 +89,20 @@ class QueuePair {
   } links;
 
  private:
+  absl::Status Connect(Node& node, mrc::Endpoint& endpoint, uint64_t seed);
+  void SettleSlowly();
   void HandleFault();
-  void Flush();
+  void EnterError();
+  void Reset();
+  void Raise(ibv_event_type event) const;
+  ReceiveQueue* OwnReceives() { return own_receives_ ? &*own_receives_ : nullptr; }
 
   QpSpec spec_;
   Counters& counters_;
+  OpcodeSupport opcodes_;
+  std::optional<ReceiveQueue> own_receives_;
   WorkQueues queues_;
-  ibv_qp_attr attributes_{};
-  std::unique_ptr<mrc::Connection> connection_;
+  std::unique_ptr<Connection> connection_;
 };
 
 }  // namespace spraynic

@@ -16,13 +16,13 @@ class Scheduler {
   // Call whenever a QP may have become ready, or its deadline may have come nearer. One that moves
   // away, as it does with every packet, is left to go off early and be put back.
   void Update(QueuePair& qp) {
-    const mrc::Requester* requester = qp.requester();
-    if (requester == nullptr) return;
-    if (!qp.links.ready && requester->Ready()) {
+    const Connection* connection = qp.connection();
+    if (connection == nullptr) return;
+    if (!qp.links.ready && connection->Ready()) {
       qp.links.ready = true;
       ready_.push_back(&qp);
     }
-    if (requester->deadline() < qp.links.timer) SetTimer(qp, requester->deadline());
+    if (const Nanos at = connection->deadline(); at < qp.links.timer) SetTimer(qp, at);
   }
 
   void Remove(QueuePair& qp) {

@@ -28,6 +28,22 @@ size_t CompletionQueue::Pop(std::span<ibv_wc> out) {
   return count;
 }
 
+bool CompletionQueue::Resize(uint32_t capacity) {
+  if (capacity < entries_.size()) return false;
+  Fifo<ibv_wc> resized(capacity);
+  for (; !entries_.empty(); entries_.Pop()) resized.Push() = entries_.front();
+  entries_ = std::move(resized);
+  return true;
+}
+
+void CompletionQueue::Forget(uint32_t qpn) {
+  for (uint32_t left = entries_.size(); left > 0; --left) {
+    const ibv_wc completion = entries_.front();
+    entries_.Pop();
+    if (completion.qp_num != qpn) entries_.Push() = completion;
+  }
+}
+
 void CompletionQueue::Arm(bool solicited_only) {
   armed_ = std::max(armed_, solicited_only ? Armed::kSolicited : Armed::kAny);
 }

@@ -34,6 +34,12 @@ class CompletionQueue {
   // Moves the oldest completions to `out`, and returns how many.
   size_t Pop(std::span<ibv_wc> out);
 
+  // False, with no change, if the completions already there would not fit.
+  bool Resize(uint32_t capacity);
+
+  // Removes the completions of a QP that is being reset or destroyed.
+  void Forget(uint32_t qpn);
+
   // Asks for one call of `notify`, as ibv_req_notify_cq does.
   void Arm(bool solicited_only);
 

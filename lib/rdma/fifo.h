@@ -34,6 +34,7 @@ class Fifo {
 
   T& Push() { return (*this)[end_++]; }
   void Pop() { ++begin_; }
+  void PopBack(uint32_t count) { end_ -= count; }
   void Clear() { begin_ = end_; }
 
  private:

@@ -1,11 +1,15 @@
-// Registered memory, by key.
+// Registered memory and memory windows, by key.
 #pragma once
+
+#include <infiniband/verbs.h>
 
 #include <cstdint>
 #include <functional>
+#include <span>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
+#include "lib/base/bytes.h"
 
 namespace spraynic {
 
@@ -18,8 +22,19 @@ struct MemoryRegion {
   uint64_t iova = 0;  // The address by which requests name the first byte.
   Domain domain = 0;
   uint32_t access = 0;  // ibv_access_flags.
+  // For a region whose pages may come and go: asked before each access.
+  bool (*is_mapped)(const void* start, size_t length, bool write) = nullptr;
 };
 
+struct WindowBinding {
+  uint64_t address;
+  uint64_t length;
+  uint32_t key;  // The window's key from now on. Only its low byte may differ from the last.
+  uint32_t region_key;
+  uint32_t access;
+};
+
+// The top 24 bits of a key find its entry. The low byte must match too, and binding changes it.
 class MemoryTable {
  public:
   // Keeps the chance that a guessed key is in use below one in four thousand.
@@ -31,24 +46,62 @@ class MemoryTable {
 
   // Returns the region's key, which is both its lkey and its rkey.
   absl::StatusOr<uint32_t> Add(const MemoryRegion& region);
-  void Remove(uint32_t key) { regions_.erase(key); }
+  absl::StatusOr<uint32_t> AddWindow(Domain domain, ibv_mw_type type);
+
+  // Both are FailedPrecondition while a window is bound to the region.
+  absl::Status Replace(uint32_t key, const MemoryRegion& region);
+  absl::Status Remove(uint32_t key);
+
+  // For a request on QP `qpn`. Each changes nothing if it returns false.
+  bool Bind(const WindowBinding& binding, Domain domain, uint32_t qpn);
+  bool Invalidate(uint32_t key, Domain domain);
 
   // Where the `length` bytes at `address` are, or null unless `key` gives `domain` all of `access`
-  // to all of them.
-  uint8_t* Resolve(uint32_t key, Domain domain, uint64_t address, uint64_t length,
-                   uint32_t access) const {
-    const auto found = regions_.find(key);
-    if (found == regions_.end()) return nullptr;
-    const MemoryRegion& region = found->second;
+  // to all of them. `qpn` is that of the QP which a peer's request came to, and 0 for local use.
+  uint8_t* Resolve(uint32_t key, Domain domain, uint64_t address, uint64_t length, uint32_t access,
+                   uint32_t qpn = 0) const {
+    if ((latest_ == nullptr || latest_->key != key) && !Recall(key)) return nullptr;
+    const Entry& entry = *latest_;
+    const MemoryRegion& region = entry.region;
     const uint64_t offset = address - region.iova;
-    const bool allowed = region.domain == domain && (region.access & access) == access &&
-                         offset <= region.length && length <= region.length - offset;
-    return allowed ? region.data + offset : nullptr;
+    if (region.domain != domain || (region.access & access) != access || offset > region.length ||
+        length > region.length - offset) {
+      return nullptr;
+    }
+    // A region that covers the whole address space starts at null.
+    auto* start = reinterpret_cast<uint8_t*>(reinterpret_cast<uintptr_t>(region.data) + offset);
+    const bool plain = entry.kind == Kind::kRegion && region.is_mapped == nullptr;
+    return plain || AllowsOtherwise(entry, start, length, access, qpn) ? start : nullptr;
   }
 
+  // Copies `data` to `offset` within a local scatter list, which is long enough. False if a key
+  // does not allow it. If it `ends_message` its last word is stored last.
+  bool Scatter(std::span<const ibv_sge> segments, Domain domain, uint32_t offset, Bytes data,
+               bool ends_message) const;
+
  private:
+  enum class Kind : uint8_t { kRegion, kWindowType1, kWindowType2 };
+
+  struct Entry {
+    MemoryRegion region;
+    uint32_t key = 0;
+    Kind kind = Kind::kRegion;
+    uint32_t bound_windows = 0;  // Of a region.
+    uint32_t region_key = 0;     // Of a window; 0 unless it is bound.
+    uint32_t qpn = 0;            // The only QP through which a type 2 window can be reached.
+  };
+
+  static uint32_t IndexOf(uint32_t key) { return key >> 8; }
+  static bool AllowsOtherwise(const Entry& entry, const uint8_t* start, uint64_t length,
+                              uint32_t access, uint32_t qpn);
+  absl::StatusOr<uint32_t> Insert(Entry entry);
+  bool Recall(uint32_t key) const;
+  Entry* Find(uint32_t key);
+  void Unbind(Entry& window);
+
   std::function<uint32_t()> key_source_;
-  absl::flat_hash_map<uint32_t, MemoryRegion> regions_;
+  absl::flat_hash_map<uint32_t, Entry> entries_;
+  mutable const Entry* latest_ = nullptr;  // Packets come in runs with the same key.
 };
 
 }  // namespace spraynic

@@ -23,10 +23,14 @@ bool PlaceEndingWith(uint8_t* target, Bytes data) {
 
 }  // namespace placement_internal
 
-// Places the end of a message. Programs poll on its last byte or word, and memcpy stores in any
-// order, so the widest aligned word at the end goes in one store, after everything else.
-inline void PlaceMessageEnd(uint8_t* target, Bytes data) {
+// Programs poll on the last byte or word of a message, and memcpy stores in any order. So at the
+// end of a message the widest aligned word goes in one store, after everything else.
+inline void Place(uint8_t* target, Bytes data, bool ends_message) {
   using placement_internal::PlaceEndingWith;
+  if (!ends_message) {
+    std::memcpy(target, data.data(), data.size());
+    return;
+  }
   PlaceEndingWith<uint64_t>(target, data) || PlaceEndingWith<uint32_t>(target, data) ||
       PlaceEndingWith<uint16_t>(target, data) || PlaceEndingWith<uint8_t>(target, data);
 }

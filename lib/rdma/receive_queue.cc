@@ -1,42 +1,41 @@
 #include "lib/rdma/receive_queue.h"
 
-#include <endian.h>
+#include <algorithm>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 
 namespace spraynic {
 
+ReceiveQueue::ReceiveQueue(Spec spec, uint32_t number)
+    : spec_(std::move(spec)),
+      number_(number),
+      entries_(spec_.depth),
+      segments_(
+          std::make_unique_for_overwrite<ibv_sge[]>(entries_.slot_count() * spec_.max_segments)) {}
+
 absl::Status ReceiveQueue::Push(const ibv_recv_wr& request) {
-  if (ids_.full()) return absl::ResourceExhaustedError("the receive queue is full");
-  if (static_cast<uint32_t>(request.num_sge) > max_segments_) {
+  if (entries_.full()) return absl::ResourceExhaustedError("the receive queue is full");
+  const auto count = static_cast<uint32_t>(request.num_sge);
+  if (count > spec_.max_segments) {
     return absl::InvalidArgumentError(absl::StrCat("the request has ", request.num_sge,
                                                    " scatter-gather entries, and the limit is ",
-                                                   max_segments_));
+                                                   spec_.max_segments));
   }
-  ids_.Push() = request.wr_id;
+  std::copy_n(request.sg_list, count, SegmentsOf(entries_.end_index()));
+  entries_.Push() = {request.wr_id, count};
   return absl::OkStatus();
 }
 
-bool ReceiveQueue::CompleteWrite(uint32_t length, uint32_t immediate, uint32_t source_qpn,
-                                 bool solicited) {
-  return Complete({.status = IBV_WC_SUCCESS,
-                   .opcode = IBV_WC_RECV_RDMA_WITH_IMM,
-                   .byte_len = length,
-                   .imm_data = htobe32(immediate),
-                   .src_qp = source_qpn,
-                   .wc_flags = IBV_WC_WITH_IMM},
-                  solicited);
-}
-
-void ReceiveQueue::Flush() {
-  while (!empty()) Complete({.status = IBV_WC_WR_FLUSH_ERR, .opcode = IBV_WC_RECV}, false);
-}
-
-bool ReceiveQueue::Complete(ibv_wc completion, bool solicited) {
-  completion.wr_id = ids_.front();
-  completion.qp_num = qpn_;
-  ids_.Pop();
-  return completions_.Push(completion, solicited);
+ReceiveQueue::Request ReceiveQueue::Take() {
+  const Request request{entries_.front().id,
+                        {SegmentsOf(entries_.begin_index()), entries_.front().segment_count}};
+  entries_.Pop();
+  if (entries_.size() < limit_) {
+    limit_ = 0;
+    if (spec_.on_limit) spec_.on_limit();
+  }
+  return request;
 }
 
 }  // namespace spraynic

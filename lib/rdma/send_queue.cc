@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "absl/strings/str_cat.h"
+#include "lib/base/status.h"
 
 namespace spraynic {
 namespace {
@@ -15,58 +16,129 @@ namespace {
       absl::StrCat("the request has ", value, " ", what, ", and the limit is ", limit));
 }
 
+ibv_wc_opcode CompletionOpcode(ibv_wr_opcode opcode) {
+  switch (opcode) {
+    case IBV_WR_RDMA_WRITE:
+    case IBV_WR_RDMA_WRITE_WITH_IMM:
+      return IBV_WC_RDMA_WRITE;
+    case IBV_WR_RDMA_READ:
+      return IBV_WC_RDMA_READ;
+    case IBV_WR_ATOMIC_CMP_AND_SWP:
+      return IBV_WC_COMP_SWAP;
+    case IBV_WR_ATOMIC_FETCH_AND_ADD:
+      return IBV_WC_FETCH_ADD;
+    case IBV_WR_ATOMIC_WRITE:
+      return IBV_WC_ATOMIC_WRITE;
+    case IBV_WR_BIND_MW:
+      return IBV_WC_BIND_MW;
+    case IBV_WR_LOCAL_INV:
+      return IBV_WC_LOCAL_INV;
+    default:
+      return IBV_WC_SEND;
+  }
+}
+
 }  // namespace
 
-SendQueue::SendQueue(const Spec& spec, const MemoryTable& memory, CompletionQueue& completions)
+SendQueue::SendQueue(const Spec& spec, MemoryTable& memory)
     : spec_(spec),
       memory_(memory),
-      completions_(completions),
       requests_(spec.depth),
-      stride_(std::max<size_t>(spec.max_segments,
-                               (spec.max_inline + sizeof(ibv_sge) - 1) / sizeof(ibv_sge))),
+      stride_(std::max<size_t>(
+          {1, spec.max_segments, (spec.max_inline + sizeof(ibv_sge) - 1) / sizeof(ibv_sge)})),
       storage_(std::make_unique_for_overwrite<ibv_sge[]>(requests_.slot_count() * stride_)) {}
 
 absl::Status SendQueue::Push(const ibv_send_wr& request) {
   if (requests_.full()) return absl::ResourceExhaustedError("the send queue is full");
-  if (static_cast<uint32_t>(request.num_sge) > spec_.max_segments) {
-    return OverLimit("scatter-gather entries", request.num_sge, spec_.max_segments);
+  SendRequest& kept = requests_[requests_.end_index()];
+  kept.id = request.wr_id;
+  kept.opcode = request.opcode;
+  kept.signaled = spec_.signal_all || (request.send_flags & IBV_SEND_SIGNALED) != 0;
+  kept.solicited = (request.send_flags & IBV_SEND_SOLICITED) != 0;
+  kept.waits = (request.send_flags & IBV_SEND_FENCE) != 0 || IsLocal(request.opcode);
+  kept.receive_number = 0;
+  RETURN_IF_ERROR(TakeData(request, kept));
+  RETURN_IF_ERROR(TakeOperands(request, kept));
+  requests_.Push();
+  return absl::OkStatus();
+}
+
+absl::Status SendQueue::TakeData(const ibv_send_wr& from, SendRequest& to) {
+  to.length = 0;
+  to.segment_count = 0;
+  if (IsLocal(from.opcode)) return absl::OkStatus();
+  // The value of an atomic write is always copied, whatever the QP was made for.
+  const bool atomic_write = from.opcode == IBV_WR_ATOMIC_WRITE;
+  const bool is_inline = (from.send_flags & IBV_SEND_INLINE) != 0 && !FetchesData(from.opcode);
+  const uint32_t max_segments = is_inline ? std::max(spec_.max_segments, 1U) : spec_.max_segments;
+  if (static_cast<uint32_t>(from.num_sge) > max_segments) {
+    return OverLimit("scatter-gather entries", from.num_sge, max_segments);
   }
-  const std::span<const ibv_sge> segments(request.sg_list, request.num_sge);
+  const std::span<const ibv_sge> segments(from.sg_list, from.num_sge);
   uint64_t length = 0;
   for (const ibv_sge& segment : segments) length += segment.length;
-  const bool is_inline = (request.send_flags & IBV_SEND_INLINE) != 0;
   if (length > kMaxMessageSize) return OverLimit("bytes", length, kMaxMessageSize);
-  if (is_inline && length > spec_.max_inline) {
+  if (IsAtomic(from.opcode) ? length < kAtomicSize : atomic_write && length != kAtomicSize) {
+    return absl::InvalidArgumentError("an atomic operation takes 8 bytes");
+  }
+  if (is_inline && !atomic_write && length > spec_.max_inline) {
     return OverLimit("inline bytes", length, spec_.max_inline);
   }
 
-  uint8_t* inline_data = InlineDataOf(end_index());
-  ibv_sge* kept = StorageOf(end_index());
-  uint8_t kept_count = 0;
+  to.length = IsAtomic(from.opcode) ? kAtomicSize : length;
+  uint8_t* inline_data = InlineDataOf(requests_.end_index());
+  ibv_sge* kept = StorageOf(requests_.end_index());
   for (const ibv_sge& segment : segments) {
     if (segment.length == 0) continue;
     if (is_inline) {
       inline_data =
           std::copy_n(reinterpret_cast<const uint8_t*>(segment.addr), segment.length, inline_data);
     } else {
-      kept[kept_count++] = segment;
+      kept[to.segment_count++] = segment;
     }
   }
-  requests_.Push() = {.id = request.wr_id,
-                      .remote_address = request.wr.rdma.remote_addr,
-                      .rkey = request.wr.rdma.rkey,
-                      .length = static_cast<uint32_t>(length),
-                      .immediate = be32toh(request.imm_data),
-                      .opcode = request.opcode,
-                      .segment_count = kept_count,
-                      .signaled = spec_.signal_all || (request.send_flags & IBV_SEND_SIGNALED) != 0,
-                      .solicited = (request.send_flags & IBV_SEND_SOLICITED) != 0};
   return absl::OkStatus();
 }
 
-bool SendQueue::Readable(uint32_t index) const {
-  return std::ranges::all_of(SegmentsOf(index), [this](const ibv_sge& segment) {
-    return Resolve(segment, 0, segment.length) != nullptr;
+absl::Status SendQueue::TakeOperands(const ibv_send_wr& from, SendRequest& to) const {
+  const bool invalidates = from.opcode == IBV_WR_SEND_WITH_INV || from.opcode == IBV_WR_LOCAL_INV;
+  to.immediate = invalidates ? from.invalidate_rkey : be32toh(from.imm_data);
+  to.xrc_srq = from.qp_type.xrc.remote_srqn;
+  to.remote_address = from.wr.rdma.remote_addr;
+  to.rkey = from.wr.rdma.rkey;
+  if (spec_.datagrams) {
+    if (from.wr.ud.ah == nullptr)
+      return absl::InvalidArgumentError("a datagram needs an address handle");
+    const ibv_global_route& route = static_cast<const AddressHandle*>(from.wr.ud.ah)->route;
+    to.datagram = {route.dgid, from.wr.ud.remote_qpn, from.wr.ud.remote_qkey, route.traffic_class};
+  } else if (IsAtomic(from.opcode)) {
+    to.rkey = from.wr.atomic.rkey;
+    to.atomic = {from.wr.atomic.compare_add, from.wr.atomic.swap};
+  } else if (from.opcode == IBV_WR_BIND_MW) {
+    if (from.bind_mw.mw == nullptr) return absl::InvalidArgumentError("a bind needs a window");
+    const ibv_mw_bind_info& range = from.bind_mw.bind_info;
+    to.binding = {.address = range.addr,
+                  .length = range.length,
+                  .key = (from.bind_mw.mw->rkey & ~0xffU) | (from.bind_mw.rkey & 0xff),
+                  .region_key = range.mr != nullptr ? range.mr->lkey : 0,
+                  .access = range.mw_access_flags};
+  }
+  return absl::OkStatus();
+}
+
+ibv_wc_status SendQueue::RunLocal() {
+  const SendRequest& request = requests_.front();
+  const bool done = request.opcode == IBV_WR_BIND_MW
+                        ? memory_.Bind(request.binding, spec_.domain, spec_.qpn)
+                        : memory_.Invalidate(request.immediate, spec_.domain);
+  return done ? IBV_WC_SUCCESS : IBV_WC_MW_BIND_ERR;
+}
+
+bool SendQueue::Accessible(uint32_t index) const {
+  const uint32_t access = FetchesData(requests_[index].opcode) ? IBV_ACCESS_LOCAL_WRITE : 0;
+  return std::ranges::all_of(SegmentsOf(index), [&](const ibv_sge& segment) {
+    return memory_.Resolve(segment.lkey, spec_.domain, segment.addr, segment.length, access) !=
+           nullptr;
   });
 }
 
@@ -91,17 +163,23 @@ const uint8_t* SendQueue::Gather(std::span<const ibv_sge> segments, uint32_t off
 
 bool SendQueue::Complete(ibv_wc_status status) {
   const SendRequest& request = requests_.front();
+  if (drained()) ++cursor_;
   requests_.Pop();
   if (!request.signaled && status == IBV_WC_SUCCESS) return true;
-  return completions_.Push({.wr_id = request.id,
-                            .status = status,
-                            .opcode = IBV_WC_RDMA_WRITE,
-                            .byte_len = request.length,
-                            .qp_num = spec_.qpn});
+  return spec_.completions->Push({.wr_id = request.id,
+                                  .status = status,
+                                  .opcode = CompletionOpcode(request.opcode),
+                                  .byte_len = request.length,
+                                  .qp_num = spec_.qpn});
 }
 
 void SendQueue::Flush() {
   while (!empty()) Complete(IBV_WC_WR_FLUSH_ERR);
+}
+
+void SendQueue::Clear() {
+  requests_.Clear();
+  cursor_ = begin_index();
 }
 
 }  // namespace spraynic

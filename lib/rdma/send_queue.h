@@ -11,28 +11,12 @@
 #include "lib/rdma/completion_queue.h"
 #include "lib/rdma/fifo.h"
 #include "lib/rdma/memory_table.h"
+#include "lib/rdma/send_request.h"
 
 namespace spraynic {
 
-inline constexpr uint64_t kMaxMessageSize = uint64_t{1} << 31;
-
-struct SendRequest {
-  uint64_t id;
-  uint64_t remote_address;
-  uint32_t rkey;
-  uint32_t length;
-  uint32_t immediate;  // In host byte order.
-  ibv_wr_opcode opcode;
-  uint8_t segment_count;  // 0 if the data is inline.
-  bool signaled;
-  bool solicited;
-
-  // The transport fills these in when it starts on the request.
-  uint16_t receive_number;  // How many requests so far have used a receive at the peer.
-  uint32_t first_psn;
-  uint32_t last_psn;
-};
-
+// The transport begins requests in order, at cursor(), and completes them in order. It never sees
+// fences, draining or local operations: to it, the next request is just not there yet.
 class SendQueue {
  public:
   struct Spec {
@@ -42,21 +26,44 @@ class SendQueue {
     uint32_t max_segments = 0;
     uint32_t max_inline = 0;
     bool signal_all = false;
+    bool datagrams = false;
+    CompletionQueue* completions = nullptr;  // Null only with a depth of 0.
   };
 
-  SendQueue(const Spec& spec, const MemoryTable& memory, CompletionQueue& completions);
+  SendQueue(const Spec& spec, MemoryTable& memory);
 
   bool empty() const { return requests_.empty(); }
   uint32_t size() const { return requests_.size(); }
+  uint32_t room() const { return requests_.capacity() - size(); }
   uint32_t begin_index() const { return requests_.begin_index(); }
-  uint32_t end_index() const { return requests_.end_index(); }
+  uint32_t cursor() const { return cursor_; }
   SendRequest& operator[](uint32_t index) { return requests_[index]; }
   const SendRequest& operator[](uint32_t index) const { return requests_[index]; }
 
   absl::Status Push(const ibv_send_wr& request);
+  // Takes back the newest requests, which the transport has had no chance to see.
+  void Unpush(uint32_t count) { requests_.PopBack(count); }
+
+  // Whether every request that was begun has completed.
+  bool drained() const { return cursor_ == begin_index(); }
+  void SetPaused(bool paused) { paused_ = paused; }
+
+  bool CanBegin() const {
+    if (cursor_ == requests_.end_index() || paused_) return false;
+    const SendRequest& request = requests_[cursor_];
+    return !request.waits || (drained() && !IsLocal(request.opcode));
+  }
+  SendRequest& Begin() { return requests_[cursor_++]; }
+
+  // Whether the oldest request is a local operation, to be carried out by RunLocal and completed
+  // with the status that it returns.
+  bool LocalIsDue() const {
+    return !empty() && IsLocal(requests_[begin_index()].opcode) && !paused_;
+  }
+  ibv_wc_status RunLocal();
 
   // Whether the keys of a request cover all of its data.
-  bool Readable(uint32_t index) const;
+  bool Accessible(uint32_t index) const;
 
   // Part of a request's data: where it lies if it is in one piece, or else copied to the buffer
   // that `scratch()` returns. Null if its key no longer covers it. `size` is not 0.
@@ -68,10 +75,16 @@ class SendQueue {
     return Gather(segments, offset, {scratch(), size});
   }
 
+  // Stores part of what a Read or an atomic fetched. False if its key no longer allows that.
+  bool Write(uint32_t index, uint32_t offset, Bytes data) const {
+    return memory_.Scatter(SegmentsOf(index), spec_.domain, offset, data,
+                           offset + data.size() == requests_[index].length);
+  }
+
   // Ends the oldest request. False if its completion was lost to an overrun.
   bool Complete(ibv_wc_status status);
   void Flush();
-  void Clear() { requests_.Clear(); }
+  void Clear();
 
  private:
   ibv_sge* StorageOf(uint32_t index) const { return &storage_[requests_.SlotOf(index) * stride_]; }
@@ -86,11 +99,14 @@ class SendQueue {
   }
   const uint8_t* Gather(std::span<const ibv_sge> segments, uint32_t offset,
                         std::span<uint8_t> out) const;
+  absl::Status TakeData(const ibv_send_wr& from, SendRequest& to);
+  absl::Status TakeOperands(const ibv_send_wr& from, SendRequest& to) const;
 
   Spec spec_;
-  const MemoryTable& memory_;
-  CompletionQueue& completions_;
+  MemoryTable& memory_;
   Fifo<SendRequest> requests_;
+  uint32_t cursor_ = 0;
+  bool paused_ = false;
   size_t stride_;
   std::unique_ptr<ibv_sge[]> storage_;  // Each request's segments, or its inline data.
 };

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "lib/rdma/landing.h"
 #include "lib/rdma/memory_table.h"
 #include "lib/rdma/receive_queue.h"
 #include "lib/rdma/send_queue.h"
@@ -19,18 +20,27 @@ struct Fault {
 };
 
 struct WorkQueues {
-  // Where a peer's write goes, or null if the QP or the key forbids it.
-  uint8_t* RemoteTarget(uint32_t rkey, uint64_t address, uint64_t length) const {
-    if ((access & IBV_ACCESS_REMOTE_WRITE) == 0) return nullptr;
-    return memory.Resolve(rkey, domain, address, length, IBV_ACCESS_REMOTE_WRITE);
+  // Where a peer's request points, or null if the QP or the key denies it `access`. Under XRC the
+  // keys are those of the domain of the shared queue that the request names.
+  uint8_t* RemoteTarget(uint32_t rkey, uint64_t address, uint64_t length, uint32_t access,
+                        const ReceiveQueue* xrc = nullptr) const {
+    if ((attributes.qp_access_flags & access) == 0) return nullptr;
+    return memory.Resolve(rkey, xrc != nullptr ? xrc->spec().domain : domain, address, length,
+                          access, qpn);
+  }
+
+  // Completes the oldest send request, which has succeeded.
+  void CompleteSend() {
+    if (!send.Complete(IBV_WC_SUCCESS)) fault = {.event = IBV_EVENT_QP_FATAL};
   }
 
   uint32_t qpn;
   Domain domain;
-  const MemoryTable& memory;
+  MemoryTable& memory;
   SendQueue send;
-  ReceiveQueue receive;
-  uint32_t access = 0;         // What peers may do: ibv_access_flags.
+  ReceiveQueue* receives;  // The QP's own or a shared one. Null under XRC.
+  Landing landing;
+  ibv_qp_attr attributes{};
   std::optional<Fault> fault;  // Set by the transport, and acted on by the QP.
 };
 

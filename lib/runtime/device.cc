@@ -61,16 +61,12 @@ Device::~Device() {
   helper_.join();
 }
 
-absl::Status Device::PostSend(QueuePair& qp, ibv_send_wr* requests, ibv_send_wr** refused) {
+absl::Status Device::PostSend(QueuePair& qp, const ibv_send_wr& requests,
+                              const ibv_send_wr** refused, bool all_or_none) {
   const Access nic(*this);
   const uint32_t unfinished = qp.unfinished_sends();
-  absl::Status status;
-  for (ibv_send_wr* request = requests; request != nullptr && status.ok();
-       request = request->next) {
-    status = nic->PostSend(qp, *request);
-    if (!status.ok()) *refused = request;
-    ++unsent_posts_;
-  }
+  absl::Status status = nic->PostSend(qp, requests, refused, all_or_none);
+  unsent_posts_ += std::max(qp.unfinished_sends(), unfinished) - unfinished;
   lone_request_ = unfinished == 0;
   messages_at_post_ = nic->counters()[Counter::kRxMessages];
   if (unfinished < kBusyQueue || unsent_posts_ >= kPostsPerBurst) {

@@ -45,8 +45,9 @@ class Device {
   const DriverInfo& link() const { return nic_.link(); }
   Access Lock() { return Access(*this); }
 
-  // Posts a list of requests. On an error `*refused` is the first that was not posted.
-  absl::Status PostSend(QueuePair& qp, ibv_send_wr* requests, ibv_send_wr** refused);
+  // As Nic::PostSend, and sends.
+  absl::Status PostSend(QueuePair& qp, const ibv_send_wr& requests, const ibv_send_wr** refused,
+                        bool all_or_none = false);
 
   // Fills the start of `out` and returns how many.
   size_t PollCq(CompletionQueue& cq, std::span<ibv_wc> out);

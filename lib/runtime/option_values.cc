@@ -78,13 +78,12 @@ absl::Status ParseSwitch(absl::string_view text, bool& out) {
   return absl::OkStatus();
 }
 
-absl::Status ParseTransport(absl::string_view text) {
+absl::Status ParseTransport(absl::string_view text, Transport& out) {
   const std::string name = Normalized(text);
-  if (name == "mrc") return absl::OkStatus();
-  if (name == "uet" || name == "roce") {
-    return absl::UnimplementedError(absl::StrCat(name, " is not built yet; use mrc"));
-  }
-  return IsNot(text, "a transport; use mrc");
+  if (name == "uet") return absl::UnimplementedError("uet is not built yet; use roce or mrc");
+  if (name != "roce" && name != "mrc") return IsNot(text, "a transport; use roce or mrc");
+  out = name == "mrc" ? Transport::kMrc : Transport::kRoce;
+  return absl::OkStatus();
 }
 
 absl::Status ParseEvMode(absl::string_view text, std::optional<EvMode>& out) {

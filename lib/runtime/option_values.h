@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "lib/base/status.h"
+#include "lib/nic/opcode_support.h"
 #include "lib/transport/retry_timer.h"
 #include "lib/wire/envelope_writer.h"
 #include "lib/wire/ip.h"
@@ -24,7 +25,7 @@ absl::Status ParseNumber(absl::string_view text, uint64_t least, uint64_t most, 
 }
 
 absl::Status ParseSwitch(absl::string_view text, bool& out);
-absl::Status ParseTransport(absl::string_view text);
+absl::Status ParseTransport(absl::string_view text, Transport& out);
 absl::Status ParseEvMode(absl::string_view text, std::optional<EvMode>& out);
 // NAME=VALUE,... Code points that are not named keep their values.
 absl::Status ParseDscpPlan(absl::string_view text, DscpPlan& out);

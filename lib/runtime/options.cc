@@ -37,8 +37,9 @@ absl::Status SplitInto(Text text, Text separators, std::vector<std::string>& out
 constexpr auto kOptions =
     std::to_array<DeviceOption>(
         {
-            {"--transport", "SPRAYNIC_TRANSPORT", "NAME", "The wire protocol: mrc",
-             [](Text text, DeviceOptions&) { return ParseTransport(text); }},
+            {"--transport", "SPRAYNIC_TRANSPORT", "NAME",
+             "What carries RC QPs: roce (the default) or mrc",
+             [](Text text, DeviceOptions& out) { return ParseTransport(text, out.nic.transport); }},
 
             // The local fabric.
             {"--fabric", "SPRAYNIC_FABRIC", "NAME", "The local fabric to join",
@@ -78,16 +79,14 @@ constexpr auto kOptions =
             // MRC.
             {"--ev-mode", "SPRAYNIC_EV_MODE", "MODE",
              "Where the entropy value goes: udp, structured, srv6 or srv6-srh",
-             [](Text text, DeviceOptions& out) {
-               return ParseEvMode(text, out.nic.transport.ev_mode);
-             }},
+             [](Text text, DeviceOptions& out) { return ParseEvMode(text, out.nic.mrc.ev_mode); }},
             {"--evs", "SPRAYNIC_EVS", "N", "Entropy values, and so paths, for each QP",
              [](Text text, DeviceOptions& out) {
-               return ParseNumber(text, 1, EvSet::kMaxCount, out.nic.transport.ev_count);
+               return ParseNumber(text, 1, EvSet::kMaxCount, out.nic.mrc.ev_count);
              }},
             {"--mpr", "SPRAYNIC_MPR", "N", "The maximum PSN range, in units of 128 packets",
              [](Text text, DeviceOptions& out) {
-               return ParseNumber(text, 1, mrc::Capabilities::kMaxMpr, out.nic.transport.local.mpr);
+               return ParseNumber(text, 1, mrc::Capabilities::kMaxMpr, out.nic.mrc.local.mpr);
              }},
             {"--udp-port", "SPRAYNIC_UDP_PORT", "N", "The UDP destination port",
              [](Text text, DeviceOptions& out) {
@@ -102,30 +101,30 @@ constexpr auto kOptions =
              [](Text text, DeviceOptions& out) { return ParseDscpPlan(text, out.nic.wire.dscp); }},
             {"--dynamic-mpr", "SPRAYNIC_DYNAMIC_MPR", "on|off", "Let SACKs change the PSN range",
              [](Text text, DeviceOptions& out) {
-               return ParseSwitch(text, out.nic.transport.local.dynamic_mpr);
+               return ParseSwitch(text, out.nic.mrc.local.dynamic_mpr);
              }},
             {"--trim-nacks", "SPRAYNIC_TRIM_NACKS", "on|off", "Answer a trimmed packet with a NACK",
              [](Text text, DeviceOptions& out) {
-               return ParseSwitch(text, out.nic.transport.local.trim_nacks);
+               return ParseSwitch(text, out.nic.mrc.local.trim_nacks);
              }},
             {"--service-time", "SPRAYNIC_SERVICE_TIME", "on|off",
              "Report the time that a packet spent in the responder",
              [](Text text, DeviceOptions& out) {
-               return ParseSwitch(text, out.nic.transport.local.service_time);
+               return ParseSwitch(text, out.nic.mrc.local.service_time);
              }},
             {"--timestamps", "SPRAYNIC_TIMESTAMPS", "on|off",
              "Put a timestamp header on data packets",
              [](Text text,
-                DeviceOptions& out) { return ParseSwitch(text, out.nic.transport.timestamps); }},
+                DeviceOptions& out) { return ParseSwitch(text, out.nic.mrc.timestamps); }},
             {"--flow-control", "SPRAYNIC_FLOW_CONTROL", "on|off",
              "Slow the peer down when reorder memory runs short",
              [](Text text, DeviceOptions& out) {
-               return ParseSwitch(text, out.nic.transport.flow_control);
+               return ParseSwitch(text, out.nic.mrc.flow_control);
              }},
             {"--mrc-retry", "SPRAYNIC_MRC_RETRY", "TIMEOUT,LINEAR,EXPONENTIAL",
              "MRC's timer and retry counts, instead of each QP's timeout and retry_cnt",
              [](Text text, DeviceOptions& out) {
-               return ParseRetryPolicy(text, out.nic.transport.retry);
+               return ParseRetryPolicy(text, out.nic.mrc.retry);
              }},
             {"--reorder-memory", "SPRAYNIC_REORDER_MEMORY", "MIB",
              "The most memory for packets that wait for their turn",
@@ -178,7 +177,7 @@ absl::StatusOr<DeviceOptions> OptionsFromEnvironment() {
   }
   RETURN_IF_ERROR(CheckTogether(options));
   // Verbs has no field in which two ends could exchange these, so the peer is taken to be alike.
-  options.nic.transport.peer = options.nic.transport.local;
+  options.nic.mrc.peer = options.nic.mrc.local;
   return options;
 }
 

@@ -36,7 +36,7 @@ Context::~Context() {
 }
 
 absl::Status Context::InheritedError() {
-  return absl::FailedPreconditionError(
+  return absl::UnavailableError(
       "this context belongs to the parent process; open the device again after fork");
 }
 

@@ -40,6 +40,7 @@ int ErrnoFor(absl::StatusCode code) {
     case absl::StatusCode::kNotFound:
       return ENODEV;
     case absl::StatusCode::kAlreadyExists:
+    case absl::StatusCode::kFailedPrecondition:
       return EBUSY;
     case absl::StatusCode::kPermissionDenied:
       return EACCES;

@@ -36,7 +36,7 @@ int WithNic(const char* call, ibv_context* context, Step step) {
 template <typename Step>
 int WithConnection(const char* call, ibv_qp* qp, Step step) {
   return WithNic(call, qp->context, [&](Nic& nic) {
-    mrc::Connection* connection = Qp::Of(qp).pair().connection();
+    mrc::Connection* connection = Qp::Of(qp).pair().mrc();
     return connection == nullptr ? EINVAL : step(nic, *connection);
   });
 }

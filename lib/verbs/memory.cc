@@ -42,7 +42,7 @@ class Mr : public ibv_mr, public Resource {
                .addr = region.data,
                .length = region.length},
         pd_use_(&domain) {}
-  ~Mr() override { device().Lock()->memory().Remove(lkey); }
+  ~Mr() override { device().Lock()->memory().Remove(lkey).IgnoreError(); }
 
  private:
   Device& device() const { return Context::Of(context).device(); }

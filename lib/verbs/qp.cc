@@ -68,12 +68,13 @@ void Qp::OnEvent(ibv_event_type type) {
 
 int PostSend(ibv_qp* qp, ibv_send_wr* requests, ibv_send_wr** refused) {
   const Context& owner = Context::Of(qp->context);
-  ibv_send_wr* first_refused = requests;
+  if (requests == nullptr) return 0;
+  const ibv_send_wr* first_refused = requests;
   const absl::Status status =
       owner.inherited() ? owner.CheckOwned()
-                        : owner.device().PostSend(Qp::Of(qp).pair(), requests, &first_refused);
+                        : owner.device().PostSend(Qp::Of(qp).pair(), *requests, &first_refused);
   if (status.ok()) return 0;
-  if (refused != nullptr) *refused = first_refused;
+  if (refused != nullptr) *refused = const_cast<ibv_send_wr*>(first_refused);
   return RefusePost("ibv_post_send", status);
 }
 

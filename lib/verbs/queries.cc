@@ -48,7 +48,7 @@ ibv_device_attr DeviceAttributes(ibv_device* device) {
           .sys_image_guid = ibv_get_device_guid(device),
           .max_mr_size = UINT64_MAX,
           .page_size_cap = ~static_cast<uint64_t>(getpagesize() - 1),
-          .max_qp = Nic::kMaxQps,
+          .max_qp = (1 << 18),
           .max_qp_wr = QpSpec::kMaxDepth,
           .device_cap_flags = IBV_DEVICE_CURR_QP_STATE_MOD | IBV_DEVICE_SYS_IMAGE_GUID,
           .max_sge = QpSpec::kMaxSegments,
@@ -57,7 +57,7 @@ ibv_device_attr DeviceAttributes(ibv_device* device) {
           .max_mr = MemoryTable::kMaxRegions,
           .max_pd = INT_MAX,
           .max_qp_rd_atom = kMaxReadsInFlight,
-          .max_res_rd_atom = kMaxReadsInFlight * Nic::kMaxQps,
+          .max_res_rd_atom = kMaxReadsInFlight * (1 << 18),
           .max_qp_init_rd_atom = kMaxReadsInFlight,
           .atomic_cap = IBV_ATOMIC_NONE,
           .max_pkeys = 1,
@@ -166,13 +166,13 @@ ssize_t _ibv_query_gid_table(ibv_context* context, ibv_gid_entry* entries, size_
 
 int ibv_query_pkey(ibv_context* /*context*/, uint8_t port_num, int index, __be16* pkey) {
   if (port_num != kPort || index != 0) return MinusOne(EINVAL);
-  *pkey = htobe16(mrc::kDefaultPkey);
+  *pkey = htobe16(kDefaultPkey);
   return 0;
 }
 
 int ibv_get_pkey_index(ibv_context* /*context*/, uint8_t port_num, __be16 pkey) {
   if (port_num != kPort) return MinusOne(EINVAL);
-  return be16toh(pkey) == mrc::kDefaultPkey ? 0 : MinusOne(ENOENT);
+  return be16toh(pkey) == kDefaultPkey ? 0 : MinusOne(ENOENT);
 }
 
 }  // extern "C"

@@ -25,6 +25,7 @@ struct IpAddress {
   static absl::StatusOr<IpAddress> Parse(absl::string_view text);
 
   bool is_v4() const { return Load64(bytes.data()) == 0 && Load32(&bytes[8]) == kV4Prefix; }
+  bool is_multicast() const { return is_v4() ? bytes[12] >> 4 == 0xe : bytes[0] == 0xff; }
   // The IPv4 address, or the last four bytes of an IPv6 one.
   uint32_t low32() const { return Load32(&bytes[12]); }
   std::string ToString() const;

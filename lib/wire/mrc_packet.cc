@@ -5,7 +5,6 @@
 namespace spraynic::mrc {
 namespace {
 
-constexpr uint8_t kOpcodePrefix = 0b110;
 constexpr uint8_t kNackCcTypeTimestamp = 0x20;
 
 size_t ExtensionSize(const Bth& bth) {
@@ -185,23 +184,15 @@ Timestamp Packet::WriteTimestamp() const {
   return Timestamp::Read(&extension[WriteHeader::kMethSize]);
 }
 
-bool Packet::IcrcMatches() const {
-  const uint8_t* icrc = envelope.udp_payload.last(kIcrcSize).data();
-  return Icrc({envelope.ip, icrc}) == LoadIcrc(icrc);
+ParseResult ParsePacket(Bytes frame, uint16_t udp_port, const DscpPlan& dscp, Packet& packet) {
+  const ParseResult result = ParseIbEnvelope(frame, udp_port, packet.envelope);
+  return result == ParseResult::kOk ? ParseBody(dscp, packet) : result;
 }
 
-ParseResult ParsePacket(Bytes frame, uint16_t udp_port, const DscpPlan& dscp, Packet& packet) {
+ParseResult ParseBody(const DscpPlan& dscp, Packet& packet) {
   const Envelope& envelope = packet.envelope;
-  if (const ParseResult result = ParseEnvelope(frame, packet.envelope);
-      result != ParseResult::kOk) {
-    return result;
-  }
-  if (envelope.destination_port != udp_port) return ParseResult::kOtherProtocol;
   const Bytes bytes = envelope.udp_payload;
-  if (bytes.size() < Bth::kSize) return ParseResult::kMalformed;
-  if (bytes[0] >> 5 != kOpcodePrefix) return ParseResult::kOtherProtocol;
-  const bool known_version = (bytes[1] & 0x0f) == 0;
-  if (!known_version) return ParseResult::kMalformed;
+  if (!IsMrcOpcode(bytes[0])) return ParseResult::kOtherProtocol;
   packet.bth = Bth::Read(bytes.data());
   const Bytes rest = bytes.subspan(Bth::kSize);
 

@@ -7,14 +7,11 @@
 #include "lib/base/bytes.h"
 #include "lib/base/nanos.h"
 #include "lib/wire/envelope.h"
+#include "lib/wire/infiniband.h"
 
 namespace spraynic::mrc {
 
-// §7.5.5.2 prints 4971 but calls it the standard RoCE port, which is this one.
-inline constexpr uint16_t kDefaultUdpPort = 4791;
-inline constexpr uint16_t kDefaultPkey = 0xffff;
 inline constexpr uint32_t kEndpointQpn = 2;
-inline constexpr uint32_t kMask24 = 0xffffff;
 inline constexpr uint32_t kPacketsPerMpr = 128;
 inline constexpr Nanos kTimestampTick = 128;
 
@@ -36,6 +33,8 @@ enum class Opcode : uint8_t {
   kProbe = 0xde,
 };
 
+constexpr bool IsMrcOpcode(uint8_t value) { return value >> 5 == 0b110; }
+
 constexpr bool IsWrite(Opcode op) {
   return op >= Opcode::kWriteFirst && op <= Opcode::kWriteOnlyImm;
 }
@@ -55,39 +54,7 @@ constexpr Opcode WriteOpcode(bool first, bool last, bool immediate) {
 // Such as "write_first". Null for a value that MRC does not define.
 const char* OpcodeName(Opcode opcode);
 
-struct Bth {
-  static constexpr size_t kSize = 12;
-
-  static Bth Read(const uint8_t* at) {
-    return {.opcode = Opcode{at[0]},
-            .solicited = (at[1] & 0x80) != 0,
-            .pad = static_cast<uint8_t>(at[1] >> 4 & 3),
-            .pkey = Load16(at + 2),
-            .qpn = Load32(at + 4) & kMask24,
-            .ack_request = (at[8] & 0x80) != 0,
-            .retransmission = (at[8] & 0x20) != 0,
-            .has_timestamp = (at[8] & 0x10) != 0,
-            .psn = Load32(at + 8) & kMask24};
-  }
-
-  void Write(uint8_t* at) const {
-    Store32(at, static_cast<uint32_t>(opcode) << 24 | uint32_t{solicited} << 23 |
-                    uint32_t{pad} << 20 | pkey);
-    Store32(at + 4, qpn);
-    Store32(at + 8, uint32_t{ack_request} << 31 | uint32_t{retransmission} << 29 |
-                        uint32_t{has_timestamp} << 28 | (psn & kMask24));
-  }
-
-  Opcode opcode{};
-  bool solicited = false;
-  uint8_t pad = 0;
-  uint16_t pkey = kDefaultPkey;
-  uint32_t qpn = 0;
-  bool ack_request = false;
-  bool retransmission = false;
-  bool has_timestamp = false;
-  uint32_t psn = 0;
-};
+using Bth = BasicBth<Opcode>;
 
 // The TSETH, and the last word of a PETH or ERTH.
 struct Timestamp {
@@ -149,15 +116,6 @@ struct WriteHeader {
   uint32_t message_length = 0;
   uint32_t immediate = 0;
 };
-
-enum class Syndrome : uint8_t {
-  kAck = 0x1f,  // Its credit field says that there is no end-to-end flow control (§6.4).
-  kInvalidRequest = 0x61,
-  kRemoteAccessError = 0x62,
-  kRemoteOperationError = 0x63,
-};
-
-constexpr bool IsPositive(Syndrome syndrome) { return syndrome <= Syndrome::kAck; }
 
 // The AETH.
 struct Ack {
@@ -279,7 +237,7 @@ struct Packet {
   Timestamp WriteTimestamp() const;
 
   // Only for a whole packet.
-  bool IcrcMatches() const;
+  bool IcrcMatches() const { return spraynic::IcrcMatches(envelope); }
 
   Envelope envelope;
   Bth bth;
@@ -288,8 +246,12 @@ struct Packet {
   Bytes payload;
 };
 
-// Checks every length, but not the ICRC. An opcode that has MRC's prefix and no definition parses,
-// with all that follows the BTH as its payload, since the QP must answer it (§10.2.1).
+// For a packet whose envelope is parsed. Checks every length, but not the ICRC. An opcode that has
+// MRC's prefix and no definition parses, with all that follows the BTH as its payload, since the QP
+// must answer it (§10.2.1).
+ParseResult ParseBody(const DscpPlan& dscp, Packet& packet);
+
+// ParseIbEnvelope, and then ParseBody.
 ParseResult ParsePacket(Bytes frame, uint16_t udp_port, const DscpPlan& dscp, Packet& packet);
 
 }  // namespace spraynic::mrc

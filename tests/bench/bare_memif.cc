@@ -54,7 +54,7 @@ TxFrame Prototype() {
   const EnvelopeWriter envelope({.source = IpAddress::FromV4(0x0a000001),
                                  .destination = IpAddress::FromV4(0x0a000002),
                                  .mode = EvMode::kSrv6,
-                                 .udp_port = mrc::kDefaultUdpPort});
+                                 .udp_port = kDefaultUdpPort});
   TxFrame frame{};
   envelope.Start(frame, {}, 0,
                  mrc::Bth::kSize + mrc::WriteHeader::SizeFor(mrc::Opcode::kWriteMiddle, true));

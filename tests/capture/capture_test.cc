@@ -61,7 +61,7 @@ uint8_t* StartFrame(TxFrame& frame, const mrc::Bth& bth, size_t extension_size, 
   const EnvelopeWriter envelope({.source = IpAddress::FromV4(0x0a000001),
                                  .destination = IpAddress::FromV4(0x0a000002),
                                  .mode = EvMode::kSrv6Srh,
-                                 .udp_port = mrc::kDefaultUdpPort});
+                                 .udp_port = kDefaultUdpPort});
   const Path path{.entropy = 0xc009,
                   .port = 3,
                   .usids = {0xfcbbbb0000010002, 0},
@@ -163,7 +163,7 @@ TEST_F(Capture, DecodesEveryOpcode) {
       {Write(kWriteLastImm), {{"opcode", "write_last_imm"}, {"immediate", 5}}},
       {Write(kWriteOnly), {{"opcode", "write_only"}}},
       {Write(kWriteOnlyImm), {{"opcode", "write_only_imm"}}},
-      {Control(mrc::Ack{.syndrome = mrc::Syndrome::kRemoteAccessError, .msn = 6}),
+      {Control(mrc::Ack{.syndrome = Syndrome::kRemoteAccessError, .msn = 6}),
        {{"opcode", "ack"}, {"syndrome", "remote_access_error"}, {"msn", 6}}},
       {Control(mrc::Sack{.mark = mrc::PathMark::kSkipOnce, .ack_offset = -2, .bitmap = 5}),
        {{"opcode", "sack"},

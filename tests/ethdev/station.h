@@ -32,7 +32,7 @@ class Station {
         envelope_({.source = driver_->info().addresses[0],
                    .destination = peer_,
                    .mode = EvMode::kSrv6,
-                   .udp_port = mrc::kDefaultUdpPort,
+                   .udp_port = kDefaultUdpPort,
                    .next_hop = next_hop_}) {}
 
   Driver& driver() { return *driver_; }
@@ -70,7 +70,7 @@ class Station {
     for (const RxFrame& frame : std::span(frames).first(count)) {
       mrc::Packet packet;
       const bool intact =
-          mrc::ParsePacket(frame.bytes, mrc::kDefaultUdpPort, {}, packet) == ParseResult::kOk &&
+          mrc::ParsePacket(frame.bytes, kDefaultUdpPort, {}, packet) == ParseResult::kOk &&
           packet.envelope.source == peer_ && packet.IcrcMatches() &&
           std::ranges::equal(packet.payload, PayloadOf(packet.bth.psn));
       arrivals.push_back({packet.bth.psn, frame.port, intact, frame.bytes[0] == 0xff});

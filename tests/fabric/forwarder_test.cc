@@ -281,7 +281,7 @@ TEST(Trim, KeepsTheTimestampAndTheUdpLength) {
     ASSERT_TRUE(Trim(view, kDscp.trimmed));
     EXPECT_EQ(view.size, size);
     mrc::Packet packet;
-    ASSERT_EQ(mrc::ParsePacket({view.bytes, view.size}, mrc::kDefaultUdpPort, kDscp, packet),
+    ASSERT_EQ(mrc::ParsePacket({view.bytes, view.size}, kDefaultUdpPort, kDscp, packet),
               ParseResult::kOk);
     EXPECT_TRUE(packet.trimmed);
     EXPECT_FALSE(packet.envelope.cut_short);

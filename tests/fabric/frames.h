@@ -45,7 +45,7 @@ inline TxFrame MakeFrame(const Route& route, const FrameSpec& spec) {
   static const std::vector<uint8_t> payload(kMaxPathMtu, 0x5a);
   const auto address = spec.ipv4 ? HostIpv4 : HostIpv6;
   const EnvelopeWriter writer({address(spec.from), address(spec.to), HostIpv6(spec.from), spec.mode,
-                               mrc::kDefaultUdpPort, route.next_hop});
+                               kDefaultUdpPort, route.next_hop});
   const int count = route.usids.hop_count;
   const int in_address = spec.mode == EvMode::kSrv6Srh ? count / 2 : count;
   const Path path{.entropy = ev_layout::SourcePort(spec.choice, spec.plane),
@@ -92,7 +92,7 @@ struct Arrival {
 inline Arrival Examine(const RxFrame& frame) {
   Arrival arrival{{frame.bytes.begin(), frame.bytes.end()}, frame.arrival, frame.port};
   mrc::Packet packet;
-  if (mrc::ParsePacket(frame.bytes, mrc::kDefaultUdpPort, kDscp, packet) != ParseResult::kOk)
+  if (mrc::ParsePacket(frame.bytes, kDefaultUdpPort, kDscp, packet) != ParseResult::kOk)
     return arrival;
   arrival.psn = packet.bth.psn;
   arrival.dscp = DscpOf(packet.envelope.traffic_class);

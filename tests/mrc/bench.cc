@@ -101,7 +101,7 @@ Frame One(const Frames& frames, int64_t opcode) {
 }
 
 Bench::Bench() : source(kRegionSize) {
-  settings.nic.key_source = [key = 0x1000U]() mutable { return ++key; };
+  settings.nic.key_source = [key = 0x1000U]() mutable { return key += 0x100; };
   for (size_t i = 0; i < source.size(); ++i) source[i] = i % 251;
   Restart();
 }
@@ -125,7 +125,7 @@ void Bench::AddQp(int64_t peer_qpn) {
                                   .receive_cq = &parts_->completions,
                                   .capacity = {512, 512, 1, 1, 0},
                                   .signal_all = true,
-                                  .transport = config,
+                                  .mrc = config,
                                   .on_event = [this](auto event) { events.push_back(event); }}));
   ibv_qp_attr attributes{.path_mtu = IBV_MTU_1024,
                          .rq_psn = Seq(0),
@@ -265,15 +265,15 @@ uint32_t Bench::Register(uint32_t access, Domain domain) {
 int64_t Bench::Count(Counter counter) const { return parts_->counters[counter]; }
 int64_t Bench::qpn() const { return parts_->qp->qpn(); }
 bool Bench::Failed() const { return parts_->qp->state() == IBV_QPS_ERR; }
-const Nscc& Bench::congestion() const { return parts_->qp->requester()->congestion(); }
-EvSet& Bench::evs() const { return parts_->qp->requester()->evs(); }
+const Nscc& Bench::congestion() const { return parts_->qp->mrc()->requester()->congestion(); }
+EvSet& Bench::evs() const { return parts_->qp->mrc()->requester()->evs(); }
 
 EvState Bench::StateOf(const Frame& sent) const {
-  return evs().StateOf(parts_->qp->connection()->channel().paths().EvOf(sent.ev()).value());
+  return evs().StateOf(parts_->qp->mrc()->channel().paths().EvOf(sent.ev()).value());
 }
 
 uint16_t Bench::StartEvProbe(Ev ev) {
-  mrc::Channel& channel = parts_->qp->connection()->channel();
+  mrc::Channel& channel = parts_->qp->mrc()->channel();
   return parts_->nic.endpoint().StartProbe(channel, channel.paths().PathOf(ev), now);
 }
 

@@ -17,7 +17,7 @@ End MakeEnd(Host& host, const ConnectOptions& options) {
   end.qp = Must(host.nic.CreateQp({.send_cq = end.send_cq,
                                    .receive_cq = end.receive_cq,
                                    .capacity = {options.depth, options.depth, 4, 1, 256},
-                                   .transport = options.transport}));
+                                   .mrc = options.transport}));
   return end;
 }
 

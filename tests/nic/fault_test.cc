@@ -108,8 +108,7 @@ class Stream {
   void CheckMemory() {
     const uint64_t placed = receiver_.host->counters[Counter::kRxDataPackets];
     if (std::exchange(placed_, placed) == placed) return;
-    const uint32_t arrived =
-        receiver_.qp->connection()->responder().tracker().expected() - first_psn_;
+    const uint32_t arrived = receiver_.qp->mrc()->responder().tracker().expected() - first_psn_;
     for (; landed_ < messages_.size() && messages_[landed_].packets_so_far <= arrived; ++landed_) {
       const Message& message = messages_[landed_];
       std::copy_n(&source_.bytes[message.from], message.size, &model_[message.to]);

@@ -25,7 +25,7 @@ class BulkFlow {
         target_(to.Register(kMessageSize)) {}
 
   const End& sender() const { return ends_.first; }
-  mrc::Connection& connection() const { return *ends_.first.qp->connection(); }
+  mrc::Connection& connection() const { return *ends_.first.qp->mrc(); }
   uint64_t completed() const { return completed_; }
 
   void Refill() {
@@ -102,7 +102,7 @@ Nanos TimeToAvoid(const std::string& part, uint64_t seed) {
   Nanos last_use = failed_at;
   run.cluster.network().SetTap([&](int host, int port, std::span<uint8_t> frame) {
     mrc::Packet packet;
-    ParsePacket(frame, mrc::kDefaultUdpPort, {}, packet);
+    ParsePacket(frame, kDefaultUdpPort, {}, packet);
     const uint16_t spine = Load16(packet.envelope.outer + ipv6::kDestination + 6) % 8;
     if (host == 0 && IsWrite(packet.bth.opcode) && port == 2 && spine == 5)
       last_use = run.cluster.now();

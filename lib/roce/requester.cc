@@ -1,0 +1,200 @@
+#include "lib/roce/requester.h"
+
+#include <array>
+#include <utility>
+
+#include "lib/roce/requests.h"
+#include "lib/transport/connection.h"
+
+namespace spraynic::roce {
+namespace {
+
+constexpr uint32_t kPacketsPerAck = 32;
+constexpr uint8_t kUnlimitedRnrRetries = 7;
+constexpr int kTailRetriesPerTimeout = 4;
+
+// The RNR timer codes run 10, 20, 30, 40, 60, 80, 120 µs and so on, and 0 is the longest.
+Nanos NotReadyDelay(Syndrome syndrome) {
+  const int code = (static_cast<int>(syndrome) + 31) % 32 + 1;
+  if (code == 1) return 10 * kMicrosecond;
+  return (code % 2 == 0 ? 20 : 30) * kMicrosecond << (code / 2 - 1);
+}
+
+}  // namespace
+
+Requester::Requester(Channel& channel, WorkQueues& queues, Service service)
+    : channel_(channel),
+      queues_(queues),
+      queue_(queues.send),
+      service_(service),
+      mtu_(BytesOf(queues.attributes.path_mtu)),
+      oldest_(queues.attributes.sq_psn),
+      next_(oldest_),
+      frontier_(oldest_),
+      sending_(queue_.cursor()),
+      retry_timer_(RetryPolicy::ForRc(queues.attributes.timeout, queues.attributes.retry_cnt,
+                                      channel.node().ShortestTimeout())),
+      tail_timer_(channel.base_rtt() + channel.node().link.host_delay),
+      // Going back by mistake costs a whole window, so leave room for full queues and slow wakings.
+      tail_slack_(16 * tail_timer_.round_trip()) {}
+
+bool Requester::Ready() const {
+  if (stuck_ || resume_at_ != kNever || next_ - oldest_ >= kMaxOutstanding) return false;
+  if (Sending() != queue_.cursor()) return true;
+  return queue_.CanBegin() &&
+         (!ExpectsResponse(queue_[queue_.cursor()].opcode) ||
+          responses_awaited_ < std::max<uint32_t>(queues_.attributes.max_rd_atomic, 1));
+}
+
+bool Requester::SendNext() {
+  if (!Ready()) return false;
+  sending_ = Sending();
+  const SendRequest& request = queue_[sending_];
+  if (sending_ == queue_.cursor()) {
+    BeginRequest(queue_, next_, mtu_);
+    responses_awaited_ += ExpectsResponse(request.opcode) ? 1 : 0;
+  }
+  Headers headers = RequestHeaders(service_, request, next_, mtu_);
+  headers.bth.ack_request = headers.Has(kLast) || next_ % kPacketsPerAck == 0;
+  const bool is_new = next_ == frontier_;
+  if (!SendRequestPacket(channel_, queue_, sending_, headers, mtu_, is_new)) {
+    stuck_ = true;
+    if (sending_ == queue_.begin_index()) Fail(IBV_WC_LOC_PROT_ERR);
+    return false;
+  }
+  retransmit_count_ += is_new ? 0 : 1;
+  next_ = headers.Has(kLast) ? queue_[sending_++].last_psn + 1 : next_ + 1;
+  frontier_ = Later(frontier_, next_);
+  return true;
+}
+
+void Requester::OnSent(Nanos now) {
+  retry_timer_.EnsureRunning(now);
+  if (tail_timer_.deadline() == kNever) tail_timer_.Restart(now, tail_slack_);
+  if (timed_since_ == kNever) {
+    timed_psn_ = oldest_;
+    timed_since_ = now;
+  }
+}
+
+void Requester::OnResponse(const Packet& packet, Nanos now) {
+  const Psn psn = Widen24(packet.bth.psn, oldest_);
+  if (!Before(psn, frontier_)) return channel_.Count(Counter::kDropGhostAck);
+  const bool is_ack = packet.operation() == Operation::kAck;
+  const bool positive = IsPositive(packet.syndrome);
+  if (is_ack) channel_.Count(positive ? Counter::kRxAcks : Counter::kRxNaks);
+  if (Before(psn, oldest_)) return;
+
+  // Any response acknowledges the packets before its own.
+  const Psn former_oldest = oldest_;
+  const bool in_sequence = AcknowledgeBefore(is_ack && positive ? psn + 1 : psn);
+  if (in_sequence && !is_ack && !queues_.fault) OnFetched(packet, psn);
+  if (oldest_ != former_oldest) OnProgress(now);
+  if (queues_.fault) return;
+  if (!in_sequence) {
+    channel_.Count(Counter::kDropOutOfSequence);
+    if (response_gap_.IsNews(psn)) GoBack();
+  } else if (is_ack && !positive) {
+    OnNak(packet.syndrome, now);
+  }
+}
+
+// False if that would pass over a Read or an atomic whose response is missing.
+bool Requester::AcknowledgeBefore(Psn end) {
+  while (Before(oldest_, end) && !queues_.fault) {
+    const SendRequest& request = queue_[queue_.begin_index()];
+    if (ExpectsResponse(request.opcode)) return false;
+    oldest_ = Before(request.last_psn, end) ? request.last_psn + 1 : end;
+    if (Before(request.last_psn, oldest_)) CompleteOldest();
+  }
+  return true;
+}
+
+void Requester::CompleteOldest() {
+  queues_.CompleteSend();
+  channel_.Count(Counter::kTxMessages);
+}
+
+// `psn` is the oldest packet.
+void Requester::OnFetched(const Packet& packet, Psn psn) {
+  const uint32_t index = queue_.begin_index();
+  const SendRequest& request = queue_[index];
+  const uint32_t offset = (psn - request.first_psn) * mtu_;
+  std::array<uint8_t, kAtomicSize> original{};
+  Bytes data = packet.payload;
+  if (packet.Has(kAtomicAckEth)) {
+    StoreRaw(original.data(), packet.original);
+    data = original;
+  }
+  const uint32_t due = FetchesData(request.opcode) ? std::min(request.length - offset, mtu_) : 0;
+  if (!ExpectsResponse(request.opcode) || packet.Has(kAtomicAckEth) != IsAtomic(request.opcode) ||
+      data.size() != due) {
+    return Fail(IBV_WC_BAD_RESP_ERR);
+  }
+  if (!queue_.Write(index, offset, data)) return Fail(IBV_WC_LOC_PROT_ERR);
+  channel_.Count(Counter::kRxDataPackets);
+  channel_.Count(Counter::kRxPayloadBytes, data.size());
+  if (oldest_++ != request.last_psn) return;
+  --responses_awaited_;
+  CompleteOldest();
+}
+
+// The NAK names the oldest packet.
+void Requester::OnNak(Syndrome syndrome, Nanos now) {
+  if (const std::optional<ibv_wc_status> failure = StatusOfNak(syndrome)) return Fail(*failure);
+  if (resume_at_ != kNever) return;
+  if (IsNotReady(syndrome)) {
+    channel_.Count(Counter::kRxNotReady);
+    const uint8_t retries = queues_.attributes.rnr_retry;
+    if (retries != kUnlimitedRnrRetries && not_ready_count_++ >= retries) {
+      return Fail(IBV_WC_RNR_RETRY_EXC_ERR);
+    }
+    resume_at_ = now + NotReadyDelay(syndrome);
+    retry_timer_.Stop();
+    tail_timer_.Stop();
+    timed_since_ = kNever;
+  } else if (syndrome != Syndrome::kSequenceError) {
+    return Fail(IBV_WC_BAD_RESP_ERR);
+  }
+  GoBack();
+}
+
+void Requester::OnProgress(Nanos now) {
+  next_ = Later(next_, oldest_);
+  // A Read that was asked for again may have been answered meanwhile, in part or whole.
+  if (next_ == oldest_) sending_ = queue_.begin_index();
+  stuck_ = false;
+  not_ready_count_ = 0;
+  response_gap_.OnGapClosed();
+  if (timed_since_ != kNever && Before(timed_psn_, oldest_)) {
+    tail_timer_.OnRoundTrip(now - std::exchange(timed_since_, kNever));
+  }
+  if (oldest_ == frontier_) {
+    retry_timer_.Stop();
+    tail_timer_.Stop();
+  } else {
+    retry_timer_.Restart(now);
+    tail_timer_.Restart(now, tail_slack_);
+  }
+}
+
+void Requester::GoBack() {
+  next_ = oldest_;
+  sending_ = queue_.begin_index();
+  stuck_ = false;
+}
+
+void Requester::OnTimer(Nanos now) {
+  if (now >= resume_at_) resume_at_ = kNever;
+  if (now >= tail_timer_.deadline()) {
+    tail_timer_.BackOff(now, retry_timer_.policy().base() / kTailRetriesPerTimeout);
+    GoBack();
+  }
+  if (now >= retry_timer_.deadline()) {
+    channel_.Count(Counter::kTimeouts);
+    if (!retry_timer_.OnTimeout(now)) return Fail(IBV_WC_RETRY_EXC_ERR);
+    GoBack();
+  }
+}
+
+}  // namespace spraynic::roce

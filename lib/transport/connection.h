@@ -1,0 +1,86 @@
+// What a NIC asks of the transport of one QP. Packets come in through each transport's own method.
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <bit>
+#include <cstdint>
+#include <optional>
+
+#include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
+#include "drivers/driver.h"
+#include "lib/wire/infiniband.h"
+
+namespace spraynic {
+
+// Made when the QP becomes ready to receive. It reads the QP's attributes, and reports trouble,
+// through its WorkQueues. These calls come once for a burst of packets, never for each.
+class Connection {
+ public:
+  Connection() = default;
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
+  virtual ~Connection() = default;
+
+  // The QP has become ready to send.
+  virtual void StartSending() = 0;
+  // It has entered the error state: nothing more is sent, placed or completed.
+  virtual void Stop() = 0;
+
+  // Whether there is a packet that may go now. If so, next_hop is where.
+  virtual bool Ready() const = 0;
+  virtual NextHop next_hop() = 0;
+  // Sends up to `limit` packets while Ready, and returns how many. 0 if `room` is only on planes
+  // that this QP cannot use.
+  virtual uint32_t Transmit(const TxRoom& room, uint32_t limit, Nanos now) = 0;
+
+  // After the last packet of a received burst.
+  virtual void FinishBurst(Nanos now) = 0;
+
+  virtual Nanos deadline() const = 0;
+  virtual void OnTimer(Nanos now) = 0;
+};
+
+// The completion status for a NAK that ends the connection, and nothing for any other syndrome.
+inline std::optional<ibv_wc_status> StatusOfNak(Syndrome syndrome) {
+  switch (syndrome) {
+    case Syndrome::kInvalidRequest:
+      return IBV_WC_REM_INV_REQ_ERR;
+    case Syndrome::kRemoteAccessError:
+      return IBV_WC_REM_ACCESS_ERR;
+    case Syndrome::kRemoteOperationError:
+      return IBV_WC_REM_OP_ERR;
+    default:
+      return std::nullopt;
+  }
+}
+
+// The event that tells a program that its own QP has sent such a NAK.
+inline ibv_event_type EventOfNak(Syndrome syndrome) {
+  if (syndrome == Syndrome::kInvalidRequest) return IBV_EVENT_QP_REQ_ERR;
+  return syndrome == Syndrome::kRemoteAccessError ? IBV_EVENT_QP_ACCESS_ERR : IBV_EVENT_QP_FATAL;
+}
+
+constexpr uint32_t BytesOf(ibv_mtu mtu) { return 128U << mtu; }
+
+// For ports whose frames hold `max_payload` bytes.
+constexpr ibv_mtu LargestPathMtu(uint32_t max_payload) {
+  int mtu = IBV_MTU_4096;
+  while (mtu > IBV_MTU_256 && BytesOf(static_cast<ibv_mtu>(mtu)) > max_payload) --mtu;
+  return static_cast<ibv_mtu>(mtu);
+}
+
+inline absl::Status CheckPathMtu(ibv_mtu mtu, uint32_t max_payload) {
+  if (BytesOf(mtu) <= max_payload) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat("a path MTU of ", BytesOf(mtu),
+                                                 " does not fit the port, whose frames hold ",
+                                                 max_payload, " bytes of payload"));
+}
+
+// How many packets carry a message. `mtu` is a power of two.
+constexpr uint32_t PacketCount(uint32_t length, uint32_t mtu) {
+  return length == 0 ? 1 : ((length - 1) >> std::countr_zero(mtu)) + 1;
+}
+
+}  // namespace spraynic

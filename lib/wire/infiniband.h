@@ -1,0 +1,75 @@
+// What RoCEv2 and MRC both take from InfiniBand: the base transport header and acknowledgement
+// codes.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "lib/base/bytes.h"
+#include "lib/wire/envelope.h"
+
+namespace spraynic {
+
+// MRC §7.5.5.2 prints 4971 but calls it the standard RoCE port, which is this one.
+inline constexpr uint16_t kDefaultUdpPort = 4791;
+inline constexpr uint16_t kDefaultPkey = 0xffff;
+inline constexpr uint32_t kMask24 = 0xffffff;
+
+// Full and limited members of the default partition are both let in.
+constexpr bool InDefaultPartition(uint16_t pkey) { return (pkey | 0x8000) == kDefaultPkey; }
+
+template <typename Opcode>
+struct BasicBth {
+  static constexpr size_t kSize = 12;
+
+  static BasicBth Read(const uint8_t* at) {
+    return {.opcode = Opcode{at[0]},
+            .solicited = (at[1] & 0x80) != 0,
+            .pad = static_cast<uint8_t>(at[1] >> 4 & 3),
+            .pkey = Load16(at + 2),
+            .qpn = Load32(at + 4) & kMask24,
+            .ack_request = (at[8] & 0x80) != 0,
+            .retransmission = (at[8] & 0x20) != 0,
+            .has_timestamp = (at[8] & 0x10) != 0,
+            .psn = Load32(at + 8) & kMask24};
+  }
+
+  void Write(uint8_t* at) const {
+    Store32(at, static_cast<uint32_t>(opcode) << 24 | uint32_t{solicited} << 23 |
+                    uint32_t{pad} << 20 | pkey);
+    Store32(at + 4, qpn);
+    Store32(at + 8, uint32_t{ack_request} << 31 | uint32_t{retransmission} << 29 |
+                        uint32_t{has_timestamp} << 28 | (psn & kMask24));
+  }
+
+  Opcode opcode{};
+  bool solicited = false;
+  uint8_t pad = 0;
+  uint16_t pkey = kDefaultPkey;
+  uint32_t qpn = 0;
+  bool ack_request = false;
+  bool retransmission = false;  // This bit and the next are MRC's, and reserved in RoCEv2.
+  bool has_timestamp = false;
+  uint32_t psn = 0;
+};
+
+// The first byte of an AETH.
+enum class Syndrome : uint8_t {
+  kAck = 0x1f,       // Its credit field says that there is no end-to-end flow control.
+  kNotReady = 0x20,  // The low five bits say how long to wait.
+  kSequenceError = 0x60,
+  kInvalidRequest = 0x61,
+  kRemoteAccessError = 0x62,
+  kRemoteOperationError = 0x63,
+};
+
+constexpr bool IsPositive(Syndrome syndrome) { return syndrome <= Syndrome::kAck; }
+constexpr bool IsNotReady(Syndrome syndrome) { return static_cast<uint8_t>(syndrome) >> 5 == 1; }
+
+// On success the UDP payload starts with a whole BTH of version 0.
+ParseResult ParseIbEnvelope(Bytes frame, uint16_t udp_port, Envelope& envelope);
+
+// Only for a packet whose lengths have been checked.
+bool IcrcMatches(const Envelope& envelope);
+
+}  // namespace spraynic
