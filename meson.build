@@ -7,6 +7,8 @@ project('spraynic', 'cpp',
 cpp = meson.get_compiler('cpp')
 add_project_arguments(
   '-Wshadow', '-Wnon-virtual-dtor', '-Wno-missing-field-initializers',
+  # Merging neighbouring fields into one wide load stalls when they were just stored one by one.
+  '-fno-tree-slp-vectorize',
   '-fvisibility=hidden', '-fvisibility-inlines-hidden',
   '-DSPRAYNIC_VERSION="@0@"'.format(meson.project_version()),
   language: 'cpp')
@@ -40,6 +42,7 @@ subdir('lib/mrc')
 subdir('lib/roce')
 subdir('lib/nic')
 subdir('lib/runtime')
+subdir('lib/sysfs')
 subdir('lib/verbs')
 subdir('apps')
 if get_option('tests')

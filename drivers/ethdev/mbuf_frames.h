@@ -29,7 +29,7 @@ inline rte_mbuf* BorrowFrame(const TxFrame& frame, Trailer& trailer, rte_mempool
   const Bytes headers(frame.header.data(), frame.header_size);
   const Bytes payload(frame.payload, frame.payload_size);
   trailer = {};
-  StoreIcrc(&trailer[pad], frame.ComputeIcrc());
+  StoreIcrc(&trailer[pad], frame.FinishIcrc(frame.HeaderIcrc()));
 
   const std::array pieces = {headers, payload, Bytes(trailer.data(), pad + kIcrcSize)};
   std::array<rte_mbuf*, pieces.size()> chain{};

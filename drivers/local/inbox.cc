@@ -41,7 +41,10 @@ size_t Inbox::Read(RingReader& ring, std::span<RxFrame> frames, Nanos now) {
     __builtin_prefetch(&bytes[std::min<size_t>(Ring::kLine, bytes.size() - 1)]);
     __builtin_prefetch(&bytes[std::min<size_t>(2 * Ring::kLine, bytes.size() - 1)]);
     // The sender may have read the clock after this thread did.
-    frames[count++] = {bytes, std::min(entry.arrival, now), entry.port};
+    RxFrame& frame = frames[count++];
+    frame.bytes = bytes;
+    frame.arrival = std::min(entry.arrival, now);
+    frame.port = entry.port;
   }
   if (count > 0) latest_read_ = std::max(latest_read_, frames[count - 1].arrival);
   return count;

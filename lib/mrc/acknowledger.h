@@ -61,6 +61,19 @@ class Acknowledger {
 
   // What an answer takes from the packet that caused it.
   struct Trigger {
+    // Field by field: a whole struct would be built on the stack and read back in wide loads, which
+    // wait for the payload copy before them to reach the cache.
+    void Take(const Received& received, Psn packet_psn) {
+      const Packet& packet = received.packet;
+      arrival = received.arrival;
+      entropy = packet.envelope.entropy;
+      psn = packet_psn;
+      timestamp = packet.bth.has_timestamp ? packet.WriteTimestamp() : Timestamp();
+      port = received.port;
+      retransmission = packet.bth.retransmission;
+      congested = packet.envelope.congested();
+    }
+
     Nanos arrival = 0;
     Entropy entropy = 0;
     Psn psn = 0;
@@ -71,16 +84,15 @@ class Acknowledger {
   };
 
   static Trigger TriggerOf(const Received& received, Psn psn) {
-    const Packet& packet = received.packet;
-    return {received.arrival,           packet.envelope.entropy, psn,
-            packet.WriteTimestamp(),    received.port,           packet.bth.retransmission,
-            packet.envelope.congested()};
+    Trigger trigger;
+    trigger.Take(received, psn);
+    return trigger;
   }
 
   void NoteRequest(Psn psn) { requested_ = Later(requested_.value_or(psn), psn); }
 
   void Answer(const Received& received, Psn psn, bool sack_due, Nanos now) {
-    latest_ = TriggerOf(received, psn);
+    latest_.Take(received, psn);
     sack_due_ |= sack_due;
     if (AnswersAtOnce(received.packet)) SendSack(latest_, std::nullopt, now);
   }

@@ -33,7 +33,7 @@ uint32_t Requester::Transmit(const TxRoom& room, uint32_t limit, Nanos now) {
   return count;
 }
 
-uint32_t Requester::SendNew(PortMask planes, Nanos now) {
+[[gnu::flatten]] uint32_t Requester::SendNew(PortMask planes, Nanos now) {
   WritePacket packet = segmenter_.Next(window_.next());
   const std::optional<Bytes> payload = Read(packet);
   if (!payload) return 0;

@@ -14,7 +14,7 @@ Responder::Responder(Context& context, Psn first_psn)
       held_(context.node().reorder_pool),
       open_message_end_(first_psn) {}
 
-void Responder::OnRequest(const Received& received, Nanos now) {
+[[gnu::flatten]] void Responder::OnRequest(const Received& received, Nanos now) {
   if (stopped_) return SendRefusal(received, now);
   const Packet& packet = received.packet;
   const Psn psn = Widen24(packet.bth.psn, tracker_.expected());
@@ -67,11 +67,15 @@ void Responder::FinishBurst(Nanos now) {
 }
 
 Responder::Step Responder::Examine(const Packet& packet) const {
-  if (!IsWrite(packet.bth.opcode)) return {.verdict = Syndrome::kInvalidRequest};
+  Step step{.opcode = packet.bth.opcode, .verdict = Syndrome::kInvalidRequest};
+  if (!IsWrite(step.opcode)) return step;
   const WriteHeader header = packet.AsWrite();
-  Step step{header.address,    header.rkey,          header.message_length, header.immediate,
-            packet.bth.opcode, packet.bth.solicited, Syndrome::kAck};
-  if (!LengthFits(step, packet.payload.size())) step.verdict = Syndrome::kInvalidRequest;
+  step.address = header.address;
+  step.rkey = header.rkey;
+  step.message_length = header.message_length;
+  step.immediate = header.immediate;
+  step.solicited = packet.bth.solicited;
+  if (LengthFits(step, packet.payload.size())) step.verdict = Syndrome::kAck;
   return step;
 }
 

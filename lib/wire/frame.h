@@ -27,24 +27,28 @@ struct TxFrame {
   uint32_t pad_size() const { return PadSize(payload_size); }
   uint32_t size() const { return header_size + payload_size + pad_size() + kIcrcSize; }
 
+  uint32_t HeaderIcrc() const {
+    return Icrc({&header[ip_offset], size_t{header_size} - ip_offset});
+  }
+
   // It reads the payload where it lies, which is twice as fast as reading back the copy. A program
   // that changes those bytes meanwhile spoils the frame, so retransmissions carry a snapshot.
-  uint32_t ComputeIcrc() const {
+  uint32_t FinishIcrc(uint32_t header_icrc) const {
     static constexpr std::array<uint8_t, 3> kPad{};
-    const uint32_t icrc = Icrc({&header[ip_offset], size_t{header_size} - ip_offset});
-    if (payload_size == 0) return icrc;
-    return ExtendIcrc(ExtendIcrc(icrc, {payload, payload_size}), {kPad.data(), pad_size()});
+    return ExtendIcrc(ExtendIcrc(header_icrc, {payload, payload_size}), {kPad.data(), pad_size()});
   }
 
   // Writes size() bytes: the headers, the payload, its padding and the ICRC.
   void WriteTo(uint8_t* out) const {
+    // First, so that its chain of multiplications runs during the copy.
+    const uint32_t header_icrc = HeaderIcrc();
     std::memcpy(out, header.data(), header_size);
     out += header_size;
     if (payload_size != 0) {
       std::memcpy(out, payload, payload_size);
       Store32(out + payload_size, 0);
     }
-    StoreIcrc(out + payload_size + pad_size(), ComputeIcrc());
+    StoreIcrc(out + payload_size + pad_size(), FinishIcrc(header_icrc));
   }
 
   // The MAC addresses are left for the driver. It may also rewrite what a switch would.

@@ -1,7 +1,5 @@
 #include "lib/wire/icrc.h"
 
-#include <isa-l/crc.h>
-
 #include <array>
 #include <initializer_list>
 
@@ -56,12 +54,15 @@ Chunk FirstChunk(const uint8_t* packet, size_t lead) {
 }  // namespace
 
 uint32_t Icrc(Bytes packet) {
-  // The rest of a long packet is read where it lies, from the start of a cache line.
-  const size_t to_line = -reinterpret_cast<uintptr_t>(packet.data()) % kCacheLine & ~size_t{3};
+  // The rest of a long packet is read where it lies, from the first cache line past the masked
+  // bytes. Drivers that align the payload thus give ISA-L whole lines, and no tail to fold singly.
+  const bool is_v4 = packet[0] >> 4 == 4;
+  const size_t masked = (is_v4 ? ipv4::kSize : ipv6::kSize) + udp::kSize + 8;
+  const size_t to_line = -reinterpret_cast<uintptr_t>(packet.data() + masked) % kCacheLine;
   const size_t copied =
-      packet.size() <= kLongestCopy ? packet.size() & ~size_t{3} : kCacheLine + to_line;
+      (packet.size() <= kLongestCopy ? packet.size() : masked + to_line) & ~size_t{3};
   const size_t lead = kChunkSize - copied % kChunkSize;
-  const uint8_t* mask = &(packet[0] >> 4 == 4 ? kIpv4Mask : kIpv6Mask)[kChunkSize - lead];
+  const uint8_t* mask = &(is_v4 ? kIpv4Mask : kIpv6Mask)[kChunkSize - lead];
 
   std::array<Chunk, kLongestCopy / kChunkSize + 1> copy;
   copy[0] = FirstChunk(packet.data(), lead) | LoadRaw<Chunk>(mask);
@@ -71,10 +72,6 @@ uint32_t Icrc(Bytes packet) {
   const uint32_t icrc =
       ExtendIcrc(kFromZero, {reinterpret_cast<const uint8_t*>(copy.data()), lead + copied});
   return ExtendIcrc(icrc, packet.subspan(copied));
-}
-
-uint32_t ExtendIcrc(uint32_t icrc, Bytes more) {
-  return more.empty() ? icrc : crc32_gzip_refl(icrc, more.data(), more.size());
 }
 
 }  // namespace spraynic

@@ -1,6 +1,8 @@
 // The invariant CRC of RoCEv2 and MRC (MRC §6.2.2.1).
 #pragma once
 
+#include <isa-l/crc.h>
+
 #include <cstddef>
 #include <cstdint>
 
@@ -15,7 +17,9 @@ inline constexpr size_t kIcrcSize = 4;
 uint32_t Icrc(Bytes packet);
 
 // Extends an ICRC over the bytes that follow.
-uint32_t ExtendIcrc(uint32_t icrc, Bytes more);
+inline uint32_t ExtendIcrc(uint32_t icrc, Bytes more) {
+  return more.empty() ? icrc : crc32_gzip_refl(icrc, more.data(), more.size());
+}
 
 // The ICRC travels least significant byte first.
 inline uint32_t LoadIcrc(const uint8_t* at) { return le32toh(LoadRaw<uint32_t>(at)); }
