@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <cinttypes>
 #include <cstdint>
 #include <cstdio>
@@ -29,24 +30,40 @@ bool MappingsAllow(std::istream& mappings, uintptr_t next, uintptr_t end, bool w
   return next >= end;
 }
 
-}  // namespace
+void* PageOf(uintptr_t address) {
+  return reinterpret_cast<void*>(address - address % getpagesize());
+}
 
-bool IsAccessible(const void* start, size_t length, bool write) {
+bool Probe(const void* start, size_t length, bool write, size_t populate_up_to) {
   if (length == 0) return true;
   const auto first = reinterpret_cast<uintptr_t>(start);
   const uintptr_t end = first + length;
   if (end < first) return false;
-
-  const uintptr_t first_page = first - first % getpagesize();
-  void* const pages = reinterpret_cast<void*>(first_page);
-  if (length <= kSmallRange &&
-      madvise(pages, end - first_page, write ? MADV_POPULATE_WRITE : MADV_POPULATE_READ) == 0) {
-    return true;
+  if (length <= populate_up_to) {
+    if (Populate(start, length, write)) return true;
+    // Which may mean a wrong protection, but also a special mapping or an old kernel.
+    if (errno != EINVAL) return false;
   }
   std::ifstream mappings("/proc/self/maps");
   // Without /proc, only holes can be found.
-  if (!mappings) return msync(pages, end - first_page, MS_ASYNC) == 0;
+  if (!mappings) return msync(PageOf(first), length + first % getpagesize(), MS_ASYNC) == 0;
   return MappingsAllow(mappings, first, end, write);
+}
+
+}  // namespace
+
+bool IsAccessible(const void* start, size_t length, bool write) {
+  return Probe(start, length, write, kSmallRange);
+}
+
+bool Populate(const void* start, size_t length, bool write) {
+  const auto first = reinterpret_cast<uintptr_t>(start);
+  return madvise(PageOf(first), length + first % getpagesize(),
+                 write ? MADV_POPULATE_WRITE : MADV_POPULATE_READ) == 0;
+}
+
+bool FaultIn(const void* start, size_t length, bool write) {
+  return Probe(start, length, write, kLargestFaultIn);
 }
 
 }  // namespace spraynic::verbs

@@ -9,4 +9,12 @@ namespace spraynic::verbs {
 // with the length.
 bool IsAccessible(const void* start, size_t length, bool write);
 
+// Gives the range its pages, as an access would, but without the signal if it cannot.
+bool Populate(const void* start, size_t length, bool write);
+
+// IsAccessible for a range that is about to be used, and so may as well be populated. A longer one
+// than this is not, since that would hold up the NIC.
+inline constexpr size_t kLargestFaultIn = 4 << 20;
+bool FaultIn(const void* start, size_t length, bool write);
+
 }  // namespace spraynic::verbs

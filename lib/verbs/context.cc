@@ -1,7 +1,9 @@
 #include "lib/verbs/context.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <cerrno>
-#include <iterator>
 
 #include "lib/verbs/operations.h"
 
@@ -10,14 +12,30 @@ namespace spraynic::verbs {
 Context::Context(ibv_device& listed, ProcessDevice::Handle process_device,
                  std::shared_ptr<EventQueue> async_events)
     : verbs_context{.query_port = QueryPort,
+                    .advise_mr = AdviseMr,
+                    .alloc_parent_domain = AllocateParentDomain,
+                    .dealloc_td = FreeThreadDomain,
+                    .alloc_td = AllocateThreadDomain,
+                    .create_cq_ex = CreateCq,
                     .query_device_ex = QueryDevice,
+                    .open_qp = OpenQp,
+                    .create_qp_ex = CreateQp,
+                    .get_srq_num = GetSrqNumber,
+                    .create_srq_ex = CreateSrq,
+                    .open_xrcd = OpenXrcd,
+                    .close_xrcd = CloseXrcd,
                     .sz = sizeof(verbs_context),
                     .context = {.device = &listed,
-                                .ops = {.poll_cq = PollCq,
+                                .ops = {.alloc_mw = AllocateWindow,
+                                        .bind_mw = BindWindow,
+                                        .dealloc_mw = FreeWindow,
+                                        .poll_cq = PollCq,
                                         .req_notify_cq = ArmCq,
+                                        .post_srq_recv = PostSharedReceive,
                                         .post_send = PostSend,
                                         .post_recv = PostReceive},
-                                .cmd_fd = -1,
+                                // It takes no commands, but programs expect to be able to copy it.
+                                .cmd_fd = memfd_create(listed.name, MFD_CLOEXEC),
                                 .async_fd = async_events->fd(),
                                 .num_comp_vectors = 1,
                                 .abi_compat = __VERBS_ABI_IS_EXTENDED}},
@@ -32,7 +50,11 @@ absl::StatusOr<ibv_context*> Context::Open(ibv_device& listed) {
 
 Context::~Context() {
   closing_ = true;
-  while (!resources_.empty()) resources_.erase(std::prev(resources_.end()));
+  // Each round frees what the last one's resources were using.
+  while (!resources_.empty()) {
+    absl::erase_if(resources_, [](const auto& resource) { return resource->ReleaseIfUnused(); });
+  }
+  close(context.cmd_fd);
 }
 
 absl::Status Context::InheritedError() {
@@ -42,15 +64,14 @@ absl::Status Context::InheritedError() {
 
 Resource* Context::Adopt(std::unique_ptr<Resource> resource) {
   const std::lock_guard lock(mutex_);
-  resource->serial_ = ++last_serial_;
-  return resources_.emplace(last_serial_, std::move(resource)).first->second.get();
+  return resources_.insert(std::move(resource)).first->get();
 }
 
 int Context::Destroy(Resource& resource) {
   if (inherited()) return 0;
-  if (resource.users_ != 0) return Fail(EBUSY);
+  if (!resource.ReleaseIfUnused()) return Fail(EBUSY);
   std::unique_lock lock(mutex_);
-  const auto doomed = resources_.extract(resource.serial_);
+  const auto doomed = resources_.extract(&resource);
   lock.unlock();  // Its destructor may wait for the program.
   return 0;
 }

@@ -9,7 +9,7 @@
 #include <mutex>
 #include <utility>
 
-#include "absl/container/btree_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/status/statusor.h"
 #include "lib/base/status.h"
 #include "lib/runtime/process_device.h"
@@ -20,8 +20,11 @@ namespace spraynic::verbs {
 
 inline constexpr uint8_t kPort = 1;
 
-// A PD, region, channel, CQ or QP. Each also derives from its ibv structure, which is all that the
-// program sees.
+template <typename T>
+using Made = absl::StatusOr<std::unique_ptr<T>>;
+
+// A domain, region, CQ, QP or the like. Each also derives from its ibv structure, which is all that
+// the program sees.
 class Resource {
  public:
   // While one lives, destroying the resource gives EBUSY.
@@ -48,8 +51,11 @@ class Resource {
  private:
   friend class Context;
 
+  // The first step of destruction, for a resource that the NIC may refuse to let go.
+  virtual bool Release() { return true; }
+  bool ReleaseIfUnused() { return users_ == 0 && Release(); }
+
   std::atomic<int> users_{0};
-  uint64_t serial_ = 0;
 };
 
 class Context : public verbs_context {
@@ -66,11 +72,12 @@ class Context : public verbs_context {
   absl::Status CheckOwned() const { return inherited() ? InheritedError() : absl::OkStatus(); }
 
   Device& device() const { return process_device_->device(); }
+  ProcessDevice& process_device() const { return *process_device_; }
   const CounterPage& page() const { return process_device_->page(); }
   EventQueue& async_events() const { return *async_events_; }
 
-  // The body of a call that makes a resource: `make` gives it in a StatusOr of a unique_ptr, and
-  // the context keeps it. Null, with errno set, on failure.
+  // The body of a call that makes a resource: `make` gives a Made<T>, and the context keeps it.
+  // Null, with errno set, on failure.
   template <typename T, typename Make>
   T* Create(const char* call, Make make) {
     return PointerOrErrno(call, [&]() -> absl::StatusOr<T*> {
@@ -78,6 +85,15 @@ class Context : public verbs_context {
       ASSIGN_OR_RETURN(std::unique_ptr<T> resource, make());
       return static_cast<T*>(Adopt(std::move(resource)));
     });
+  }
+  // The body of a call that needs the NIC to itself: `step` takes it and gives a Status. Returns 0
+  // or an errno value.
+  template <typename Step>
+  int WithNic(const char* call, Step step) const {
+    return ErrnoOf(call, Guarded([&]() -> absl::Status {
+                     RETURN_IF_ERROR(CheckOwned());
+                     return step(*device().Lock());
+                   }));
   }
   // 0 or EBUSY.
   int Destroy(Resource& resource);
@@ -102,9 +118,7 @@ class Context : public verbs_context {
   bool closing_ = false;
 
   std::mutex mutex_;
-  uint64_t last_serial_ = 0;
-  // Oldest first. A resource uses only older ones.
-  absl::btree_map<uint64_t, std::unique_ptr<Resource>> resources_;
+  absl::flat_hash_set<std::unique_ptr<Resource>> resources_;
 };
 
 }  // namespace spraynic::verbs

@@ -3,66 +3,125 @@
 #include <cerrno>
 
 #include "absl/strings/str_cat.h"
+#include "lib/verbs/domains.h"
 #include "lib/verbs/operations.h"
 
 namespace spraynic::verbs {
+namespace {
 
-Cq::Cq(ibv_context* owner, int capacity, void* user_context, CompletionChannel* notified)
-    : ibv_cq{.context = owner, .channel = notified, .cq_context = user_context},
+absl::Status CheckCapacity(uint32_t capacity) {
+  if (capacity >= 1 && capacity <= CompletionQueue::kMaxCapacity) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat("cqe is ", static_cast<int>(capacity),
+                                                 ", and must be from 1 to ",
+                                                 CompletionQueue::kMaxCapacity));
+}
+
+Made<Cq> MakeCq(ibv_context* context, const ibv_cq_init_attr_ex& request) {
+  const bool has_flags = (request.comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS) != 0;
+  const bool has_domain = (request.comp_mask & IBV_CQ_INIT_ATTR_MASK_PD) != 0;
+  const uint32_t flags = has_flags ? request.flags : 0;
+  RETURN_IF_ERROR(CheckOffered("comp_mask", request.comp_mask,
+                               IBV_CQ_INIT_ATTR_MASK_FLAGS | IBV_CQ_INIT_ATTR_MASK_PD));
+  RETURN_IF_ERROR(CheckOffered("wc_flags", request.wc_flags, IBV_WC_STANDARD_FLAGS));
+  RETURN_IF_ERROR(CheckOffered("flags", flags, IBV_CREATE_CQ_ATTR_SINGLE_THREADED));
+  RETURN_IF_ERROR(CheckCapacity(request.cqe));
+  if (request.comp_vector != 0) return absl::InvalidArgumentError("the only comp_vector is 0");
+  if (request.channel != nullptr) RETURN_IF_ERROR(CheckMember("channel", request.channel, context));
+  if (has_domain) RETURN_IF_ERROR(CheckMember("parent_domain", request.parent_domain, context));
+
+  auto cq = std::make_unique<Cq>(context, request.cqe, request.cq_context,
+                                 static_cast<CompletionChannel*>(request.channel),
+                                 has_domain ? &Pd::Of(request.parent_domain) : nullptr);
+  OfferCursor(cq->extended, (flags & IBV_CREATE_CQ_ATTR_SINGLE_THREADED) != 0);
+  return cq;
+}
+
+}  // namespace
+
+Cq::Cq(ibv_context* owner, uint32_t capacity, void* user_context, CompletionChannel* notified,
+       Resource* parent_domain)
+    : CqFaces{},
       channel_use_(notified),
+      parent_domain_use_(parent_domain),
       queue_(capacity, {.notify = [this] { OnNotify(); }, .overrun = [this] { OnOverrun(); }}) {
-  cqe = queue_.capacity();
+  plain.context = owner;
+  plain.channel = notified;
+  plain.cq_context = user_context;
+  plain.cqe = capacity;
 }
 
 Cq::~Cq() {
-  const Context& owner = Context::Of(context);
-  if (channel != nullptr) owner.Retire(completion_events_, CompletionChannel::Of(channel).events());
-  owner.Retire(async_events_, owner.async_events());
+  if (plain.channel != nullptr) {
+    owner().Retire(completion_events_, CompletionChannel::Of(plain.channel).events());
+  }
+  owner().Retire(async_events_, owner().async_events());
 }
 
-void Cq::OnNotify() {
-  if (channel == nullptr) return;
-  CompletionChannel::Of(channel).events().Push({.element = {.cq = this}}, completion_events_);
+void Cq::Arm(bool solicited_only) {
+  {
+    const Device::Access nic = owner().device().Lock();
+    queue_.Arm(solicited_only);
+  }
+  just_armed_.store(true, std::memory_order_relaxed);
+  owner().device().HandOver();
 }
 
-void Cq::OnOverrun() {
-  overrun_ = true;
-  Context::Of(context).async_events().Push(
-      {.element = {.cq = this}, .event_type = IBV_EVENT_CQ_ERR}, async_events_);
-}
-
-int PollCq(ibv_cq* cq, int capacity, ibv_wc* out) {
-  constexpr const char* kCall = "ibv_poll_cq";
-  const Context& owner = Context::Of(cq->context);
-  if (owner.inherited()) return -Refuse(kCall, owner.CheckOwned());
-  if (capacity <= 0) return 0;
-  const size_t count = owner.device().PollCq(Cq::Of(cq).queue(), std::span(out, capacity));
+int Cq::OnDrained(int count) {
+  // Programs arm, drain and then wait on the channel's descriptor, where this library cannot see.
+  if (just_armed_.load(std::memory_order_relaxed)) {
+    just_armed_.store(false, std::memory_order_relaxed);
+    owner().device().HandOver();
+  }
   // A program that ignores asynchronous events would otherwise poll for ever.
-  if (count == 0 && Cq::Of(cq).overrun()) {
-    return -Refuse(kCall, EOVERFLOW, "the CQ has overrun; make it larger, or poll it sooner");
+  if (count == 0 && overrun_.load(std::memory_order_relaxed)) {
+    return -Refuse("ibv_poll_cq", EOVERFLOW,
+                   "the CQ has overrun; make it larger, or poll it sooner");
   }
   return count;
 }
 
-int ArmCq(ibv_cq* cq, int solicited_only) {
+void Cq::OnNotify() {
+  if (plain.channel == nullptr) return;
+  CompletionChannel::Of(plain.channel)
+      .events()
+      .Push({.element = {.cq = &plain}}, completion_events_);
+}
+
+void Cq::OnOverrun() {
+  overrun_ = true;
+  owner().async_events().Push({.element = {.cq = &plain}, .event_type = IBV_EVENT_CQ_ERR},
+                              async_events_);
+}
+
+int PollCq(ibv_cq* cq, int capacity, ibv_wc* out) {
   const Context& owner = Context::Of(cq->context);
-  if (owner.inherited()) return Refuse("ibv_req_notify_cq", owner.CheckOwned());
-  {
-    const Device::Access nic = owner.device().Lock();
-    Cq::Of(cq).queue().Arm(solicited_only != 0);
+  if (owner.inherited()) return -Refuse("ibv_poll_cq", owner.CheckOwned());
+  if (capacity <= 0) return 0;
+  const int count = owner.device().PollCq(Cq::Of(cq).queue(), std::span(out, capacity));
+  return count == capacity ? count : Cq::Of(cq).OnDrained(count);
+}
+
+int ArmCq(ibv_cq* cq, int solicited_only) {
+  if (const int error = ErrnoOf("ibv_req_notify_cq", Context::Of(cq->context).CheckOwned())) {
+    return error;
   }
-  owner.device().HandOver();
+  Cq::Of(cq).Arm(solicited_only != 0);
   return 0;
+}
+
+ibv_cq_ex* CreateCq(ibv_context* context, ibv_cq_init_attr_ex* request) {
+  Cq* cq =
+      Context::Of(context).Create<Cq>("ibv_create_cq", [&] { return MakeCq(context, *request); });
+  return cq == nullptr ? nullptr : &cq->extended;
 }
 
 extern "C" {
 
 ibv_comp_channel* ibv_create_comp_channel(ibv_context* context) {
-  return Context::Of(context).Create<CompletionChannel>(
-      __func__, [&]() -> absl::StatusOr<std::unique_ptr<CompletionChannel>> {
-        ASSIGN_OR_RETURN(std::shared_ptr<EventQueue> events, EventQueue::Create());
-        return std::make_unique<CompletionChannel>(context, std::move(events));
-      });
+  return Context::Of(context).Create<CompletionChannel>(__func__, [&]() -> Made<CompletionChannel> {
+    ASSIGN_OR_RETURN(std::shared_ptr<EventQueue> events, EventQueue::Create());
+    return std::make_unique<CompletionChannel>(context, std::move(events));
+  });
 }
 
 int ibv_destroy_comp_channel(ibv_comp_channel* channel) {
@@ -71,16 +130,21 @@ int ibv_destroy_comp_channel(ibv_comp_channel* channel) {
 
 ibv_cq* ibv_create_cq(ibv_context* context, int cqe, void* cq_context, ibv_comp_channel* channel,
                       int comp_vector) {
-  return Context::Of(context).Create<Cq>(__func__, [&]() -> absl::StatusOr<std::unique_ptr<Cq>> {
-    if (cqe < 1 || static_cast<uint32_t>(cqe) > CompletionQueue::kMaxCapacity) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("cqe is ", cqe, ", and must be from 1 to ", CompletionQueue::kMaxCapacity));
+  ibv_cq_init_attr_ex request{.cqe = static_cast<uint32_t>(cqe),
+                              .cq_context = cq_context,
+                              .channel = channel,
+                              .comp_vector = static_cast<uint32_t>(comp_vector)};
+  return ibv_cq_ex_to_cq(CreateCq(context, &request));
+}
+
+int ibv_resize_cq(ibv_cq* cq, int cqe) {
+  return Context::Of(cq->context).WithNic(__func__, [&](Nic&) {
+    RETURN_IF_ERROR(CheckCapacity(cqe));
+    if (!Cq::Of(cq).queue().Resize(cqe)) {
+      return absl::InvalidArgumentError("the CQ holds more completions than that");
     }
-    if (comp_vector != 0) return absl::InvalidArgumentError("the only completion vector is 0");
-    if (channel != nullptr && channel->context != context) {
-      return absl::InvalidArgumentError("the channel belongs to another context");
-    }
-    return std::make_unique<Cq>(context, cqe, cq_context, static_cast<CompletionChannel*>(channel));
+    cq->cqe = cqe;
+    return absl::OkStatus();
   });
 }
 

@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <memory>
+#include <mutex>
 
 #include "lib/rdma/completion_queue.h"
 #include "lib/verbs/context.h"
@@ -27,30 +28,57 @@ class CompletionChannel : public ibv_comp_channel, public Resource {
   const std::shared_ptr<EventQueue> events_;
 };
 
-class Cq : public ibv_cq, public Resource {
- public:
-  static Cq& Of(ibv_cq* cq) { return *static_cast<Cq*>(cq); }
+// An ibv_cq_ex begins with the fields of an ibv_cq.
+struct CqFaces {
+  union {
+    ibv_cq_ex extended;
+    ibv_cq plain;
+  };
+};
 
-  // `notified` may be null.
-  Cq(ibv_context* owner, int capacity, void* user_context, CompletionChannel* notified);
+class Cq : public CqFaces, public Resource {
+ public:
+  // The completion on show between ibv_start_poll and ibv_end_poll.
+  struct Cursor {
+    std::mutex mutex;
+    ibv_wc completion{};
+  };
+
+  static Cq* OrNull(ibv_cq* cq) { return static_cast<Cq*>(reinterpret_cast<CqFaces*>(cq)); }
+  static Cq& Of(ibv_cq* cq) { return *OrNull(cq); }
+
+  // `notified` and `parent_domain` may be null.
+  Cq(ibv_context* owner, uint32_t capacity, void* user_context, CompletionChannel* notified,
+     Resource* parent_domain);
   ~Cq() override;
 
   // Guarded by the device.
   CompletionQueue& queue() { return queue_; }
-  bool overrun() const { return overrun_.load(std::memory_order_relaxed); }
+  Cursor& cursor() { return cursor_; }
+
+  void Arm(bool solicited_only);
+  // A poll has emptied the queue, and taken `count` completions. Gives what the poll returns.
+  int OnDrained(int count);
 
   EventSource& completion_events() { return completion_events_; }
   EventSource& async_events() { return async_events_; }
 
  private:
+  Context& owner() const { return Context::Of(plain.context); }
   void OnNotify();
   void OnOverrun();
 
   const Use channel_use_;
+  const Use parent_domain_use_;
   CompletionQueue queue_;
   std::atomic<bool> overrun_{false};
+  std::atomic<bool> just_armed_{false};
+  Cursor cursor_;
   EventSource completion_events_;
   EventSource async_events_;
 };
+
+// Fills in the polling calls of a Cq.
+void OfferCursor(ibv_cq_ex& cq, bool single_threaded);
 
 }  // namespace spraynic::verbs

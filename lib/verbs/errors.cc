@@ -62,4 +62,14 @@ int Refuse(const char* call, const absl::Status& status) {
   return Refuse(call, ErrnoFor(status.code()), status.message());
 }
 
+int RefusePost(const char* call, const absl::Status& status) {
+  return absl::IsResourceExhausted(status) ? Fail(ENOMEM) : Refuse(call, status);
+}
+
+absl::Status CheckOffered(const char* name, uint64_t bits, uint64_t offered) {
+  if ((bits & ~offered) == 0) return absl::OkStatus();
+  return absl::UnimplementedError(
+      absl::StrCat("the device does not offer bits 0x", absl::Hex(bits & ~offered), " of ", name));
+}
+
 }  // namespace spraynic::verbs

@@ -1,8 +1,12 @@
 // Turns failures into errno values, and tells the user why.
 #pragma once
 
+#include <infiniband/verbs.h>
+
+#include <cstdint>
 #include <exception>
 #include <new>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
@@ -13,12 +17,25 @@ namespace spraynic::verbs {
 [[gnu::cold]] int Refuse(const char* call, int error, absl::string_view reason);
 [[gnu::cold]] int Refuse(const char* call, const absl::Status& status);
 
+// The same, but silent about a full queue, which is part of a program's flow control.
+[[gnu::cold]] int RefusePost(const char* call, const absl::Status& status);
+
 // Sets errno and returns it, for a failure that programs expect and handle.
 int Fail(int error);
 
 // 0, or what Refuse gives.
 inline int ErrnoOf(const char* call, const absl::Status& status) {
   return status.ok() ? 0 : Refuse(call, status);
+}
+
+// Unimplemented if the field `name` has bits that are not `offered`.
+absl::Status CheckOffered(const char* name, uint64_t bits, uint64_t offered);
+
+// InvalidArgument unless the field `name` points to an object that was made on `context`.
+template <typename Object>
+absl::Status CheckMember(const char* name, const Object* object, const ibv_context* context) {
+  if (object != nullptr && object->context == context) return absl::OkStatus();
+  return absl::InvalidArgumentError(std::string(name) + " is missing, or of another context");
 }
 
 // Runs `step`, which returns a Status or a StatusOr, and lets no exception reach a C caller.

@@ -34,6 +34,8 @@ absl::StatusOr<std::shared_ptr<EventQueue>> EventQueue::Create() {
 EventQueue::~EventQueue() { close(fd_); }
 
 void EventQueue::Push(const ibv_async_event& event, EventSource& source) {
+  if (EventQueue& other = source.QueueInsteadOf(*this); &other != this)
+    return other.Push(event, source);
   const std::lock_guard lock(mutex_);
   entries_.push_back({event, &source});
   ++tokens_;
@@ -64,6 +66,8 @@ std::optional<ibv_async_event> EventQueue::Take() {
 }
 
 void EventQueue::Discard(const EventSource& source) {
+  if (EventQueue& other = source.QueueInsteadOf(*this); &other != this)
+    return other.Discard(source);
   const std::lock_guard lock(mutex_);
   std::erase_if(entries_, [&](const Entry& entry) { return entry.source == &source; });
   DropSpareTokens();

@@ -14,14 +14,21 @@
 
 namespace spraynic::verbs {
 
+class EventQueue;
+
 // Counts the events about one object that the program has taken and not yet acknowledged.
 class EventSource {
  public:
+  // Its events go to `queue`, whichever they are pushed to. Only before it has raised any.
+  void DivertTo(std::shared_ptr<EventQueue> queue) { diversion_ = std::move(queue); }
+  EventQueue& QueueInsteadOf(EventQueue& usual) const { return diversion_ ? *diversion_ : usual; }
+
   void OnTaken();
   void Acknowledge(unsigned count);
   void AwaitAcknowledgements();
 
  private:
+  std::shared_ptr<EventQueue> diversion_;
   std::mutex mutex_;
   std::condition_variable acknowledged_;
   int64_t outstanding_ = 0;

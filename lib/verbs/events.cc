@@ -4,8 +4,24 @@
 #include "lib/verbs/context.h"
 #include "lib/verbs/cq.h"
 #include "lib/verbs/qp.h"
+#include "lib/verbs/srq.h"
 
 namespace spraynic::verbs {
+namespace {
+
+// The port and the device raise no events.
+EventSource& SourceOf(const ibv_async_event& event) {
+  switch (event.event_type) {
+    case IBV_EVENT_CQ_ERR:
+      return Cq::Of(event.element.cq).async_events();
+    case IBV_EVENT_SRQ_LIMIT_REACHED:
+      return Srq::Of(event.element.srq).async_events();
+    default:
+      return Qp::Of(event.element.qp).async_events();
+  }
+}
+
+}  // namespace
 
 extern "C" {
 
@@ -33,13 +49,7 @@ int ibv_get_async_event(ibv_context* context, ibv_async_event* event) {
   return 0;
 }
 
-// Only CQs and QPs raise events.
-void ibv_ack_async_event(ibv_async_event* event) {
-  EventSource& source = event->event_type == IBV_EVENT_CQ_ERR
-                            ? Cq::Of(event->element.cq).async_events()
-                            : Qp::Of(event->element.qp).async_events();
-  source.Acknowledge(1);
-}
+void ibv_ack_async_event(ibv_async_event* event) { SourceOf(*event).Acknowledge(1); }
 
 }  // extern "C"
 

@@ -1,9 +1,11 @@
 verbs_version_script = meson.current_source_dir() / 'libibverbs.map'
 
 verbs_lib = shared_library('ibverbs',
-  'address_space.cc', 'context.cc', 'cq.cc', 'device_list.cc', 'enumerations.cc', 'errors.cc',
-  'event_queue.cc', 'events.cc', 'extensions.cc', 'memory.cc', 'placeholders.cc', 'qp.cc',
-  'queries.cc',
+  'address_space.cc', 'addresses.cc', 'context.cc', 'cq.cc', 'cq_cursor.cc', 'device_list.cc',
+  'domains.cc', 'enumerations.cc', 'errors.cc', 'event_queue.cc', 'events.cc', 'extensions.cc',
+  'memory.cc', 'placeholders.cc', 'post.cc', 'qp.cc', 'qp_request.cc', 'queries.cc',
+  'send_batch.cc', 'srq.cc',
+  libmrc_sources,
   soversion: '1',
   # The version script decides what is exported.
   cpp_args: ['-fvisibility=default', '-fno-semantic-interposition'],

@@ -2,63 +2,98 @@
 
 #include <cerrno>
 
+#include "absl/strings/str_cat.h"
+#include "lib/verbs/addresses.h"
 #include "lib/verbs/cq.h"
-#include "lib/verbs/memory.h"
 #include "lib/verbs/operations.h"
+#include "lib/verbs/qp_request.h"
+#include "lib/verbs/srq.h"
 
 namespace spraynic::verbs {
 namespace {
 
-absl::Status CheckRequest(const ibv_pd& pd, const ibv_qp_init_attr& request) {
-  if (request.qp_type != IBV_QPT_RC) {
-    return absl::UnimplementedError("MRC has only reliable connected (RC) QPs");
-  }
-  if (request.srq != nullptr) return absl::UnimplementedError("MRC has no shared receive queues");
-  for (const ibv_cq* cq : {request.send_cq, request.recv_cq}) {
-    if (cq == nullptr || cq->context != pd.context) {
-      return absl::InvalidArgumentError("a QP needs send and receive CQs of its own context");
-    }
-  }
-  return absl::OkStatus();
-}
-
-// A full queue is part of a program's flow control.
-[[gnu::cold]] int RefusePost(const char* call, const absl::Status& status) {
-  return absl::IsResourceExhausted(status) ? Fail(ENOMEM) : Refuse(call, status);
-}
+ibv_qp* BaseOf(Qp* qp) { return qp == nullptr ? nullptr : &qp->qp_base; }
 
 }  // namespace
 
-Qp::Qp(ibv_pd* pd, const ibv_qp_init_attr& request)
-    : ibv_qp_ex{.qp_base = {.context = pd->context,
+Qp::Qp(ibv_context* context, const ibv_qp_init_attr_ex& request)
+    : ibv_qp_ex{.qp_base = {.context = context,
                             .qp_context = request.qp_context,
-                            .pd = pd,
+                            .pd = request.pd,
                             .send_cq = request.send_cq,
                             .recv_cq = request.recv_cq,
-                            .state = IBV_QPS_RESET,
+                            .srq = request.srq,
                             .qp_type = request.qp_type}},
+      xrcd_(static_cast<Xrcd*>(request.xrcd)),
       signals_all_(request.sq_sig_all != 0),
-      pd_use_(&Pd::Of(pd)),
-      send_cq_use_(&Cq::Of(request.send_cq)),
-      receive_cq_use_(&Cq::Of(request.recv_cq)) {}
+      pd_use_(static_cast<Pd*>(request.pd)),
+      xrcd_use_(xrcd_),
+      srq_use_(static_cast<Srq*>(request.srq)),
+      send_cq_use_(Cq::OrNull(request.send_cq)),
+      receive_cq_use_(Cq::OrNull(request.recv_cq)) {}
 
-absl::StatusOr<std::unique_ptr<Qp>> Qp::Create(ibv_pd* pd, const ibv_qp_init_attr& request) {
-  RETURN_IF_ERROR(CheckRequest(*pd, request));
-  std::unique_ptr<Qp> qp(new Qp(pd, request));
-  QpSpec spec{.domain = Pd::Of(pd).domain(),
-              .send_cq = &Cq::Of(request.send_cq).queue(),
-              .receive_cq = &Cq::Of(request.recv_cq).queue(),
-              .capacity = request.cap,
-              .signal_all = qp->signals_all_,
-              .on_event = [self = qp.get()](ibv_event_type type) { self->OnEvent(type); }};
-  ASSIGN_OR_RETURN(qp->pair_, qp->owner().device().Lock()->CreateQp(std::move(spec)));
-  qp->qp_base.qp_num = qp->pair_->qpn();
+Made<Qp> Qp::Create(ibv_context* context, const ibv_qp_init_attr_ex& given) {
+  ASSIGN_OR_RETURN(const ibv_qp_init_attr_ex request, CleanRequest(context, given));
+  std::unique_ptr<Qp> qp(new Qp(context, request));
+  const auto handles = std::make_shared<QpHandles>();
+  QpSpec spec = SpecOf(request);
+  spec.on_event = [handles](ibv_event_type type) {
+    for (Qp* handle : *handles) handle->OnEvent(type);
+  };
+  {
+    const Device::Access nic = qp->owner().device().Lock();
+    ASSIGN_OR_RETURN(QueuePair * pair, nic->CreateQp(std::move(spec)));
+    qp->Join(*pair, handles);
+    if (qp->xrcd_ != nullptr) qp->xrcd_->domain().qps[pair->qpn()] = handles;
+  }
+  if ((request.comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) != 0) {
+    RETURN_IF_ERROR(CheckSendOperations(request.send_ops_flags, qp->pair().opcodes()));
+    qp->batch_ = std::make_unique<SendBatch>(request.cap);
+    OfferSendBatches(*qp);
+  }
   return qp;
+}
+
+Made<Qp> Qp::Open(ibv_context* context, const ibv_qp_open_attr& request) {
+  constexpr uint32_t kNeeded = IBV_QP_OPEN_ATTR_NUM | IBV_QP_OPEN_ATTR_XRCD | IBV_QP_OPEN_ATTR_TYPE;
+  RETURN_IF_ERROR(CheckOffered("comp_mask", request.comp_mask, kNeeded | IBV_QP_OPEN_ATTR_CONTEXT));
+  if ((request.comp_mask & kNeeded) != kNeeded || request.qp_type != IBV_QPT_XRC_RECV) {
+    return absl::InvalidArgumentError("it takes the number, domain and type of an XRC receive QP");
+  }
+  RETURN_IF_ERROR(CheckMember("xrcd", request.xrcd, context));
+  const bool has_context = (request.comp_mask & IBV_QP_OPEN_ATTR_CONTEXT) != 0;
+  std::unique_ptr<Qp> qp(new Qp(context, {.qp_context = has_context ? request.qp_context : nullptr,
+                                          .qp_type = request.qp_type,
+                                          .xrcd = request.xrcd}));
+  const Device::Access nic = qp->owner().device().Lock();
+  const auto& qps = qp->xrcd_->domain().qps;
+  const auto found = qps.find(request.qp_num);
+  if (found == qps.end()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the XRC domain has no QP ", request.qp_num, " in this process"));
+  }
+  qp->Join(found->second->front()->pair(), found->second);
+  return qp;
+}
+
+void Qp::Join(QueuePair& pair, std::shared_ptr<QpHandles> handles) {
+  handles->push_back(this);
+  handles_ = std::move(handles);
+  pair_ = &pair;
+  qp_base.qp_num = pair.qpn();
+  qp_base.state = pair.state();
 }
 
 Qp::~Qp() {
   if (pair_ == nullptr) return;
-  owner().device().Lock()->DestroyQp(*pair_);
+  {
+    const Device::Access nic = owner().device().Lock();
+    std::erase(*handles_, this);
+    if (handles_->empty()) {
+      if (xrcd_ != nullptr) xrcd_->domain().qps.erase(pair_->qpn());
+      nic->DestroyQp(*pair_);
+    }
+  }
   owner().Retire(async_events_, owner().async_events());
 }
 
@@ -66,71 +101,95 @@ void Qp::OnEvent(ibv_event_type type) {
   owner().async_events().Push({.element = {.qp = &qp_base}, .event_type = type}, async_events_);
 }
 
-int PostSend(ibv_qp* qp, ibv_send_wr* requests, ibv_send_wr** refused) {
-  const Context& owner = Context::Of(qp->context);
-  if (requests == nullptr) return 0;
-  const ibv_send_wr* first_refused = requests;
-  const absl::Status status =
-      owner.inherited() ? owner.CheckOwned()
-                        : owner.device().PostSend(Qp::Of(qp).pair(), *requests, &first_refused);
-  if (status.ok()) return 0;
-  if (refused != nullptr) *refused = const_cast<ibv_send_wr*>(first_refused);
-  return RefusePost("ibv_post_send", status);
+ibv_qp* CreateQp(ibv_context* context, ibv_qp_init_attr_ex* request) {
+  return BaseOf(Context::Of(context).Create<Qp>("ibv_create_qp",
+                                                [&] { return Qp::Create(context, *request); }));
 }
 
-int PostReceive(ibv_qp* qp, ibv_recv_wr* requests, ibv_recv_wr** refused) {
-  const Context& owner = Context::Of(qp->context);
-  absl::Status status = owner.CheckOwned();
-  if (status.ok()) {
-    const Device::Access nic = owner.device().Lock();
-    while (requests != nullptr && (status = Qp::Of(qp).pair().PostReceive(*requests)).ok()) {
-      requests = requests->next;
-    }
-  }
-  if (status.ok()) return 0;
-  if (refused != nullptr) *refused = requests;
-  return RefusePost("ibv_post_recv", status);
+ibv_qp* OpenQp(ibv_context* context, ibv_qp_open_attr* request) {
+  return BaseOf(
+      Context::Of(context).Create<Qp>("ibv_open_qp", [&] { return Qp::Open(context, *request); }));
 }
 
 extern "C" {
 
 ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* qp_init_attr) {
-  Qp* qp =
-      Context::Of(pd->context).Create<Qp>(__func__, [&] { return Qp::Create(pd, *qp_init_attr); });
-  return qp == nullptr ? nullptr : &qp->qp_base;
+  ibv_qp_init_attr_ex request{.qp_context = qp_init_attr->qp_context,
+                              .send_cq = qp_init_attr->send_cq,
+                              .recv_cq = qp_init_attr->recv_cq,
+                              .srq = qp_init_attr->srq,
+                              .cap = qp_init_attr->cap,
+                              .qp_type = qp_init_attr->qp_type,
+                              .sq_sig_all = qp_init_attr->sq_sig_all,
+                              .comp_mask = IBV_QP_INIT_ATTR_PD,
+                              .pd = pd};
+  return CreateQp(pd->context, &request);
 }
 
-int ibv_destroy_qp(ibv_qp* qp) { return Context::Of(qp->context).Destroy(Qp::Of(qp)); }
+ibv_qp_ex* ibv_qp_to_qp_ex(ibv_qp* qp) {
+  if (Qp::Of(qp).batch() != nullptr) return &Qp::Of(qp);
+  Fail(EOPNOTSUPP);
+  return nullptr;
+}
+
+int ibv_destroy_qp(ibv_qp* qp) {
+  Qp& self = Qp::Of(qp);
+  if (self.owner().inherited()) return 0;
+  const int error = self.owner().WithNic(__func__, [&](Nic&) {
+    return self.groups().empty()
+               ? absl::OkStatus()
+               : absl::FailedPreconditionError("the QP is attached to a multicast group");
+  });
+  return error != 0 ? error : self.owner().Destroy(self);
+}
 
 int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
   const Qp& self = Qp::Of(qp);
-  return ErrnoOf(__func__, Guarded([&] {
-                   RETURN_IF_ERROR(self.owner().CheckOwned());
-                   const Device::Access nic = self.owner().device().Lock();
-                   RETURN_IF_ERROR(nic->ModifyQp(self.pair(), *attr, attr_mask));
-                   qp->state = self.pair().state();
-                   return absl::OkStatus();
-                 }));
+  return self.owner().WithNic(__func__, [&](Nic& nic) {
+    ibv_qp_attr change = *attr;
+    if ((attr_mask & IBV_QP_AV) != 0) AddGidOfLid(change.ah_attr, nic.link());
+    RETURN_IF_ERROR(nic.ModifyQp(self.pair(), change, attr_mask));
+    qp->state = self.pair().state();
+    return absl::OkStatus();
+  });
 }
 
 int ibv_query_qp(ibv_qp* qp, ibv_qp_attr* attr, int /*attr_mask*/, ibv_qp_init_attr* init_attr) {
   const Qp& self = Qp::Of(qp);
-  if (const int error = ErrnoOf(__func__, self.owner().CheckOwned())) return error;
-  const Device::Access nic = self.owner().device().Lock();
-  *attr = self.pair().attributes();
-  qp->state = attr->cur_qp_state = attr->qp_state;
-  *init_attr = {.qp_context = qp->qp_context,
-                .send_cq = qp->send_cq,
-                .recv_cq = qp->recv_cq,
-                .cap = attr->cap,
-                .qp_type = qp->qp_type,
-                .sq_sig_all = self.signals_all()};
-  return 0;
+  return self.owner().WithNic(__func__, [&](Nic&) {
+    *attr = self.pair().attributes();
+    qp->state = attr->cur_qp_state = attr->qp_state;
+    *init_attr = {.qp_context = qp->qp_context,
+                  .send_cq = qp->send_cq,
+                  .recv_cq = qp->recv_cq,
+                  .srq = qp->srq,
+                  .cap = attr->cap,
+                  .qp_type = qp->qp_type,
+                  .sq_sig_all = self.signals_all()};
+    return absl::OkStatus();
+  });
 }
 
-// The last byte of a message lands last, but the packets before it land in any order.
-int ibv_query_qp_data_in_order(ibv_qp* /*qp*/, ibv_wr_opcode /*op*/, uint32_t /*flags*/) {
-  return 0;
+// Under MRC the last byte of a message lands last, but the packets before it land in any order.
+int ibv_query_qp_data_in_order(ibv_qp* qp, ibv_wr_opcode /*op*/, uint32_t flags) {
+  return flags == 0 && !Qp::Of(qp).pair().mrc_config() ? 1 : 0;
+}
+
+int ibv_attach_mcast(ibv_qp* qp, const ibv_gid* gid, uint16_t /*lid*/) {
+  Qp& self = Qp::Of(qp);
+  return self.owner().WithNic(__func__, [&](Nic& nic) {
+    RETURN_IF_ERROR(nic.AttachToGroup(self.pair(), IpAddress::FromV6(gid->raw)));
+    self.groups().insert(IpAddress::FromV6(gid->raw));
+    return absl::OkStatus();
+  });
+}
+
+int ibv_detach_mcast(ibv_qp* qp, const ibv_gid* gid, uint16_t /*lid*/) {
+  Qp& self = Qp::Of(qp);
+  return self.owner().WithNic(__func__, [&](Nic& nic) {
+    self.groups().erase(IpAddress::FromV6(gid->raw));
+    return nic.DetachFromGroup(self.pair(), IpAddress::FromV6(gid->raw));
+  });
 }
 
 }  // extern "C"
