@@ -39,9 +39,10 @@ struct TxFrame {
   }
 
   // Writes size() bytes: the headers, the payload, its padding and the ICRC.
-  void WriteTo(uint8_t* out) const {
-    // First, so that its chain of multiplications runs during the copy.
-    const uint32_t header_icrc = HeaderIcrc();
+  void WriteTo(uint8_t* out) const { WriteTo(out, HeaderIcrc()); }
+
+  // HeaderIcrc is one long chain of multiplications, so a driver gains by starting it early.
+  void WriteTo(uint8_t* out, uint32_t header_icrc) const {
     std::memcpy(out, header.data(), header_size);
     out += header_size;
     if (payload_size != 0) {
