@@ -1,5 +1,5 @@
 wire_lib = static_library('wire',
-  'address.cc', 'envelope.cc', 'envelope_writer.cc', 'icrc.cc', 'infiniband.cc',
+  'address.cc', 'cm_message.cc', 'envelope.cc', 'envelope_writer.cc', 'icrc.cc', 'infiniband.cc',
   'mrc_packet.cc', 'roce_packet.cc',
   dependencies: [base_dep, isal_dep])
 
