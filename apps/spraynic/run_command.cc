@@ -1,20 +1,17 @@
-// spraynic run: starts a program with the replacement libibverbs.
+// spraynic run: starts a program with the device.
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
-#include <filesystem>
 #include <iostream>
-#include <string>
 #include <string_view>
 #include <vector>
 
-#include "absl/strings/str_cat.h"
 #include "apps/common/device_flags.h"
 #include "apps/spraynic/commands.h"
-#include "apps/spraynic/install_paths.h"
+#include "apps/spraynic/program_environment.h"
 #include "lib/base/status.h"
 #include "lib/runtime/options.h"
 #include "lib/runtime/precheck.h"
@@ -22,35 +19,9 @@
 namespace spraynic {
 namespace {
 
-constexpr char kLibrary[] = "libibverbs.so.1";
 // As a shell gives them.
 constexpr int kNotExecutable = 126;
 constexpr int kNotFound = 127;
-
-void Prepend(const char* variable, std::string value) {
-  const char* former = std::getenv(variable);
-  if (former != nullptr && *former != '\0') absl::StrAppend(&value, ":", former);
-  setenv(variable, value.c_str(), 1);
-}
-
-// The search path serves dlopen of the unversioned name, the preload beats a program's own
-// DT_RPATH, and NCCL, which can meet both at once, has a variable.
-absl::Status SubstituteLibrary() {
-  ASSIGN_OR_RETURN(const std::filesystem::path library, PrivateFile(kLibrary, "lib/verbs"));
-  const std::string directory = library.parent_path();
-  if (directory.find_first_of(":;$") != std::string::npos) {
-    return absl::FailedPreconditionError(
-        absl::StrCat("the loader cannot search ", directory,
-                     "; move spraynic to a path without ':', ';' or '$'"));
-  }
-  Prepend("LD_LIBRARY_PATH", directory);
-  // LD_PRELOAD is split at spaces, but a bare name is looked up in the search path.
-  Prepend("LD_PRELOAD", directory.find(' ') == std::string::npos ? library.c_str() : kLibrary);
-  setenv("NCCL_IBVERBS_LIB", library.c_str(), 1);
-  // A program built with AddressSanitizer would refuse to start behind a preloaded library.
-  Prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
-  return absl::OkStatus();
-}
 
 // The program and its arguments as they were typed. CLI11 would read a word such as [a,b] as a
 // list.
@@ -75,7 +46,7 @@ std::vector<char*> ProgramWords(std::span<char*> command_line) {
 absl::Status Run(std::span<char*> command_line) {
   ASSIGN_OR_RETURN(const DeviceOptions options, OptionsFromEnvironment());
   RETURN_IF_ERROR(Precheck(options));
-  RETURN_IF_ERROR(SubstituteLibrary());
+  RETURN_IF_ERROR(PrepareProgramEnvironment());
   Execute(ProgramWords(command_line));
 }
 

@@ -1,0 +1,77 @@
+#include "apps/spraynic/program_environment.h"
+
+#include <cstdlib>
+#include <filesystem>
+#include <string>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "apps/spraynic/install_paths.h"
+#include "lib/base/status.h"
+#include "lib/sysfs/paths.h"
+#include "lib/sysfs/tree.h"
+
+namespace spraynic {
+namespace {
+
+namespace fs = std::filesystem;
+
+void Prepend(const char* variable, const std::string& value) {
+  const char* set = std::getenv(variable);
+  const std::string former = set == nullptr ? "" : set;
+  if (former == value || absl::StartsWith(former, value + ":")) return;
+  setenv(variable, (former.empty() ? value : absl::StrCat(value, ":", former)).c_str(), 1);
+}
+
+// The search path serves dlopen of an unversioned name, and the preload beats a program's own
+// DT_RPATH. Returns the library's path.
+absl::StatusOr<fs::path> Preload(const char* name, const char* source_directory) {
+  ASSIGN_OR_RETURN(fs::path library, PrivateFile(name, source_directory));
+  const std::string directory = library.parent_path();
+  if (directory.find_first_of(":;$") != std::string::npos) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("the loader cannot search ", directory,
+                     "; move spraynic to a path without ':', ';' or '$'"));
+  }
+  Prepend("LD_LIBRARY_PATH", directory);
+  // LD_PRELOAD is split at spaces, but a bare name is looked up in the search path.
+  Prepend("LD_PRELOAD", absl::StrContains(directory, ' ') ? name : library.c_str());
+  return library;
+}
+
+absl::Status PresentDeviceFiles() {
+  ASSIGN_OR_RETURN(const fs::path root, sysfs::ProvideTree());
+  setenv(sysfs::kRootVariable, root.c_str(), 1);
+  return Preload("libspraynic-sysfs.so", "lib/sysfs").status();
+}
+
+absl::Status SubstituteLibraries() {
+  RETURN_IF_ERROR(Preload("librdmacm.so.1", "lib/rdmacm").status());
+  RETURN_IF_ERROR(Preload("librdmacm.so.1", "lib/rdmacm").status());
+  ASSIGN_OR_RETURN(const fs::path verbs, Preload("libibverbs.so.1", "lib/verbs"));
+  // NCCL opens the unversioned name, and may have a DT_RPATH as well.
+  setenv("NCCL_IBVERBS_LIB", verbs.c_str(), 1);
+  // A program built with AddressSanitizer would refuse to start behind a preloaded library.
+  Prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
+  return absl::OkStatus();
+}
+
+// Left alone, these libraries run without touching the device: Debian turns off Open MPI's UCX
+// layer, that layer accepts only Mellanox's device names, and UCX prefers shared memory between the
+// processes of one machine. The user's own values win.
+void SteerMiddleware() {
+  setenv("OMPI_MCA_pml", "ucx", 0);
+  setenv("OMPI_MCA_pml_ucx_devices", "any", 0);
+  setenv("UCX_TLS", "^sm,tcp", 0);
+}
+
+}  // namespace
+
+absl::Status PrepareProgramEnvironment() {
+  RETURN_IF_ERROR(PresentDeviceFiles());
+  RETURN_IF_ERROR(SubstituteLibraries());
+  SteerMiddleware();
+  return absl::OkStatus();
+}
+
+}  // namespace spraynic

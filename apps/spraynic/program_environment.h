@@ -1,0 +1,11 @@
+// The variables that lead an unmodified program to the device.
+#pragma once
+
+#include "absl/status/status.h"
+
+namespace spraynic {
+
+// Sets them in this process, for the program that it is about to become.
+absl::Status PrepareProgramEnvironment();
+
+}  // namespace spraynic

@@ -1,0 +1,120 @@
+#include "lib/sysfs/tree.h"
+
+#include <ifaddrs.h>
+#include <net/if.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+#include <fstream>
+#include <string>
+#include <system_error>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_cat.h"
+#include "lib/base/status.h"
+#include "lib/base/user_directory.h"
+#include "lib/sysfs/paths.h"
+
+namespace spraynic::sysfs {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Programs take this interface's address to name the device, and libfabric passes over loopback.
+// Zero for an entry that will not do.
+int Merit(const ifaddrs& entry) {
+  const int family = entry.ifa_addr == nullptr ? AF_UNSPEC : entry.ifa_addr->sa_family;
+  const auto has = [&](unsigned flag) { return (entry.ifa_flags & flag) != 0; };
+  if ((family != AF_INET && family != AF_INET6) || !has(IFF_UP) || has(IFF_LOOPBACK)) return 0;
+  return 1 + (has(IFF_RUNNING) ? 4 : 0) + (family == AF_INET ? 2 : 0) +
+         (has(IFF_BROADCAST) ? 1 : 0);
+}
+
+std::string ChooseInterface() {
+  std::string chosen = "lo";
+  ifaddrs* entries = nullptr;
+  if (getifaddrs(&entries) != 0) return chosen;
+  int best = 0;
+  for (const ifaddrs* entry = entries; entry != nullptr; entry = entry->ifa_next) {
+    if (Merit(*entry) <= best) continue;
+    best = Merit(*entry);
+    chosen.assign(entry->ifa_name, std::strcspn(entry->ifa_name, ":"));  // Without an alias.
+  }
+  freeifaddrs(entries);
+  return chosen;
+}
+
+void Write(const fs::path& file, const std::string& line) {
+  fs::create_directories(file.parent_path());
+  if (!(std::ofstream(file) << line << '\n' << std::flush)) {
+    throw std::system_error(errno, std::generic_category());
+  }
+  fs::permissions(file, fs::perms::owner_read | fs::perms::group_read | fs::perms::others_read);
+}
+
+void Link(const fs::path& link, const fs::path& target) {
+  fs::create_directories(link.parent_path());
+  fs::create_symlink(target, link);
+}
+
+// Only what is the same for every process. A GID, for one, is not known until the device opens.
+void Populate(const fs::path& root, const std::string& interface) {
+  const fs::path device = root / kDevices.substr(1) / "spray0";
+  Write(device / "node_type", "1: CA");
+  Write(device / "node_desc", "spraynic");
+  Write(device / "fw_ver", SPRAYNIC_VERSION);
+  Write(device / "device/numa_node", "-1");
+  Link(device / "device/net" / interface, "/sys/class/net/" + interface);
+
+  const fs::path port = device / "ports/1";
+  Write(port / "state", "4: ACTIVE");
+  Write(port / "phys_state", "5: LinkUp");
+  Write(port / "link_layer", "Ethernet");
+  Write(port / "lid", "0x0");
+  Write(port / "pkeys/0", "0xffff");
+  for (const char* index : {"0", "1"}) {
+    Write(port / "gid_attrs/types" / index, "RoCE v2");
+    Write(port / "gid_attrs/ndevs" / index, interface);
+  }
+
+  const fs::path verbs = root / kVerbs.substr(1);
+  Write(verbs / "abi_version", "6");
+  Write(verbs / "uverbs0/ibdev", "spray0");
+  Link(verbs / "uverbs0/device", "../../infiniband/spray0/device");
+
+  // Programs only ask whether this is a character device that they may read and write.
+  Link(root / kNodes.substr(1) / "uverbs0", "/dev/null");
+}
+
+// The tree appears whole or not at all. Throws std::system_error.
+void Build(const fs::path& root, const std::string& interface) {
+  fs::create_directories(root.parent_path());
+  std::string draft = root.string() + ".XXXXXX";
+  if (mkdtemp(draft.data()) == nullptr) throw std::system_error(errno, std::generic_category());
+  const absl::Cleanup remove_draft = [&] {
+    std::error_code ignored;
+    fs::remove_all(draft, ignored);
+  };
+  Populate(draft, interface);
+  fs::rename(draft, root);
+}
+
+}  // namespace
+
+absl::StatusOr<fs::path> ProvideTree() {
+  ASSIGN_OR_RETURN(const fs::path user, UserDirectory());
+  const std::string interface = ChooseInterface();
+  fs::path root = fs::absolute(user) / "sysfs" / absl::StrCat(SPRAYNIC_VERSION, "-", interface);
+  try {
+    if (!fs::exists(root)) Build(root, interface);
+  } catch (const std::system_error& error) {
+    // Another process may have got there first.
+    if (std::error_code ignored; !fs::exists(root, ignored)) {
+      return absl::ErrnoToStatus(error.code().value(), "cannot create " + root.string());
+    }
+  }
+  return root;
+}
+
+}  // namespace spraynic::sysfs
