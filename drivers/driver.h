@@ -53,7 +53,9 @@ class Driver {
   virtual MacAddress PortMac(int /*port*/) const { return info().mac; }
 
   // Any address has a route, this NIC's own included. If nothing is there the frames are lost.
-  virtual Route RouteTo(const IpAddress& destination) = 0;
+  // `qpn` chooses among the processes that share that address. A multicast group's frames come back
+  // to this NIC too.
+  virtual Route RouteTo(const IpAddress& destination, uint32_t qpn) = 0;
 
   // The ports that have a link. Cheap enough to ask on every poll.
   virtual PortMask LivePorts(Nanos now) = 0;

@@ -6,14 +6,20 @@
 #include <utility>
 
 #include "drivers/driver.h"
+#include "drivers/multicast_mac.h"
 #include "lib/fabric/addresses.h"
 #include "lib/fabric/config.h"
+#include "lib/fabric/frame_view.h"
 #include "lib/wire/ip.h"
 
 namespace spraynic {
 
 // Stands for the rate of links that have no limit.
 inline constexpr double kSoftwareGbps = 250;
+
+// The switches keep no groups. A multicast frame leaves its host once for every attached NIC, and
+// each NIC keeps what is for its own groups.
+inline constexpr NextHop kMulticastHop = 0xfe000000;
 
 inline DriverInfo FabricHostInfo(const FabricConfig& config, uint32_t host,
                                  std::string description) {
@@ -30,6 +36,12 @@ inline DriverInfo FabricHostInfo(const FabricConfig& config, uint32_t host,
 inline void WriteHostMacs(uint8_t* frame, uint32_t source, uint32_t destination, uint32_t port) {
   WriteHostMac(frame + ethernet::kDestination, destination, port);
   WriteHostMac(frame + ethernet::kSource, source, port);
+}
+
+inline void WriteMulticastMacs(TxFrame& frame, uint32_t source) {
+  StoreRaw(&frame.header[ethernet::kDestination],
+           MulticastMac(DestinationOf(FrameView::Of(frame))));
+  WriteHostMac(&frame.header[ethernet::kSource], source, frame.port);
 }
 
 }  // namespace spraynic

@@ -55,7 +55,9 @@ class CapturingDriver final : public Driver {
 
   const DriverInfo& info() const override { return inner_->info(); }
   MacAddress PortMac(int port) const override { return inner_->PortMac(port); }
-  Route RouteTo(const IpAddress& destination) override { return inner_->RouteTo(destination); }
+  Route RouteTo(const IpAddress& destination, uint32_t qpn) override {
+    return inner_->RouteTo(destination, qpn);
+  }
   PortMask LivePorts(Nanos now) override { return inner_->LivePorts(now); }
   TxRoom Room(NextHop next_hop, Nanos now) override { return inner_->Room(next_hop, now); }
   Nanos PrepareToWait(Nanos now) override { return inner_->PrepareToWait(now); }

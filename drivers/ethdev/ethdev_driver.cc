@@ -14,9 +14,12 @@
 #include "drivers/ethdev/sleeper.h"
 #include "drivers/ethdev/tx_queue.h"
 #include "drivers/module.h"
+#include "drivers/multicast_mac.h"
 #include "lib/base/clock.h"
 #include "lib/base/status.h"
+#include "lib/fabric/frame_view.h"
 #include "lib/wire/envelope.h"
+#include "lib/wire/roce_packet.h"
 
 namespace spraynic::ethdev {
 namespace {
@@ -24,6 +27,7 @@ namespace {
 using Ports = std::vector<std::unique_ptr<Port>>;
 
 constexpr NextHop kSelf = ~NextHop{0};
+constexpr NextHop kGroup = kSelf - 1;
 // Small enough that a burst is still in the cache when the NIC reads it.
 constexpr size_t kReceiveBurst = 16;
 // Even in the smallest frames, this fits in a queue.
@@ -73,6 +77,11 @@ Bytes BytesOf(const rte_mbuf* mbuf) {
   return {rte_pktmbuf_mtod(mbuf, const uint8_t*), mbuf->data_len};
 }
 
+bool IsRoceMulticast(const Envelope& envelope) {
+  return envelope.destination.is_multicast() && envelope.udp_payload.size() >= roce::Bth::kSize &&
+         roce::Bth::Read(envelope.udp_payload.data()).qpn == roce::kMulticastQpn;
+}
+
 class EthdevDriver final : public Driver {
  public:
   EthdevDriver(Ports ports, AddressPlan plan)
@@ -91,10 +100,11 @@ class EthdevDriver final : public Driver {
   const DriverInfo& info() const override { return info_; }
   MacAddress PortMac(int port) const override { return ports_[port]->traits().mac; }
 
-  Route RouteTo(const IpAddress& destination) override {
+  Route RouteTo(const IpAddress& destination, uint32_t /*qpn*/) override {
     // Traffic is about to start, so naps begin again from the shortest.
     last_busy_ = MonotonicNow();
     sleeper_.Interrupt();
+    if (destination.is_multicast()) return {.next_hop = kGroup};
     Route route = plan_.RouteTo(destination);
     route.next_hop = plan_.IsOwn(destination) ? kSelf : neighbors_.Add(destination);
     return route;
@@ -135,9 +145,10 @@ class EthdevDriver final : public Driver {
       ports = UnblockedPorts();
       // A dead port always has room, and must not draw the traffic of live ones that are full.
       if (const PortMask live = LivePorts(now); live != 0) ports &= live;
-    } else if (looped_.size() < kLoopbackFullAt) {
+    } else {
       ports = FirstPorts(info_.port_count);
     }
+    if (next_hop >= kGroup && looped_.size() >= kLoopbackFullAt) ports = 0;
     if (ports == 0) return {.retry_at = now + kRetryInterval};
     return {.bytes = kRoomBytes, .ports = ports};
   }
@@ -193,7 +204,13 @@ class EthdevDriver final : public Driver {
       StoreRaw(&frame.header[ethernet::kDestination], own);
       return LoopBack(frame);
     }
-    StoreRaw(&frame.header[ethernet::kDestination], neighbors_.MacOf(frame.next_hop, frame.port));
+    if (frame.next_hop == kGroup) [[unlikely]] {
+      StoreRaw(&frame.header[ethernet::kDestination],
+               MulticastMac(DestinationOf(FrameView::Of(frame))));
+      LoopBack(frame);  // No switch returns a frame to the port that it came from.
+    } else {
+      StoreRaw(&frame.header[ethernet::kDestination], neighbors_.MacOf(frame.next_hop, frame.port));
+    }
     return port.HasLink(now_) && queues_[frame.port]->Push(frame, now_);
   }
 
@@ -233,7 +250,8 @@ class EthdevDriver final : public Driver {
     Envelope envelope;
     const ParseResult result = ParseEnvelope(frame, envelope);
     return result == ParseResult::kOtherProtocol ||
-           (result == ParseResult::kOk && !plan_.IsOwn(envelope.destination));
+           (result == ParseResult::kOk && !plan_.IsOwn(envelope.destination) &&
+            !IsRoceMulticast(envelope));
   }
 
   const Ports ports_;

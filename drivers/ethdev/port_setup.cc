@@ -217,6 +217,8 @@ absl::Status Port::Configure(const rte_eth_dev_info& device) {
   if (const auto interface = Interface::Numbered(interface_); interface && interface->promiscuous) {
     rte_eth_promiscuous_enable(id_);
   }
+  // The NIC filters by its groups. The flags of a host's interface are not ours to change.
+  if (pmd_ == Pmd::kOther) rte_eth_allmulticast_enable(id_);
   uint16_t rx_count = kDescriptorCount;
   uint16_t tx_count = kDescriptorCount;
   RETURN_IF_ERROR(Check(rte_eth_dev_adjust_nb_rx_tx_desc(id_, &rx_count, &tx_count), "size it"));

@@ -11,6 +11,7 @@
 #include "drivers/local/inbox.h"
 #include "drivers/local/local_fabric.h"
 #include "drivers/local/outbox.h"
+#include "drivers/local/share.h"
 #include "lib/base/clock.h"
 #include "lib/base/status.h"
 #include "lib/fabric/forwarder.h"
@@ -38,11 +39,12 @@ DriverInfo LocalInfo(const LocalFabric& fabric) {
                                    absl::StrCat("host ", host, " of fabric ", fabric.name()));
   info.gbps = std::min(info.gbps, kSoftwareGbps);
   info.host_delay = kHostDelay;
+  NarrowToShare(info, fabric.self().share);
   return info;
 }
 
 // Writes what the switches left of a frame.
-void WriteAsForwarded(TxFrame& frame, FrameView& view, uint8_t* out) {
+void WriteAsForwarded(TxFrame& frame, FrameView& view, uint32_t header_icrc, uint8_t* out) {
   const bool trimmed = view.size == view.header_size;
   if (trimmed) [[unlikely]] {
     std::memcpy(out, view.bytes, view.size);
@@ -54,7 +56,7 @@ void WriteAsForwarded(TxFrame& frame, FrameView& view, uint8_t* out) {
     frame.header_size -= unwrapped;
     frame.ip_offset -= unwrapped;
   }
-  frame.WriteTo(out);
+  frame.WriteTo(out, header_icrc);
 }
 
 class LocalDriver final : public Driver {
@@ -76,8 +78,11 @@ class LocalDriver final : public Driver {
   const DriverInfo& info() const override { return info_; }
   MacAddress PortMac(int port) const override { return HostMac(host_, port); }
 
-  Route RouteTo(const IpAddress& destination) override {
-    return fabric_->topology().RouteBetween(host_, HostOf(destination));
+  Route RouteTo(const IpAddress& destination, uint32_t qpn) override {
+    if (destination.is_multicast()) return {.next_hop = kMulticastHop};
+    Route route = fabric_->topology().RouteBetween(host_, HostOf(destination));
+    route.next_hop = HopTo(route.next_hop, ShareOf(qpn));
+    return route;
   }
 
   PortMask LivePorts(Nanos /*now*/) override { return ports_.Live(); }
@@ -90,7 +95,8 @@ class LocalDriver final : public Driver {
 
   TxRoom Room(NextHop next_hop, Nanos now) override {
     FollowMembership(now);
-    const uint32_t in_ring = outbox_.RoomFor(next_hop, now);
+    const uint32_t in_ring =
+        IsForMany(next_hop) ? LeastRoom(next_hop, now) : outbox_.RoomFor(next_hop, now);
     if (in_ring == 0) return {.retry_at = now + kFullRingRetry};
     const HostPorts::Space space = ports_.SpaceAt(now);
     return {std::min(in_ring, space.bytes), space.ports, space.next_opening};
@@ -123,12 +129,15 @@ class LocalDriver final : public Driver {
   }
 
  private:
+  enum class Cast : uint8_t { kUnicast, kMulticast };
+
   // A frame at the end of its path.
   struct Walked {
     TxFrame* frame;
     FrameView view;
     Nanos arrival;
-    uint32_t host;
+    uint32_t header_icrc;
+    NextHop member;
   };
 
   void FollowMembership(Nanos now) {
@@ -141,25 +150,60 @@ class LocalDriver final : public Driver {
     inbox_.ScheduleReview();
   }
 
+  uint32_t LeastRoom(NextHop many, Nanos now) {
+    uint32_t least = kRingBytes;
+    for (const Member& member : outbox_.MembersBehind(many)) {
+      least = std::min(least, outbox_.RoomFor(HopTo(member.host, member.share), now));
+    }
+    return least;
+  }
+
   // All frames are walked before any is copied, so that the switches' narrow stores to a header
   // have drained by the time that wide loads read it.
   void TransmitBurst(std::span<TxFrame> frames, Nanos now) {
     std::array<Walked, kBurst> walked;
     size_t count = 0;
-    for (TxFrame& frame : frames) count += Walk(frame, now, walked[count]) ? 1 : 0;
-    if (fabric_->state().impaired()) {
-      const Impairments impairments = fabric_->state().impairments();
-      for (Walked& each : std::span(walked).first(count)) DeliverImpaired(each, impairments);
-    } else {
-      for (Walked& each : std::span(walked).first(count)) Deliver(each, shaped_);
+    for (TxFrame& frame : frames) {
+      if (IsForMany(frame.next_hop)) [[unlikely]] {
+        DeliverAll(std::span(walked).first(std::exchange(count, 0)));
+        TransmitCopies(frame, now);
+      } else {
+        count += Walk<Cast::kUnicast>(frame, now, walked[count]) ? 1 : 0;
+      }
+    }
+    DeliverAll(std::span(walked).first(count));
+  }
+
+  [[gnu::noinline]] void TransmitCopies(const TxFrame& frame, Nanos now) {
+    const std::span<const Member> members = outbox_.MembersBehind(frame.next_hop);
+    // The copy for an empty host is still sent, to be counted where it is lost.
+    if (members.empty()) TransmitCopy(frame, HopTo(HostIn(frame.next_hop), 0), now);
+    for (const Member& each : members) TransmitCopy(frame, HopTo(each.host, each.share), now);
+  }
+
+  void TransmitCopy(const TxFrame& frame, NextHop member, Nanos now) {
+    TxFrame copy = frame;
+    copy.next_hop = member;
+    Walked walked;
+    if (frame.next_hop == kMulticastHop ? Walk<Cast::kMulticast>(copy, now, walked)
+                                        : Walk<Cast::kUnicast>(copy, now, walked)) {
+      DeliverAll({&walked, 1});
     }
   }
 
   // Every queue on the path is consulted as of the moment that the frame left its host. Booking
   // each for the frame's later arrival would hold up frames that are walked after it but get there
   // first.
-  bool Walk(TxFrame& frame, Nanos now, Walked& walked) {
-    WriteHostMacs(frame.header.data(), host_, frame.next_hop, frame.port);
+  template <Cast kCast>
+  [[gnu::always_inline]] bool Walk(TxFrame& frame, Nanos now, Walked& walked) {
+    walked.header_icrc = frame.HeaderIcrc();
+    __builtin_prefetch(frame.payload);  // For its page, more than its first bytes.
+    const uint32_t destination = HostIn(frame.next_hop);
+    if constexpr (kCast == Cast::kMulticast) {
+      WriteMulticastMacs(frame, host_);
+    } else {
+      WriteHostMacs(frame.header.data(), host_, destination, frame.port);
+    }
     walked.view = FrameView::Of(frame);
     Hop hop;
     if (ports_.Has(frame.port))
@@ -168,13 +212,24 @@ class LocalDriver final : public Driver {
     const Ticks departure = ToTicks(now) + hop.delay;
     Ticks arrival = departure;
     while (hop.place == Hop::kSwitch) {
-      hop = forwarder_.Forward(hop.node, walked.view, departure);
+      hop = kCast == Cast::kMulticast
+                ? forwarder_.ForwardCopy(hop.node, walked.view, destination, departure)
+                : forwarder_.Forward(hop.node, walked.view, departure);
       arrival += hop.delay;
     }
     walked.frame = &frame;
     walked.arrival = shaped_ ? CeilToNanos(arrival) : now;
-    walked.host = hop.node;
+    walked.member = HopTo(hop.node, ShareIn(frame.next_hop));
     return hop.place == Hop::kHost;
+  }
+
+  [[gnu::always_inline]] void DeliverAll(std::span<Walked> walked) {
+    if (fabric_->state().impaired()) {
+      const Impairments impairments = fabric_->state().impairments();
+      for (Walked& each : walked) DeliverImpaired(each, impairments);
+    } else {
+      for (Walked& each : walked) Deliver(each, shaped_);
+    }
   }
 
   void DeliverImpaired(Walked& walked, const Impairments& impairments) {
@@ -196,11 +251,11 @@ class LocalDriver final : public Driver {
                             .port = frame.port,
                             .delayed = delayed};
     const bool align = frame.payload_size >= kAlignedPayloadSize;
-    uint8_t* place = outbox_.Append(walked.host, entry, align ? walked.view.header_size : 0);
+    uint8_t* place = outbox_.Append(walked.member, entry, align ? walked.view.header_size : 0);
     if (place == nullptr) {
       ++refused_;
     } else {
-      WriteAsForwarded(frame, walked.view, place);
+      WriteAsForwarded(frame, walked.view, walked.header_icrc, place);
     }
     return place;
   }

@@ -12,7 +12,8 @@
 namespace spraynic {
 
 // The fabric named "default" appears on first use; any other must exist. With no `host` this takes
-// the next free one, and successive ones are on different leaves. Times are those of MonotonicNow.
+// the next free one, and successive ones are on different leaves. A `host` that is in use is
+// shared. Times are those of MonotonicNow.
 absl::StatusOr<std::unique_ptr<Driver>> AttachToLocalFabric(absl::string_view name,
                                                             std::optional<int> host = std::nullopt);
 

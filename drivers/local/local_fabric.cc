@@ -20,7 +20,7 @@ namespace {
 namespace fs = std::filesystem;
 
 // Raise the last byte whenever anything in shared memory changes its layout or meaning.
-constexpr uint64_t kFormat = uint64_t{sizeof(Ring)} << 32 | 0x53465201;
+constexpr uint64_t kFormat = uint64_t{sizeof(Ring)} << 32 | 0x53465202;
 constexpr size_t kMaxNameSize = 64;
 constexpr size_t kPageSize = 4096;
 // A fabric exists exactly when its directory has this file, which appears whole or not at all.
@@ -102,18 +102,16 @@ absl::Status LocalFabric::Build(const fs::path& directory, const FabricConfig& c
   const Topology topology(config);
   const Layout layout(config, topology);
   RETURN_IF_ERROR(MakeDirectory(directory));
-  absl::Cleanup undo = [&directory] {
+  const absl::Cleanup undo = [&directory] {
     std::error_code ignored;
-    fs::remove_all(directory, ignored);
+    if (!Exists(directory)) fs::remove_all(directory, ignored);
   };
   ASSIGN_OR_RETURN(SharedFile file, SharedFile::Create(directory / "draft", layout.file_size()));
   RETURN_IF_ERROR(file.Reserve(0, layout.counters_start));
   ASSIGN_OR_RETURN(const Mapping mapping, file.Map());
   auto* header = new (mapping.get()) Header{.format = kFormat, .config = config};
   FabricState(topology, header + 1).SetImpairments(config.impairments);
-  RETURN_IF_ERROR(file.RenameTo(directory / kStateFile));
-  std::move(undo).Cancel();
-  return absl::OkStatus();
+  return file.RenameTo(directory / kStateFile);
 }
 
 absl::StatusOr<std::unique_ptr<LocalFabric>> LocalFabric::Load(const fs::path& directory) {
@@ -160,7 +158,8 @@ absl::StatusOr<std::unique_ptr<LocalFabric>> LocalFabric::Join(absl::string_view
   ASSIGN_OR_RETURN(std::unique_ptr<LocalFabric> fabric, Load(directory));
   fabric->ClearSeatsOfTheKilled();
   ASSIGN_OR_RETURN(const uint32_t chosen, fabric->ChooseHost(host));
-  RETURN_IF_ERROR(fabric->TakeSeat(chosen));
+  ASSIGN_OR_RETURN(const uint32_t share, fabric->ChooseShare(chosen));
+  RETURN_IF_ERROR(fabric->TakeSeat(chosen, share));
   return fabric;
 }
 

@@ -40,6 +40,7 @@ constexpr uint32_t SeatOf(MemberId id) { return id % kMaxAttachments; }
 struct alignas(128) Seat {
   std::atomic<MemberId> member;
   std::atomic<uint32_t> host;
+  std::atomic<uint32_t> share;
   std::atomic<pid_t> pid;
   std::atomic<uint32_t> rings_offered;
   Doorbell doorbell;
@@ -48,6 +49,7 @@ struct alignas(128) Seat {
 struct Member {
   MemberId id;
   uint32_t host;
+  uint32_t share;
   pid_t pid;
 };
 
@@ -89,8 +91,8 @@ class LocalFabric {
 
   // These three ask the kernel, and so leave out the killed.
   bool IsPresent(MemberId id) const;
-  std::vector<Member> Members() const;
-  MemberId MemberAt(uint32_t host) const;
+  std::vector<Member> Members() const;  // By host, then share.
+  MemberId MemberAt(uint32_t host, uint32_t share) const;
 
   // Changes whenever a member joins or leaves, but not when one is killed.
   uint32_t membership() const { return header_.membership.load(std::memory_order_acquire); }
@@ -126,7 +128,8 @@ class LocalFabric {
   static absl::Status Build(const std::filesystem::path& directory, const FabricConfig& config);
   static absl::StatusOr<std::unique_ptr<LocalFabric>> Load(const std::filesystem::path& directory);
   absl::StatusOr<uint32_t> ChooseHost(std::optional<int> wanted) const;
-  absl::Status TakeSeat(uint32_t host);
+  absl::StatusOr<uint32_t> ChooseShare(uint32_t host) const;
+  absl::Status TakeSeat(uint32_t host, uint32_t share);
   void ClearSeatsOfTheKilled();
 
   void AnnounceDeparture() const;

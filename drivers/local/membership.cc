@@ -2,11 +2,13 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <utility>
 
-#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
 #include "drivers/local/local_fabric.h"
 #include "drivers/local/ring_files.h"
+#include "drivers/local/share.h"
 #include "lib/base/status.h"
 
 namespace spraynic {
@@ -26,26 +28,27 @@ bool LocalFabric::IsPresent(MemberId id) const {
 std::vector<Member> LocalFabric::Members() const {
   std::vector<Member> members;
   for (const Seat& each : std::span(header_.seats).first(seats_used())) {
-    const Member member{each.member, each.host, each.pid};
+    const Member member{each.member, each.host, each.share, each.pid};
     if (IsPresent(member.id)) members.push_back(member);
   }
-  std::ranges::sort(members, {}, &Member::host);
+  std::ranges::sort(members, {},
+                    [](const Member& each) { return std::pair(each.host, each.share); });
   return members;
 }
 
-MemberId LocalFabric::MemberAt(uint32_t host) const {
+MemberId LocalFabric::MemberAt(uint32_t host, uint32_t share) const {
   for (const Seat& each : std::span(header_.seats).first(seats_used())) {
-    if (const MemberId id = each.member; each.host == host && IsPresent(id)) return id;
+    const MemberId id = each.member;
+    if (each.host == host && each.share == share && IsPresent(id)) return id;
   }
   return 0;
 }
 
 absl::StatusOr<uint32_t> LocalFabric::ChooseHost(std::optional<int> wanted) const {
   const uint32_t count = topology_.host_count();
-  absl::flat_hash_map<uint32_t, pid_t> taken;
-  for (const Member& member : Members()) taken[member.host] = member.pid;
-
   if (!wanted.has_value()) {
+    absl::flat_hash_set<uint32_t> taken;
+    for (const Member& member : Members()) taken.insert(member.host);
     for (uint32_t turn = 0; turn < count; ++turn) {
       if (const uint32_t host = topology_.SpreadHost(turn); !taken.contains(host)) return host;
     }
@@ -57,23 +60,28 @@ absl::StatusOr<uint32_t> LocalFabric::ChooseHost(std::optional<int> wanted) cons
     return absl::OutOfRangeError(absl::StrCat("fabric '", name_, "' has no host ", *wanted,
                                               "; choose from 0 to ", count - 1));
   }
-  if (taken.contains(host)) {
-    return absl::AlreadyExistsError(
-        absl::StrCat("host ", host, " of fabric '", name_, "' is taken by process ", taken[host],
-                     "; choose another, or none for the next free one"));
-  }
   return host;
 }
 
-absl::Status LocalFabric::TakeSeat(uint32_t host) {
+absl::StatusOr<uint32_t> LocalFabric::ChooseShare(uint32_t host) const {
+  for (uint32_t share = 0; share < kSharesPerHost; ++share) {
+    if (MemberAt(host, share) == 0) return share;
+  }
+  return absl::ResourceExhaustedError(
+      absl::StrCat("host ", host, " of fabric '", name_, "' has ", kSharesPerHost,
+                   " processes, which is the limit; choose another, or none for a free one"));
+}
+
+absl::Status LocalFabric::TakeSeat(uint32_t host, uint32_t share) {
   for (uint32_t index = 0; index < kMaxAttachments; ++index) {
     Seat& chosen = header_.seats[index];
     if (chosen.member != 0 || !file_.TryLock(index)) continue;
     RETURN_IF_ERROR(file_.Reserve(layout_.CountersOffset(index), layout_.counters_size));
     header_.seats_used = std::max(seats_used(), index + 1);
     header_.last_member += kMaxAttachments;
-    self_ = {.id = header_.last_member + index, .host = host, .pid = getpid()};
+    self_ = {.id = header_.last_member + index, .host = host, .share = share, .pid = getpid()};
     chosen.host = self_.host;
+    chosen.share = self_.share;
     chosen.pid = self_.pid;
     chosen.member = self_.id;
     ++header_.membership;

@@ -1,8 +1,10 @@
 #include "drivers/local/outbox.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "drivers/fabric_host.h"
 #include "drivers/local/ring_files.h"
 #include "lib/base/log.h"
 
@@ -16,8 +18,14 @@ constexpr uint32_t kPretendedRoom = 16 * kMaxFrameSize;
 
 }  // namespace
 
-uint32_t Outbox::RoomFor(uint32_t host, Nanos now) {
-  Peer& peer = PeerAt(host);
+std::span<const Member> Outbox::MembersBehind(NextHop hop) {
+  if (members_.empty()) members_ = fabric_.Members();
+  if (hop == kMulticastHop) return members_;
+  return std::ranges::equal_range(members_, HostIn(hop), {}, &Member::host);
+}
+
+uint32_t Outbox::RoomFor(NextHop to, Nanos now) {
+  Peer& peer = PeerAt(to);
   if (!peer.ring.has_value()) return kPretendedRoom;
   const uint32_t free = peer.ring->FreeBytes(kRingBytes / 2);
   if (free >= kControlReserve + Ring::kMaxRecord) {
@@ -32,13 +40,13 @@ uint32_t Outbox::RoomFor(uint32_t host, Nanos now) {
   return now - peer.full_since < kPatience ? 0 : kPretendedRoom;
 }
 
-void Outbox::FindPeer(uint32_t host) {
-  const auto [at, is_new] = peers_.try_emplace(host);
+void Outbox::FindPeer(NextHop to) {
+  const auto [at, is_new] = peers_.try_emplace(to);
   Peer& peer = at->second;
   latest_ = &peer;
-  latest_host_ = host;
+  latest_hop_ = to;
   if (!is_new) return;
-  peer.member = fabric_.MemberAt(host);
+  peer.member = fabric_.MemberAt(HostIn(to), ShareIn(to));
   if (peer.member == 0) return;
   absl::StatusOr<RingWriter> ring = OfferRing(fabric_, peer.member);
   if (ring.ok()) {
@@ -47,8 +55,8 @@ void Outbox::FindPeer(uint32_t host) {
   } else if (!fabric_.IsPresent(peer.member)) {
     peer.member = 0;  // It left meanwhile, and took the offer with it.
   } else if (!std::exchange(warned_, true)) {
-    LogWarning(
-        absl::StrCat("frames to host ", host, " are being dropped: ", ring.status().message()));
+    LogWarning(absl::StrCat("frames to host ", HostIn(to),
+                            " are being dropped: ", ring.status().message()));
   }
 }
 
@@ -63,9 +71,10 @@ void Outbox::CountDrop(const Peer& peer) {
 void Outbox::ReviewPeers() {
   Flush();
   latest_ = nullptr;
+  members_.clear();
   bool lost_a_reader = false;
-  absl::erase_if(peers_, [&](const auto& host_and_peer) {
-    const Peer& peer = host_and_peer.second;
+  absl::erase_if(peers_, [&](const auto& hop_and_peer) {
+    const Peer& peer = hop_and_peer.second;
     if (!peer.ring.has_value()) return true;
     const bool gone = !fabric_.IsPresent(peer.member);
     lost_a_reader |= gone;

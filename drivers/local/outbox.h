@@ -3,11 +3,13 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "absl/container/node_hash_map.h"
 #include "drivers/local/local_fabric.h"
 #include "drivers/local/ring.h"
+#include "drivers/local/share.h"
 
 namespace spraynic {
 
@@ -16,13 +18,16 @@ class Outbox {
   Outbox(const LocalFabric& fabric, FabricCounters& counters)
       : fabric_(fabric), counters_(counters) {}
 
-  // How many bytes of data frames may go to `host` now. A host that is absent, or has read nothing
+  // Those to whom a hop that IsForMany leads. Valid until ReviewPeers.
+  std::span<const Member> MembersBehind(NextHop hop);
+
+  // How many bytes of data frames may go to one member now. One that is absent, or has read nothing
   // for a long time, seems to have room.
-  uint32_t RoomFor(uint32_t host, Nanos now);
+  uint32_t RoomFor(NextHop to, Nanos now);
 
   // As RingWriter::Append. Null means that the frame was dropped and counted.
-  uint8_t* Append(uint32_t host, const Ring::Entry& entry, uint32_t aligned_byte) {
-    Peer& peer = PeerAt(host);
+  uint8_t* Append(NextHop to, const Ring::Entry& entry, uint32_t aligned_byte) {
+    Peer& peer = PeerAt(to);
     uint8_t* place = peer.ring.has_value() ? peer.ring->Append(entry, aligned_byte) : nullptr;
     if (place == nullptr) [[unlikely]] {
       CountDrop(peer);
@@ -44,12 +49,12 @@ class Outbox {
     unpublished_.clear();
   }
 
-  // Lets go of the rings to members that have gone, and forgets which hosts were absent.
+  // Lets go of the rings to members that have gone, and forgets who was present and absent.
   void ReviewPeers();
 
  private:
   struct Peer {
-    std::optional<RingWriter> ring;  // None if the host is absent or memory ran out.
+    std::optional<RingWriter> ring;  // None if the member is absent or memory ran out.
     Doorbell* doorbell = nullptr;
     MemberId member = 0;
     bool unpublished = false;
@@ -58,19 +63,20 @@ class Outbox {
     uint32_t full_position = 0;
   };
 
-  Peer& PeerAt(uint32_t host) {
-    if (latest_ == nullptr || host != latest_host_) FindPeer(host);
+  Peer& PeerAt(NextHop to) {
+    if (latest_ == nullptr || to != latest_hop_) FindPeer(to);
     return *latest_;
   }
-  void FindPeer(uint32_t host);
+  void FindPeer(NextHop to);
   void CountDrop(const Peer& peer);
 
   const LocalFabric& fabric_;
   FabricCounters& counters_;
-  absl::node_hash_map<uint32_t, Peer> peers_;
+  absl::node_hash_map<NextHop, Peer> peers_;
   Peer* latest_ = nullptr;
-  uint32_t latest_host_ = 0;
+  NextHop latest_hop_ = 0;
   std::vector<Peer*> unpublished_;
+  std::vector<Member> members_;  // Empty until it is needed.
   bool warned_ = false;
 };
 

@@ -31,6 +31,7 @@ struct VirtualNetwork::Packet {
   Hop next;
   Nanos arrival = 0;
   uint8_t port = 0;
+  uint32_t copy_for = kNoHost;  // Where this copy of a multicast frame is going.
 };
 
 class VirtualNetwork::HostDriver final : public Driver {
@@ -45,7 +46,8 @@ class VirtualNetwork::HostDriver final : public Driver {
   const DriverInfo& info() const override { return info_; }
   MacAddress PortMac(int port) const override { return HostMac(host_, port); }
 
-  Route RouteTo(const IpAddress& destination) override {
+  Route RouteTo(const IpAddress& destination, uint32_t /*qpn*/) override {
+    if (destination.is_multicast()) return {.next_hop = kMulticastHop};
     return network_.topology_.RouteBetween(host_, HostOf(destination));
   }
 
@@ -73,11 +75,7 @@ class VirtualNetwork::HostDriver final : public Driver {
 
   size_t Transmit(std::span<TxFrame> frames, Nanos /*now*/) override {
     size_t dropped = 0;
-    for (TxFrame& frame : frames) {
-      WriteHostMacs(frame.header.data(), host_, frame.next_hop, frame.port);
-      if (!ports_.Has(frame.port) || !network_.Send(host_, ports_.uplink(frame.port), frame))
-        ++dropped;
-    }
+    for (TxFrame& frame : frames) dropped += Send(frame) ? 0 : 1;
     return dropped;
   }
 
@@ -96,6 +94,16 @@ class VirtualNetwork::HostDriver final : public Driver {
   bool has_frames() const { return inbox_.size() > lent_; }
 
  private:
+  bool Send(TxFrame& frame) {
+    if (!ports_.Has(frame.port)) return false;
+    if (frame.next_hop == kMulticastHop) {
+      WriteMulticastMacs(frame, host_);
+      return network_.Multicast(host_, ports_.uplink(frame.port), frame);
+    }
+    WriteHostMacs(frame.header.data(), host_, frame.next_hop, frame.port);
+    return network_.Send(host_, ports_.uplink(frame.port), frame);
+  }
+
   VirtualNetwork& network_;
   const uint32_t host_;
   const DriverInfo info_;
@@ -136,7 +144,7 @@ void VirtualNetwork::AdvanceTo(Nanos time) {
     if (packet->next.place == Hop::kHost) {
       Deliver(packet, event.time);
     } else {
-      Carry(packet, forwarder_.Forward(packet->next.node, packet->view, event.time), event.time);
+      Carry(packet, Forward(*packet, event.time), event.time);
     }
     now_ = std::max(now_, CeilToNanos(event.time));
   }
@@ -160,8 +168,10 @@ absl::Status VirtualNetwork::SetUp(absl::string_view part, bool up) {
 }
 
 // False if the frame did not get onto the host's link. The tap stands for a loss further on.
-bool VirtualNetwork::Send(uint32_t host, const Channel& uplink, const TxFrame& frame) {
+bool VirtualNetwork::Send(uint32_t host, const Channel& uplink, const TxFrame& frame,
+                          uint32_t copy_for) {
   Packet* packet = NewPacket();
+  packet->copy_for = copy_for;
   packet->storage.resize(frame.size());
   frame.WriteTo(packet->storage.data());
   packet->view = {packet->storage.data(), frame.header_size, frame.size()};
@@ -171,6 +181,22 @@ bool VirtualNetwork::Send(uint32_t host, const Channel& uplink, const TxFrame& f
     return true;
   }
   return Carry(packet, forwarder_.Enter(uplink, packet->view, ToTicks(now_)), ToTicks(now_));
+}
+
+bool VirtualNetwork::Multicast(uint32_t host, const Channel& uplink, const TxFrame& frame) {
+  std::vector<uint32_t> attached;
+  attached.reserve(hosts_.size());
+  for (const auto& [number, driver] : hosts_) attached.push_back(number);
+  std::ranges::sort(attached);  // The map's order differs from run to run.
+  bool sent = false;
+  for (const uint32_t each : attached) sent |= Send(host, uplink, frame, each);
+  return sent;
+}
+
+Hop VirtualNetwork::Forward(Packet& packet, Ticks now) {
+  return packet.copy_for == kNoHost
+             ? forwarder_.Forward(packet.next.node, packet.view, now)
+             : forwarder_.ForwardCopy(packet.next.node, packet.view, packet.copy_for, now);
 }
 
 bool VirtualNetwork::Carry(Packet* packet, const Hop& hop, Ticks start) {

@@ -12,6 +12,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
 #include "drivers/driver.h"
+#include "lib/fabric/addresses.h"
 #include "lib/fabric/forwarder.h"
 #include "lib/fabric/impairer.h"
 
@@ -69,7 +70,10 @@ class VirtualNetwork {
     void operator()(void* memory) const { std::free(memory); }
   };
 
-  bool Send(uint32_t host, const Channel& uplink, const TxFrame& frame);
+  bool Send(uint32_t host, const Channel& uplink, const TxFrame& frame,
+            uint32_t copy_for = kNoHost);
+  bool Multicast(uint32_t host, const Channel& uplink, const TxFrame& frame);
+  Hop Forward(Packet& packet, Ticks now);
   bool Carry(Packet* packet, const Hop& hop, Ticks start);
   void Impair(Packet* packet, Ticks arrival);
   void Deliver(Packet* packet, Ticks time);

@@ -30,6 +30,12 @@ Forwarder::Forwarder(const FabricConfig& config, const Topology& topology, const
                                                               : kDropDepth * marking_depth_),
       random_(seed) {}
 
+Hop Forwarder::ForwardCopy(uint32_t index, FrameView& frame, uint32_t host, Ticks now) {
+  switch_traffic_[index].Count(frame.size);
+  const Egress egress = RouteToHost(index, frame, host);
+  return egress.group == nullptr ? Hop{} : Send(index, egress, frame, now);
+}
+
 // When this switch's uSID is the last in the address, the SRH supplies more. If it has none, the
 // source route ends here and the inner packet goes on by its own address (MRC §9.2).
 Forwarder::Egress Forwarder::RouteOther(uint32_t index, FrameView& frame) {
@@ -37,11 +43,11 @@ Forwarder::Egress Forwarder::RouteOther(uint32_t index, FrameView& frame) {
   if (IsFor(here, frame) && !PromoteSegment(frame) && !Decapsulate(frame)) {
     return Refuse(FabricCounter::kDropMalformed);
   }
-  return HasUsids(frame) ? RouteByUsid(here, frame) : RouteByAddress(index, frame);
+  return HasUsids(frame) ? RouteByUsid(here, frame)
+                         : RouteToHost(index, frame, HostOf(DestinationOf(frame)));
 }
 
-Forwarder::Egress Forwarder::RouteByAddress(uint32_t index, const FrameView& frame) {
-  const uint32_t host = HostOf(DestinationOf(frame));
+Forwarder::Egress Forwarder::RouteToHost(uint32_t index, const FrameView& frame, uint32_t host) {
   for (const PortGroup& group : switches_[index].groups) {
     const uint32_t offset = host - group.first_host;
     if (offset >= group.host_count) continue;

@@ -56,6 +56,9 @@ class Forwarder {
     return Across(egress.group->ChannelOf(egress.port), 0);
   }
 
+  // As Forward, for the copy of a multicast frame that is on its way to `host`.
+  Hop ForwardCopy(uint32_t index, FrameView& frame, uint32_t host, Ticks now);
+
   // How long a link takes to send this much.
   Ticks SendingTime(uint32_t bytes) const { return std::llround(bytes * ticks_per_byte_); }
 
@@ -88,7 +91,7 @@ class Forwarder {
   }
 
   Egress RouteOther(uint32_t index, FrameView& frame);
-  Egress RouteByAddress(uint32_t index, const FrameView& frame);
+  Egress RouteToHost(uint32_t index, const FrameView& frame, uint32_t host);
   uint32_t ChooseEqualCostPort(uint32_t index, const PortGroup& group,
                                const FrameView& frame) const;
 

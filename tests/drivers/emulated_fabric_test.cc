@@ -112,10 +112,37 @@ TEST_P(EmulatedFabric, AHostReachesItself) {
   EXPECT_TRUE(Settle(*sender_).at(0).intact);
 }
 
+TEST_P(EmulatedFabric, MulticastReachesEveryHostOnceAndItsSender) {
+  Make();
+  const std::array groups = {std::pair("239.129.2.3", MacAddress{0x01, 0x00, 0x5e, 1, 2, 3}),
+                             std::pair("ff0e::8102:304", MacAddress{0x33, 0x33, 0x81, 2, 3, 4})};
+  for (const auto& [text, mac] : groups) {
+    const IpAddress group = Must(IpAddress::Parse(text));
+    EXPECT_GT(sender_->Room(sender_->RouteTo(group, 0xffffff).next_hop, now_).bytes, 0);
+    Send(*sender_, {.plane = 3, .mode = EvMode::kUdpPort, .ipv4 = group.is_v4(), .group = group},
+         now_);
+    for (Driver* driver : {sender_, receiver_}) {
+      const std::vector<Arrival> arrivals = Settle(*driver);
+      ASSERT_EQ(arrivals.size(), 1) << text;
+      EXPECT_TRUE(arrivals[0].intact);
+      EXPECT_EQ(arrivals[0].port, 3);
+      EXPECT_EQ(LoadRaw<MacAddress>(arrivals[0].bytes.data()), mac);
+    }
+  }
+}
+
+TEST_P(EmulatedFabric, MulticastDoesNotCrossADeadLink) {
+  Make();
+  Fail("link:host:8-leaf:0.1");
+  Send(*sender_, {.mode = EvMode::kUdpPort, .group = Must(IpAddress::Parse("ff0e::1"))});
+  EXPECT_EQ(Settle(*sender_).size(), 1);
+  EXPECT_TRUE(Settle(*receiver_).empty());
+}
+
 TEST_P(EmulatedFabric, FramesToNobodyHaveRoomAndAreCounted) {
   Make();
   for (const uint32_t to : {5, 5'000}) {
-    EXPECT_GT(sender_->Room(sender_->RouteTo(HostIpv4(to)).next_hop, now_).bytes, 0);
+    EXPECT_GT(sender_->Room(sender_->RouteTo(HostIpv4(to), 0).next_hop, now_).bytes, 0);
     Send(*sender_, {.to = to}, now_);
     EXPECT_TRUE(Settle(*receiver_).empty());
   }

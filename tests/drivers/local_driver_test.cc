@@ -30,6 +30,7 @@ namespace spraynic::testing {
 namespace {
 
 namespace fs = std::filesystem;
+using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
 // A forked copy of the test, which is killed when this goes out of scope.
@@ -84,12 +85,66 @@ TEST_F(LocalDriverTest, HandsOutHostsAndTakesThemBack) {
   const auto second = Attach();
   EXPECT_EQ(second->info().description, "host 8 of fabric default");
   EXPECT_EQ(second->info().gbps, 250);
-  EXPECT_THAT(Refusal("default", 8), HasSubstr("taken by process " + std::to_string(getpid())));
   EXPECT_THAT(Refusal("default", 128), HasSubstr("from 0 to 127"));
   EXPECT_THAT(Refusal("default", -1), HasSubstr("from 0 to 127"));
   EXPECT_THAT(Refusal("other"), HasSubstr("spraynic fabric create other"));
   first.reset();
   EXPECT_EQ(Attach()->info().addresses[0], HostIpv4(0));
+}
+
+TEST_F(LocalDriverTest, SharersOfAHostDivideItsQpNumbers) {
+  std::vector<std::unique_ptr<Driver>> sharers(64);
+  uint32_t next = DriverInfo().first_qpn;
+  for (auto& sharer : sharers) {
+    sharer = Attach(8);
+    EXPECT_EQ(sharer->info().addresses[0], HostIpv4(8));
+    EXPECT_EQ(sharer->info().first_qpn, next);
+    next = sharer->info().last_qpn + 1;
+  }
+  EXPECT_EQ(next, 0xffffff);
+  EXPECT_THAT(Refusal("default", 8), HasSubstr("64 processes"));
+  const uint32_t freed = sharers[5]->info().first_qpn;
+  sharers[5].reset();
+  EXPECT_EQ(Attach(8)->info().first_qpn, freed);
+}
+
+TEST_F(LocalDriverTest, AFrameGoesToTheOwnerOfItsQp) {
+  const std::array drivers = {Attach(0), Attach(8), Attach(8), Attach(8)};
+  const auto arrivals = [&](size_t sender, const FrameSpec& spec) {
+    Send(*drivers[sender], spec);
+    std::vector<int> counts;
+    counts.reserve(drivers.size());
+    for (const auto& each : drivers)
+      counts.push_back(std::ranges::count(Drain(*each), true, &Arrival::intact));
+    return counts;
+  };
+  EXPECT_THAT(arrivals(0, {.qpn = drivers[1]->info().last_qpn}), ElementsAre(0, 1, 0, 0));
+  EXPECT_THAT(arrivals(0, {.qpn = drivers[2]->info().first_qpn}), ElementsAre(0, 0, 1, 0));
+  EXPECT_THAT(arrivals(1, {.from = 8, .qpn = drivers[3]->info().first_qpn}),
+              ElementsAre(0, 0, 0, 1));
+  EXPECT_THAT(arrivals(0, {.qpn = 1}), ElementsAre(0, 1, 1, 1));
+  EXPECT_THAT(arrivals(1, {.from = 8, .qpn = 2}), ElementsAre(0, 1, 1, 1));
+  EXPECT_THAT(arrivals(0, {.mode = EvMode::kUdpPort, .group = Must(IpAddress::Parse("ff0e::1"))}),
+              ElementsAre(1, 1, 1, 1));
+  EXPECT_THAT(arrivals(0, {.qpn = drivers[3]->info().last_qpn + 1}), ElementsAre(0, 0, 0, 0));
+  EXPECT_THAT(arrivals(0, {.to = 9, .qpn = 1}), ElementsAre(0, 0, 0, 0));
+  EXPECT_EQ(Count(FabricCounter::kDropNoHost), 2);
+
+  const auto newcomer = Attach(8);
+  Send(*drivers[0], {.qpn = 1});
+  EXPECT_EQ(Drain(*newcomer).size(), 1);
+}
+
+TEST_F(LocalDriverTest, AFullSharerHoldsBackOnlyWhatIsForIt) {
+  const std::array drivers = {Attach(0), Attach(8), Attach(8)};
+  const auto room = [&](uint32_t qpn) {
+    return drivers[0]->Room(drivers[0]->RouteTo(HostIpv4(8), qpn).next_hop, 0).bytes;
+  };
+  const uint32_t stuck = drivers[2]->info().first_qpn;
+  while (Send(*drivers[0], {.qpn = stuck}) == 0) continue;
+  EXPECT_EQ(room(stuck), 0);
+  EXPECT_EQ(room(1), 0);
+  EXPECT_GT(room(drivers[1]->info().first_qpn), 0);
 }
 
 TEST_F(LocalDriverTest, RefusesNamesThatAreNotPlain) {
@@ -277,7 +332,7 @@ TEST_F(LocalDriverTest, AForkedChildThatExitsLeavesItsParentAttached) {
     fs::create_directory(done);
   });
   ASSERT_TRUE(Eventually([&] { return fs::exists(done); }));
-  EXPECT_THAT(Refusal("default", 0), HasSubstr("taken"));
+  EXPECT_EQ(Attach()->info().addresses[0], HostIpv4(8));
 }
 
 TEST_F(LocalDriverTest, AProcessKilledAtAnyMomentLeavesItsHostUsable) {

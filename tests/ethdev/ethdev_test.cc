@@ -187,6 +187,20 @@ TEST_F(Memif, LoopsBackItsOwnAddress) {
   EXPECT_THAT(peer->out(), Not(HasSubstr("stray")));
 }
 
+TEST_F(Memif, MulticastGoesOutAndComesBack) {
+  Station listener({.ports = {Port()}, .address = "10.0.0.2/24"}, "10.0.0.1");
+  Station sender({.ports = {Port()}, .address = "10.0.0.1/24"}, "239.129.2.3");
+  ASSERT_TRUE(Eventually([&] { return sender.Linked() && listener.Linked(); }));
+  ASSERT_EQ(sender.Send(0, 1), 0);
+  for (Station* station : {&listener, &sender}) {
+    RxFrame frame;
+    ASSERT_TRUE(
+        Eventually([&] { return station->driver().Receive({&frame, 1}, MonotonicNow()) == 1; }));
+    EXPECT_EQ(LoadRaw<MacAddress>(frame.bytes.data()), (MacAddress{0x01, 0x00, 0x5e, 1, 2, 3}));
+    station->driver().Release();
+  }
+}
+
 TEST_F(Memif, UsesThePortsOfEalArguments) {
   const std::string device = "--vdev=net_memif0,role=server,socket-abstract=no,bsize=4608,socket=";
   const auto peer = StartReady(Peer("echo", 2, {"--", device + Socket()}));
@@ -225,7 +239,7 @@ TEST_F(Memif, RoutesFollowTheTopologyAndTheHostPart) {
   EXPECT_TRUE(driver->info().source_routed);
   EXPECT_EQ(driver->info().addresses[0].ToString(), "10.0.0.1");
   const auto hops = [&](const char* to) {
-    return driver->RouteTo(Must(IpAddress::Parse(to))).usids.hop_count;
+    return driver->RouteTo(Must(IpAddress::Parse(to)), 0).usids.hop_count;
   };
   EXPECT_EQ(hops("10.0.0.2"), 2);
   EXPECT_EQ(hops("10.0.0.3"), 4);

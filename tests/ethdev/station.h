@@ -28,7 +28,7 @@ class Station {
   Station(const EthdevOptions& options, const std::string& peer)
       : driver_(Must(OpenEthdev(options))),
         peer_(Must(IpAddress::Parse(peer))),
-        next_hop_(driver_->RouteTo(peer_).next_hop),
+        next_hop_(driver_->RouteTo(peer_, 0).next_hop),
         envelope_({.source = driver_->info().addresses[0],
                    .destination = peer_,
                    .mode = EvMode::kSrv6,

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "drivers/driver.h"
@@ -17,6 +18,8 @@ inline constexpr std::array kEvModes = {EvMode::kUdpPort, EvMode::kStructured, E
                                         EvMode::kSrv6Srh};
 
 struct FrameSpec {
+  IpAddress destination() const { return group.value_or(ipv4 ? HostIpv4(to) : HostIpv6(to)); }
+
   uint32_t from = 0;
   uint32_t to = 8;
   uint32_t plane = 0;
@@ -27,6 +30,8 @@ struct FrameSpec {
   uint8_t ecn = ecn::kCapable;
   EvMode mode = EvMode::kSrv6;
   bool ipv4 = false;
+  uint32_t qpn = 0x10;
+  std::optional<IpAddress> group;  // Instead of `to`.
 };
 
 inline Segment SegmentOf(const UsidTemplate& usids, int first, int end, const FrameSpec& spec) {
@@ -44,8 +49,8 @@ inline Segment SegmentOf(const UsidTemplate& usids, int first, int end, const Fr
 inline TxFrame MakeFrame(const Route& route, const FrameSpec& spec) {
   static const std::vector<uint8_t> payload(kMaxPathMtu, 0x5a);
   const auto address = spec.ipv4 ? HostIpv4 : HostIpv6;
-  const EnvelopeWriter writer({address(spec.from), address(spec.to), HostIpv6(spec.from), spec.mode,
-                               kDefaultUdpPort, route.next_hop});
+  const EnvelopeWriter writer({address(spec.from), spec.destination(), HostIpv6(spec.from),
+                               spec.mode, kDefaultUdpPort, route.next_hop});
   const int count = route.usids.hop_count;
   const int in_address = spec.mode == EvMode::kSrv6Srh ? count / 2 : count;
   const Path path{.entropy = ev_layout::SourcePort(spec.choice, spec.plane),
@@ -68,7 +73,7 @@ inline TxFrame MakeFrame(const Route& route, const FrameSpec& spec) {
 
 // Returns how many the driver dropped.
 inline size_t Send(Driver& driver, const FrameSpec& spec, Nanos now = 0) {
-  TxFrame frame = MakeFrame(driver.RouteTo(HostIpv6(spec.to)), spec);
+  TxFrame frame = MakeFrame(driver.RouteTo(spec.destination(), spec.qpn), spec);
   const size_t dropped = driver.Transmit({&frame, 1}, now);
   driver.Flush();
   return dropped;

@@ -28,7 +28,7 @@ struct ScriptedDriver : Driver {
         free(free_ports) {}
 
   const DriverInfo& info() const override { return link; }
-  Route RouteTo(const IpAddress&) override {
+  Route RouteTo(const IpAddress&, uint32_t) override {
     return {
         .usids = {0xfcbbbb00, {{{0x4003, 0x800, 0}, {0x8000, 0x800, 1}, {0xc012, 0x800, 0}}}, 3},
         .choices = 8,
