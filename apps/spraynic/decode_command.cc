@@ -29,7 +29,9 @@ struct DecodeOptions {
 
 // What a readable line shows, of the fields that a frame has and that are not false.
 constexpr const char* kSummaryFields[] = {"qpn",
+                                          "source_qpn",
                                           "psn",
+                                          "message_length",
                                           "msn",
                                           "payload_length",
                                           "immediate",
@@ -120,7 +122,7 @@ void AddDecodeCommand(CLI::App& app) {
   CLI::App& command = *app.add_subcommand("decode", "Show the frames of a pcap or pcapng file");
   command.add_option("FILE", options->path, "The capture, or - for standard input")->required();
   command.add_flag("--json", options->json, "Print every field, as one JSON object per line");
-  command.add_option("--udp-port", options->udp_port, "The UDP destination port of MRC")
+  command.add_option("--udp-port", options->udp_port, "The UDP destination port of MRC and RoCEv2")
       ->check(CLI::Range(1, 65535))
       ->capture_default_str();
   OnCommand(command, [options] { return Decode(*options); });

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_format.h"
 #include "lib/wire/mrc_packet.h"
+#include "lib/wire/roce_packet.h"
 
 namespace spraynic {
 namespace {
@@ -26,7 +27,10 @@ std::string Ipv6Text(const uint8_t* at) { return IpAddress::FromV6(at).ToString(
 
 const char* SyndromeName(Syndrome syndrome) {
   if (IsPositive(syndrome)) return "ack";
+  if (IsNotReady(syndrome)) return "receiver_not_ready";
   switch (syndrome) {
+    case Syndrome::kSequenceError:
+      return "sequence_error";
     case Syndrome::kInvalidRequest:
       return "invalid_request";
     case Syndrome::kRemoteAccessError:
@@ -80,8 +84,9 @@ void AddEnvelope(const Envelope& envelope, Fields& fields) {
   fields["udp_length"] = envelope.udp_length;
 }
 
-void Add(const mrc::Bth& bth, Fields& fields) {
-  fields["opcode"] = NameOr(mrc::OpcodeName(bth.opcode), bth.opcode);
+template <typename Opcode>
+void AddBth(const BasicBth<Opcode>& bth, const char* opcode_name, Fields& fields) {
+  fields["opcode"] = NameOr(opcode_name, bth.opcode);
   fields["psn"] = bth.psn;
   fields["opcode_value"] = bth.opcode;
   fields["solicited"] = bth.solicited;
@@ -89,7 +94,12 @@ void Add(const mrc::Bth& bth, Fields& fields) {
   fields["pkey"] = bth.pkey;
   fields["qpn"] = bth.qpn;
   fields["ack_request"] = bth.ack_request;
-  fields["retransmission"] = bth.retransmission;
+}
+
+void AddAeth(Syndrome syndrome, uint32_t msn, Fields& fields) {
+  fields["syndrome"] = NameOr(SyndromeName(syndrome), syndrome);
+  fields["syndrome_value"] = syndrome;
+  fields["msn"] = msn;
 }
 
 void Add(const mrc::Timestamp& timestamp, Fields& fields) {
@@ -98,11 +108,7 @@ void Add(const mrc::Timestamp& timestamp, Fields& fields) {
   fields["timestamp_private_units"] = timestamp.private_units;
 }
 
-void Add(const mrc::Ack& ack, Fields& fields) {
-  fields["syndrome"] = NameOr(SyndromeName(ack.syndrome), ack.syndrome);
-  fields["syndrome_value"] = ack.syndrome;
-  fields["msn"] = ack.msn;
-}
+void Add(const mrc::Ack& ack, Fields& fields) { AddAeth(ack.syndrome, ack.msn, fields); }
 
 template <typename Header>
 void AddQpns(const Header& header, Fields& fields) {
@@ -180,27 +186,72 @@ void AddWhicheverOf(const mrc::Packet& packet, Fields& fields) {
   (add(Headers{}), ...);
 }
 
+ParseResult AddMrc(Bytes frame, uint16_t udp_port, Fields& fields) {
+  mrc::Packet packet;
+  const ParseResult result = mrc::ParsePacket(frame, udp_port, DscpPlan{}, packet);
+  if (result != ParseResult::kOk) return result;
+  fields["protocol"] = "mrc";
+  fields["trimmed"] = packet.trimmed;
+  if (!packet.trimmed) fields["crc_ok"] = packet.IcrcMatches();
+  AddBth(packet.bth, mrc::OpcodeName(packet.bth.opcode), fields);
+  fields["retransmission"] = packet.bth.retransmission;
+  if (mrc::IsWrite(packet.bth.opcode)) {
+    AddWrite(packet, fields);
+  } else {
+    AddWhicheverOf<mrc::Ack, mrc::Sack, mrc::Nack, mrc::Probe, mrc::EndpointRequest,
+                   mrc::EndpointResponse>(packet, fields);
+  }
+  return result;
+}
+
+void AddExtensions(const roce::Packet& packet, Fields& fields) {
+  if (packet.Has(roce::kDeth)) {
+    fields["qkey"] = packet.qkey;
+    fields["source_qpn"] = packet.source_qpn;
+  }
+  if (packet.Has(roce::kXrcEth)) fields["xrc_srq"] = packet.xrc_srq;
+  if (packet.Has(roce::kReth | roce::kAtomicEth)) {
+    fields["address"] = Hex64(packet.address);
+    fields["rkey"] = packet.rkey;
+  }
+  if (packet.Has(roce::kReth)) fields["message_length"] = packet.length;
+  if (packet.Has(roce::kAtomicEth)) {
+    fields["swap_or_add"] = Hex64(packet.swap_or_add);
+    fields["compare"] = Hex64(packet.compare);
+  }
+  if (packet.Has(roce::kAeth)) AddAeth(packet.syndrome, packet.msn, fields);
+  if (packet.Has(roce::kAtomicAckEth)) fields["original"] = Hex64(packet.original);
+  if (packet.Has(roce::kImmediate)) fields["immediate"] = packet.immediate;
+  if (packet.Has(roce::kInvalidate)) fields["invalidate_rkey"] = packet.immediate;
+  if (packet.Has(roce::kPayload)) fields["payload_length"] = packet.payload.size();
+}
+
+ParseResult AddRoce(Bytes frame, uint16_t udp_port, Fields& fields) {
+  Envelope envelope;
+  roce::Packet packet;
+  ParseResult result = ParseIbEnvelope(frame, udp_port, envelope);
+  if (result == ParseResult::kOk) result = roce::ParseBody(envelope, packet);
+  if (result != ParseResult::kOk) return result;
+  fields["protocol"] = "roce";
+  fields["crc_ok"] = IcrcMatches(envelope);
+  const std::string name = roce::OpcodeName(packet.bth.opcode);
+  AddBth(packet.bth, name.empty() ? nullptr : name.c_str(), fields);
+  AddExtensions(packet, fields);
+  return result;
+}
+
 }  // namespace
 
 void AddFrameFields(Bytes frame, uint16_t udp_port, Fields& fields) {
-  mrc::Packet packet;
-  const ParseResult result = mrc::ParsePacket(frame, udp_port, DscpPlan{}, packet);
-  fields["protocol"] = result == ParseResult::kOk          ? "mrc"
-                       : result == ParseResult::kMalformed ? "malformed"
-                                                           : "other";
+  fields["protocol"] = "other";
   for (const char* name : {"opcode", "psn", "crc_ok"}) fields[name] = nullptr;
   AddEthernet(frame, fields);
   if (Envelope envelope; ParseEnvelope(frame, envelope) == ParseResult::kOk) {
     AddEnvelope(envelope, fields);
   }
-  if (result != ParseResult::kOk) return;
-
-  fields["trimmed"] = packet.trimmed;
-  if (!packet.trimmed) fields["crc_ok"] = packet.IcrcMatches();
-  Add(packet.bth, fields);
-  if (mrc::IsWrite(packet.bth.opcode)) return AddWrite(packet, fields);
-  AddWhicheverOf<mrc::Ack, mrc::Sack, mrc::Nack, mrc::Probe, mrc::EndpointRequest,
-                 mrc::EndpointResponse>(packet, fields);
+  ParseResult result = AddMrc(frame, udp_port, fields);
+  if (result == ParseResult::kOtherProtocol) result = AddRoce(frame, udp_port, fields);
+  if (result == ParseResult::kMalformed) fields["protocol"] = "malformed";
 }
 
 }  // namespace spraynic

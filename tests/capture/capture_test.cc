@@ -14,6 +14,7 @@
 #include "lib/base/clock.h"
 #include "lib/wire/envelope_writer.h"
 #include "lib/wire/mrc_packet.h"
+#include "lib/wire/roce_packet.h"
 #include "tests/support/process.h"
 #include "tests/support/status.h"
 
@@ -34,7 +35,7 @@ class FakeDriver final : public Driver {
   MacAddress PortMac(int port) const override {
     return {2, 0, 0, 0, 0, static_cast<uint8_t>(port)};
   }
-  Route RouteTo(const IpAddress&) override { return {}; }
+  Route RouteTo(const IpAddress&, uint32_t) override { return {}; }
   PortMask LivePorts(Nanos) override { return 1; }
   size_t Receive(std::span<RxFrame> frames, Nanos) override {
     for (size_t i = 0; i < incoming_.size(); ++i) frames[i] = {.bytes = incoming_[i]};
@@ -91,6 +92,25 @@ template <typename Header>
 TxFrame Control(const Header& header) {
   TxFrame frame{};
   header.Write(StartFrame(frame, {.opcode = Header::kOpcode}, Header::kSize));
+  return frame;
+}
+
+TxFrame Roce(roce::Opcode opcode) {
+  const roce::Headers headers{.bth = {.opcode = opcode, .qpn = 17, .psn = 99},
+                              .qkey = 1,
+                              .source_qpn = 2,
+                              .xrc_srq = 3,
+                              .address = 4,
+                              .rkey = 5,
+                              .length = 6,
+                              .swap_or_add = 7,
+                              .compare = 8,
+                              .syndrome = Syndrome::kSequenceError,
+                              .msn = 9,
+                              .original = 10,
+                              .immediate = 11};
+  TxFrame frame{};
+  headers.Write(StartFrame(frame, {}, headers.size() - roce::Bth::kSize) - roce::Bth::kSize);
   return frame;
 }
 
@@ -185,6 +205,28 @@ TEST_F(Capture, DecodesEveryOpcode) {
   for (size_t i = 0; i < cases.size(); ++i) {
     ExpectFields(frames[i], cases[i].second);
     EXPECT_EQ(frames[i]["crc_ok"], true);
+  }
+}
+
+TEST_F(Capture, DecodesEveryRoceHeader) {
+  const std::vector<std::pair<uint8_t, const char*>> cases = {
+      {0x65, R"({"opcode": "ud_send_only_imm", "qkey": 1, "source_qpn": 2, "immediate": 11,
+                 "payload_length": 0, "rkey": "missing"})"},
+      {0xac, R"({"opcode": "xrc_read_request", "xrc_srq": 3, "address": "0x0000000000000004",
+                 "rkey": 5, "message_length": 6, "payload_length": "missing"})"},
+      {0x13,
+       R"({"swap_or_add": "0x0000000000000007", "compare": "0x0000000000000008", "rkey": 5})"},
+      {0x12, R"({"syndrome": "sequence_error", "msn": 9, "original": "0x000000000000000a"})"},
+      {0x17, R"({"invalidate_rkey": 11, "immediate": "missing"})"},
+      {0x81, R"({"opcode": "cnp"})"},
+      {0x1f, R"({"opcode": "0x1f"})"}};
+  const auto driver = Must(Open(path_));
+  for (const auto& [opcode, fields] : cases) Send(*driver, {Roce(roce::Opcode{opcode})});
+  const std::vector<json> frames = Decode(path_);
+  ASSERT_EQ(frames.size(), cases.size());
+  for (size_t i = 0; i < cases.size(); ++i) {
+    ExpectFields(frames[i], json::parse(cases[i].second));
+    ExpectFields(frames[i], {{"protocol", "roce"}, {"crc_ok", true}, {"qpn", 17}, {"psn", 99}});
   }
 }
 
