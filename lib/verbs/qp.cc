@@ -3,6 +3,7 @@
 #include <cerrno>
 
 #include "absl/strings/str_cat.h"
+#include "lib/base/clock.h"
 #include "lib/verbs/addresses.h"
 #include "lib/verbs/cq.h"
 #include "lib/verbs/operations.h"
@@ -13,6 +14,13 @@ namespace spraynic::verbs {
 namespace {
 
 ibv_qp* BaseOf(Qp* qp) { return qp == nullptr ? nullptr : &qp->qp_base; }
+
+// Programs reset a QP and connect it again with the same PSNs. Hardware has long dealt with the
+// old connection's last packets by then, while here they may still be waiting for a poll.
+void DropStragglers(Nic& nic) {
+  constexpr int kMaxPolls = 8;
+  for (int polls = 0; polls < kMaxPolls && nic.Poll(MonotonicNow());) ++polls;
+}
 
 }  // namespace
 
@@ -150,6 +158,7 @@ int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
     if ((attr_mask & IBV_QP_AV) != 0) AddGidOfLid(change.ah_attr, nic.link());
     RETURN_IF_ERROR(nic.ModifyQp(self.pair(), change, attr_mask));
     qp->state = self.pair().state();
+    if (qp->state == IBV_QPS_RESET) DropStragglers(nic);
     return absl::OkStatus();
   });
 }
