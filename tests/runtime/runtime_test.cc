@@ -45,7 +45,8 @@ TEST(Options, AreReadAsPeopleTypeThem) {
                                                   {"REORDER_MEMORY", "2"},
                                                   {"PORT", "tap:a; net_null0,size=64"},
                                                   {"ADDRESS", "10.0.0.1/24"}}));
-  const mrc::ConnectionConfig& transport = options.nic.transport;
+  EXPECT_EQ(options.nic.transport, Transport::kMrc);
+  const mrc::ConnectionConfig& transport = options.nic.mrc;
   EXPECT_EQ(transport.ev_mode, EvMode::kSrv6Srh);
   EXPECT_EQ(transport.local.mpr, 16);
   EXPECT_EQ(transport.peer.mpr, 16);

@@ -1,5 +1,4 @@
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -24,24 +23,20 @@ using ::testing::HasSubstr;
 using ::testing::internal::CaptureStderr;
 using ::testing::internal::GetCapturedStderr;
 
-class Verbs : public ::testing::Test {
+class Mrc : public Verbs {
  protected:
-  ~Verbs() override { unsetenv("SPRAYNIC_FABRIC"); }
-
-  static void UseReorderingFabric() {
-    FabricConfig config = LocalFabricDefaults();
-    config.impairments.reorder = 0.2;
-    Must(LocalFabric::Create("shuffled", config));
-    setenv("SPRAYNIC_FABRIC", "shuffled", 1);
-  }
-
-  TemporaryDirectory directory_;
+  Mrc() { setenv("SPRAYNIC_TRANSPORT", "mrc", 1); }
 };
 
-bool Readable(int fd, Nanos timeout = 0) {
-  pollfd watched{.fd = fd, .events = POLLIN};
-  return poll(&watched, 1, timeout / kMillisecond) == 1;
-}
+class Writes : public Verbs, public ::testing::WithParamInterface<const char*> {
+ protected:
+  Writes() { setenv("SPRAYNIC_TRANSPORT", GetParam(), 1); }
+
+  static bool OnMrc() { return std::strcmp(GetParam(), "mrc") == 0; }
+};
+
+INSTANTIATE_TEST_SUITE_P(, Writes, ::testing::Values("roce", "mrc"),
+                         [](const auto& test) { return test.param; });
 
 size_t OpenDevices() { return Must(CounterPage::ReadAll()).size(); }
 
@@ -83,7 +78,7 @@ TEST_F(Verbs, HasAGidOfEachFamilyAndOnePartition) {
   EXPECT_EQ(ibv_query_port(end.context, 2, &port), EINVAL);
 }
 
-TEST_F(Verbs, WritesExactlyTheBytesAskedFor) {
+TEST_P(Writes, WritesExactlyTheBytesAskedFor) {
   UseReorderingFabric();
   for (const uint32_t size : {0U, 1U, kMtu - 1, kMtu, kMtu + 1}) {
     Loopback link;
@@ -95,7 +90,7 @@ TEST_F(Verbs, WritesExactlyTheBytesAskedFor) {
 }
 
 // This is how programs wait for a write.
-TEST_F(Verbs, TheLastByteLandsLast) {
+TEST_P(Writes, TheLastByteLandsLast) {
   UseReorderingFabric();
   Loopback link(8 << 20);
   std::jthread watcher([&](const std::stop_token& stop) {
@@ -108,10 +103,11 @@ TEST_F(Verbs, TheLastByteLandsLast) {
   });
   EXPECT_EQ(link.Write(), IBV_WC_SUCCESS);
   EXPECT_TRUE(link.Delivered());
-  EXPECT_GT(link.receiver.Count("rx_out_of_order"), 0);
+  EXPECT_GT(link.receiver.Count(OnMrc() ? "rx_out_of_order" : "drop_out_of_sequence"), 0);
+  EXPECT_EQ(ibv_query_qp_data_in_order(link.receiver.qp, IBV_WR_RDMA_WRITE, 0), OnMrc() ? 0 : 1);
 }
 
-TEST_F(Verbs, ARegionMayBeNamedByAnotherAddress) {
+TEST_P(Writes, ARegionMayBeNamedByAnotherAddress) {
   Loopback link;
   std::vector<uint8_t>& memory = link.receiver.memory;
   const ibv_mr* mr = Made(ibv_reg_mr_iova2(link.receiver.pd, memory.data(), memory.size(), 0x1000,
@@ -127,7 +123,7 @@ void RegisterAgain(Loopback& link, ibv_pd* pd, unsigned access) {
       Made(ibv_reg_mr_iova2(pd, end.memory.data(), end.memory.size(), end.address(), access))->rkey;
 }
 
-TEST_F(Verbs, AForbiddenWriteFailsAndChangesNoByte) {
+TEST_P(Writes, AForbiddenWriteFailsAndChangesNoByte) {
   const std::map<std::string, std::function<void(Loopback&)>> mistakes = {
       {"key", [](Loopback& link) { ++link.request.wr.rdma.rkey; }},
       {"before", [](Loopback& link) { --link.request.wr.rdma.remote_addr; }},
@@ -145,17 +141,14 @@ TEST_F(Verbs, AForbiddenWriteFailsAndChangesNoByte) {
     EXPECT_TRUE(link.Untouched());
     EXPECT_EQ(link.Write(), IBV_WC_WR_FLUSH_ERR);
 
-    ASSERT_TRUE(Readable(link.receiver.context->async_fd));
-    ibv_async_event event;
-    ASSERT_EQ(ibv_get_async_event(link.receiver.context, &event), 0);
+    const ibv_async_event event = NextEvent(link.receiver.context);
     EXPECT_EQ(event.event_type, IBV_EVENT_QP_ACCESS_ERR);
     EXPECT_EQ(event.element.qp, link.receiver.qp);
-    ibv_ack_async_event(&event);
     EXPECT_EQ(ibv_destroy_qp(link.receiver.qp), 0);
   }
 }
 
-TEST_F(Verbs, AWrongLocalKeyIsALocalError) {
+TEST_P(Writes, AWrongLocalKeyIsALocalError) {
   Loopback link;
   ++link.segment.lkey;
   EXPECT_EQ(link.Write(), IBV_WC_LOC_PROT_ERR);
@@ -172,7 +165,6 @@ TEST_F(Verbs, RegistrationChecksTheMappingsWithoutTouchingThem) {
     };
     EXPECT_EQ(error_for(kWritable), 0);
     EXPECT_EQ(error_for(IBV_ACCESS_REMOTE_WRITE), EINVAL);
-    EXPECT_EQ(error_for(IBV_ACCESS_ON_DEMAND), EOPNOTSUPP);
     uint8_t resident = 0;
     mincore(start + size / 2, 1, &resident);
     EXPECT_TRUE(size == 8192 || (resident & 1) == 0);
@@ -181,6 +173,7 @@ TEST_F(Verbs, RegistrationChecksTheMappingsWithoutTouchingThem) {
     EXPECT_EQ(error_for(0), 0);
     munmap(start + size - 4096, 4096);
     EXPECT_EQ(error_for(0), EFAULT);
+    EXPECT_EQ(error_for(IBV_ACCESS_ON_DEMAND), 0);
     munmap(start, size - 4096);
   }
 }
@@ -201,7 +194,7 @@ TEST_F(Verbs, KeysFollowNoPatternAndDifferEachTime) {
   EXPECT_NEAR(changed_bits / (2.0 * kKeys), 16, 2);
 }
 
-TEST_F(Verbs, AnOpcodeThatMrcLacksIsRefusedOnceAloudAndTheQpGoesOn) {
+TEST_F(Mrc, AnOpcodeThatMrcLacksIsRefusedOnceAloudAndTheQpGoesOn) {
   Loopback link;
   ibv_send_wr read{.opcode = IBV_WR_RDMA_READ};
   link.request.next = &read;
@@ -216,7 +209,20 @@ TEST_F(Verbs, AnOpcodeThatMrcLacksIsRefusedOnceAloudAndTheQpGoesOn) {
   EXPECT_EQ(std::ranges::count(log, '\n'), 1);
 }
 
-TEST_F(Verbs, AFullQueueIsRefusedQuietlyAndTheErrorStateFlushesIt) {
+TEST_F(Mrc, PromisesNoOperationThatItLacks) {
+  const End end(1);
+  ibv_device_attr device;
+  ASSERT_EQ(ibv_query_device(end.context, &device), 0);
+  EXPECT_EQ(device.atomic_cap, IBV_ATOMIC_NONE);
+  ibv_qp_init_attr_ex request = end.QpRequest();
+  request.comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+  request.send_ops_flags = IBV_QP_EX_WITH_RDMA_WRITE;
+  EXPECT_EQ(ErrorOf(end.Create(request)), 0);
+  request.send_ops_flags |= IBV_QP_EX_WITH_SEND;
+  EXPECT_EQ(ErrorOf(end.Create(request)), EOPNOTSUPP);
+}
+
+TEST_P(Writes, AFullQueueIsRefusedQuietlyAndTheErrorStateFlushesIt) {
   Loopback link;
   ibv_destroy_qp(link.receiver.qp);
   for (; link.request.wr_id < kDepth; ++link.request.wr_id) ASSERT_EQ(link.Post(), 0);
@@ -233,12 +239,14 @@ TEST_F(Verbs, AFullQueueIsRefusedQuietlyAndTheErrorStateFlushesIt) {
   }
 }
 
-TEST_F(Verbs, AGidThatNothingAnswersGivesAnError) {
+TEST_P(Writes, AGidThatNothingAnswersGivesAnError) {
   Loopback link;
   for (const int changed_byte : {15, 12}) {  // An empty host, and an address outside the fabric.
     ibv_gid nobody = GidOf(link.sender.context);
     nobody.raw[changed_byte] += 40;
-    Connect(link.sender.qp, nobody, 100, /*timeout=*/10);
+    ibv_qp_attr attributes = Towards(nobody, 100);
+    attributes.timeout = 10;
+    Connect(link.sender.qp, attributes);
     EXPECT_EQ(link.Write(), IBV_WC_RETRY_EXC_ERR);
   }
 }
@@ -255,15 +263,21 @@ TEST_F(Verbs, WhatIsInUseCannotBeDestroyed) {
   EXPECT_EQ(ibv_destroy_comp_channel(end.channel), 0);
 }
 
-TEST_F(Verbs, WhatIsNotBuiltSaysSo) {
+TEST_F(Verbs, WhatIsNotOfferedSaysSo) {
   const End end(1);
-  ibv_srq_init_attr request{};
-  EXPECT_EQ(ibv_create_srq(end.pd, &request), nullptr);
-  EXPECT_EQ(errno, EOPNOTSUPP);
-  EXPECT_EQ(ibv_resize_cq(end.cq, 100), EOPNOTSUPP);
+  EXPECT_EQ(ErrorOf(end.Create(end.QpRequest(IBV_QPT_RAW_PACKET))), EOPNOTSUPP);
+  ibv_srq_init_attr_ex matching{.attr = {1, 1},
+                                .comp_mask = IBV_SRQ_INIT_ATTR_TYPE | IBV_SRQ_INIT_ATTR_PD,
+                                .srq_type = IBV_SRQT_TM,
+                                .pd = end.pd};
+  EXPECT_EQ(ErrorOf(ibv_create_srq_ex(end.context, &matching)), EOPNOTSUPP);
+  ibv_cq_init_attr_ex stamped{.cqe = 1, .wc_flags = IBV_WC_EX_WITH_COMPLETION_TIMESTAMP};
+  EXPECT_EQ(ErrorOf(ibv_create_cq_ex(end.context, &stamped)), EOPNOTSUPP);
+  EXPECT_EQ(ErrorOf(ibv_reg_dmabuf_mr(end.pd, 0, 1, 0, -1, 0)), EOPNOTSUPP);
+  EXPECT_EQ(ErrorOf(ibv_qp_to_qp_ex(end.qp)), EOPNOTSUPP);
 }
 
-TEST_F(Verbs, AnImmediateWakesABlockedReceiver) {
+TEST_P(Writes, AnImmediateWakesABlockedReceiver) {
   Loopback link;
   ibv_recv_wr receive{.wr_id = 7};
   ASSERT_EQ(ibv_post_recv(link.receiver.qp, &receive, nullptr), 0);
@@ -313,7 +327,7 @@ TEST_F(Verbs, DescriptorsAreReadableOnlyWhileTheyHoldAnEvent) {
   EXPECT_FALSE(Readable(end.channel->fd));
 }
 
-TEST_F(Verbs, AnOverrunCqRaisesAnEventAndThenFailsToPoll) {
+TEST_P(Writes, AnOverrunCqRaisesAnEventAndThenFailsToPoll) {
   Loopback link(1);
   ibv_cq* cq = link.sender.cq;
   for (uint64_t sent = 1; sent <= cq->cqe + 1U; ++sent) {
@@ -322,10 +336,7 @@ TEST_F(Verbs, AnOverrunCqRaisesAnEventAndThenFailsToPoll) {
       return link.sender.Count("tx_messages") == sent || Readable(cq->context->async_fd);
     });
   }
-  ibv_async_event event;
-  ASSERT_EQ(ibv_get_async_event(cq->context, &event), 0);
-  EXPECT_EQ(event.event_type, IBV_EVENT_CQ_ERR);
-  ibv_ack_async_event(&event);
+  EXPECT_EQ(NextEvent(cq->context).event_type, IBV_EVENT_CQ_ERR);
   std::vector<ibv_wc> completions(cq->cqe + 1);
   EXPECT_EQ(ibv_poll_cq(cq, completions.size(), completions.data()), cq->cqe);
   EXPECT_LT(ibv_poll_cq(cq, 1, completions.data()), 0);
@@ -340,12 +351,12 @@ void WriteOnALinkOfItsOwn() {
   }
 }
 
-TEST_F(Verbs, ThreadsOpenWriteAndCloseTogether) {
+TEST_P(Writes, ThreadsOpenWriteAndCloseTogether) {
   std::array<std::jthread, 4> threads;
   for (std::jthread& thread : threads) thread = std::jthread(WriteOnALinkOfItsOwn);
 }
 
-TEST_F(Verbs, AForkedChildGetsItsOwnDeviceAndLeavesItsParentsAlone) {
+TEST_P(Writes, AForkedChildGetsItsOwnDeviceAndLeavesItsParentsAlone) {
   Loopback link;
   const ibv_gid parent_gid = GidOf(link.sender.context);
   std::fflush(nullptr);
@@ -367,7 +378,7 @@ TEST_F(Verbs, AForkedChildGetsItsOwnDeviceAndLeavesItsParentsAlone) {
   EXPECT_EQ(link.sender.Count("tx_messages"), 1);
 }
 
-TEST_F(Verbs, ReportsTheStateOfAQp) {
+TEST_F(Mrc, ReportsTheStateOfAQp) {
   Loopback link;
   spraynic_qp_status status;
   EXPECT_EQ(spraynic_query_qp(End(1).qp, &status), EINVAL);
@@ -380,7 +391,7 @@ TEST_F(Verbs, ReportsTheStateOfAQp) {
   EXPECT_EQ(status.expected_psn, 2);
 }
 
-TEST_F(Verbs, DeniedEvsCarryNothing) {
+TEST_F(Mrc, DeniedEvsCarryNothing) {
   Loopback link(64 * kMtu);
   ibv_qp* qp = link.sender.qp;
   size_t count = 0;
@@ -404,7 +415,7 @@ TEST_F(Verbs, DeniedEvsCarryNothing) {
   }
 }
 
-TEST_F(Verbs, AProbeIsAnsweredUnlessItsPlaneIsDown) {
+TEST_F(Mrc, AProbeIsAnsweredUnlessItsPlaneIsDown) {
   const Loopback link;
   uint64_t rtt = 0;
   EXPECT_EQ(spraynic_probe_ev(link.sender.qp, 0, kPatience, &rtt), 0);
