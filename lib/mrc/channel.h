@@ -26,6 +26,7 @@ class Channel {
   Node& node() const { return node_; }
   const IpAddress& remote() const { return remote_; }
   const PathMap& paths() const { return paths_; }
+  PathMap& paths() { return paths_; }
   Nanos base_rtt() const { return base_rtt_; }
   NextHop next_hop() const { return next_hop_; }
 

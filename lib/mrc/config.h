@@ -2,8 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 
+#include "lib/mrc/profiles.h"
+#include "lib/transport/nscc.h"
 #include "lib/transport/retry_timer.h"
 #include "lib/wire/envelope_writer.h"
 #include "lib/wire/mrc_packet.h"
@@ -23,6 +26,9 @@ struct Capabilities {
 
 struct ConnectionConfig {
   bool dynamic_mpr() const { return local.dynamic_mpr && peer.dynamic_mpr; }
+  std::optional<EvMode> EvModeInForce() const {
+    return ev_profile != nullptr && ev_profile->mode ? ev_profile->mode : ev_mode;
+  }
 
   Capabilities local;
   Capabilities peer;
@@ -30,6 +36,10 @@ struct ConnectionConfig {
   // Unset means SRv6 where the switches are known to follow uSIDs, and the UDP port elsewhere.
   std::optional<EvMode> ev_mode;
   uint32_t ev_count = 256;
+  // A controller's profiles. Either may be null. The first overrides the two settings above.
+  std::shared_ptr<EvProfile> ev_profile;
+  std::shared_ptr<const Nscc::Tuning> congestion;
+  uint32_t sharers = 1;  // How many QPs are expected to share the narrowest link.
 
   // Place data as RC does: a message only after those before it, and its last packet last.
   // Otherwise every packet is placed as it arrives (§6.3.2).

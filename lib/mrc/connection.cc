@@ -14,7 +14,9 @@ absl::Status CheckRange(const char* what, uint32_t value, uint32_t least, uint32
       absl::StrCat(what, " is ", value, ", and must be from ", least, " to ", most));
 }
 
-absl::Status Check(const ConnectionConfig& config) {
+}  // namespace
+
+absl::Status CheckConfig(const ConnectionConfig& config) {
   RETURN_IF_ERROR(CheckRange("the number of EVs", config.ev_count, 1, EvSet::kMaxCount));
   RETURN_IF_ERROR(CheckRange("the MPR", config.local.mpr, 1, Capabilities::kMaxMpr));
   RETURN_IF_ERROR(CheckRange("the peer's MPR", config.peer.mpr, 1, UINT8_MAX));
@@ -26,16 +28,14 @@ absl::Status Check(const ConnectionConfig& config) {
                     RetryPolicy::kUnlimited);
 }
 
-}  // namespace
-
 absl::StatusOr<std::unique_ptr<Connection>> Connection::Open(Node& node, Endpoint& endpoint,
                                                              WorkQueues& queues,
                                                              const ConnectionConfig& config,
                                                              uint64_t seed) {
-  RETURN_IF_ERROR(Check(config));
+  RETURN_IF_ERROR(CheckConfig(config));
   const ibv_qp_attr& attributes = queues.attributes;
   const IpAddress peer = IpAddress::FromV6(attributes.ah_attr.grh.dgid.raw);
-  const Channel channel(node, peer, attributes.dest_qp_num, config.ev_mode, MixBits(seed));
+  const Channel channel(node, peer, attributes.dest_qp_num, config.EvModeInForce(), MixBits(seed));
   RETURN_IF_ERROR(CheckPathMtu(attributes.path_mtu, channel.MaxPayload()));
   return std::make_unique<Connection>(Context{config, queues, channel, endpoint.Meet(peer),
                                               attributes.dest_qp_num, BytesOf(attributes.path_mtu)},
@@ -45,7 +45,15 @@ absl::StatusOr<std::unique_ptr<Connection>> Connection::Open(Node& node, Endpoin
 Connection::Connection(Context context, uint64_t seed)
     : context_(std::move(context)),
       seed_(seed),
-      responder_(context_, context_.queues.attributes.rq_psn) {}
+      responder_(context_, context_.queues.attributes.rq_psn) {
+  FollowProfiles();
+}
+
+void Connection::FollowProfiles() {
+  if (const auto& profile = context_.config.ev_profile)
+    context_.channel.paths().Follow(profile->table);
+  if (requester_) requester_->FollowProfiles();
+}
 
 void Connection::StartSending() {
   const ibv_qp_attr& attributes = context_.queues.attributes;

@@ -13,6 +13,8 @@
 
 namespace spraynic::mrc {
 
+absl::Status CheckConfig(const ConnectionConfig& config);
+
 class Connection final : public spraynic::Connection {
  public:
   // For a QP with the attributes that it has on becoming ready to receive.
@@ -20,6 +22,11 @@ class Connection final : public spraynic::Connection {
                                                           WorkQueues& queues,
                                                           const ConnectionConfig& config,
                                                           uint64_t seed);
+
+  // Only before StartSending. `config` has the profiles, MPR and WIMM limit that it opened with.
+  void Reconfigure(const ConnectionConfig& config) { context_.config = config; }
+  // Call when its profiles may have changed.
+  void FollowProfiles();
 
   void StartSending() override;
   void Stop() override;

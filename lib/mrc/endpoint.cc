@@ -46,25 +46,41 @@ void Endpoint::AnnouncePorts() {
   }
 }
 
-uint16_t Endpoint::SendRequest(Channel& channel, const EndpointRequest& request, const Path& path) {
-  // A probe travels as data, to see the queues that data sees.
-  const std::optional<uint8_t> data_dscp =
-      request.op == EndpointOp::kEvProbe ? std::optional(node_.wire.dscp.no_trim) : std::nullopt;
-  channel.Send({.qpn = kEndpointQpn, .psn = next_id_}, request, path, data_dscp);
+uint16_t Endpoint::SendRequest(Channel& channel, const EndpointRequest& request, const Path& path,
+                               std::optional<uint8_t> dscp) {
+  channel.Send({.qpn = kEndpointQpn, .psn = next_id_}, request, path, dscp);
   node_.counters.Add(Counter::kTxEndpointRequests);
   return next_id_++;
 }
 
-uint16_t Endpoint::StartProbe(Channel& channel, const Path& path, Nanos now) {
-  const uint16_t id =
-      SendRequest(channel, {.op = EndpointOp::kEvProbe, .timestamp = TimestampAt(now)}, path);
-  probes_[id] = {.target = channel.remote()};
+uint16_t Endpoint::Start(Channel& channel, EndpointRequest request, const Path& path, uint8_t dscp,
+                         Nanos now) {
+  request.timestamp = TimestampAt(now);
+  const uint16_t id = SendRequest(channel, request, path, dscp);
+  probes_[id] = {.target = channel.remote(), .op = request.op};
   return id;
 }
 
-std::optional<Nanos> Endpoint::ProbeResult(uint16_t id) const {
+// A probe travels as data, to see the queues that data sees.
+uint16_t Endpoint::StartProbe(Channel& channel, const Path& path, Nanos now) {
+  return Start(channel, {.op = EndpointOp::kEvProbe}, path, node_.wire.dscp.no_trim, now);
+}
+
+uint16_t Endpoint::StartRequest(const IpAddress& target, EvMode mode,
+                                const EndpointRequest& request, const Path& path, uint8_t dscp,
+                                Nanos now) {
+  Channel channel(node_, target, kEndpointQpn, mode, 0);
+  return Start(channel, request, path, dscp, now);
+}
+
+std::optional<Endpoint::Answer> Endpoint::AnswerTo(uint16_t id) const {
   const auto found = probes_.find(id);
-  return found == probes_.end() ? std::nullopt : found->second.rtt;
+  return found == probes_.end() ? std::nullopt : found->second.answer;
+}
+
+std::optional<Nanos> Endpoint::ProbeResult(uint16_t id) const {
+  const std::optional<Answer> answer = AnswerTo(id);
+  return answer ? std::optional(answer->rtt) : std::nullopt;
 }
 
 void Endpoint::Receive(const Received& received, Nanos now) {
@@ -104,9 +120,10 @@ void Endpoint::OnResponse(const Received& received) {
   const Packet& packet = received.packet;
   const auto response = packet.As<EndpointResponse>();
   const auto found = probes_.find(static_cast<uint16_t>(packet.bth.psn));
-  if (response.op == EndpointOp::kEvProbe && found != probes_.end() &&
-      found->second.target == packet.envelope.source && !found->second.rtt) {
-    found->second.rtt = RttFromEcho(response.timestamp, received.arrival);
+  if (found != probes_.end() && found->second.op == response.op &&
+      found->second.target == packet.envelope.source && !found->second.answer) {
+    found->second.answer = {RttFromEcho(response.timestamp, received.arrival), received.arrival,
+                            received.port};
   }
 }
 

@@ -24,8 +24,15 @@ class Endpoint {
     Nanos ports_expire = kNever;
   };
 
+  struct Answer {
+    Nanos rtt;  // Less the peer's service time.
+    Nanos arrival;
+    uint8_t port;
+  };
+
   // Its packets use the EV format and service time setting of `defaults`.
-  Endpoint(Node& node, const ConnectionConfig& defaults) : node_(node), defaults_(defaults) {}
+  Endpoint(Node& node, const ConnectionConfig& defaults)
+      : node_(node), defaults_(defaults), next_id_(node.link.first_qpn >> 8) {}
 
   // The peer is kept informed, and its port mask current, while any holder lives.
   std::shared_ptr<Peer> Meet(const IpAddress& address);
@@ -40,6 +47,10 @@ class Endpoint {
 
   // Sends an EV probe and returns its id, which is in use until EndProbe.
   uint16_t StartProbe(Channel& channel, const Path& path, Nanos now);
+  // The same for either operation, as a controller asks for it.
+  uint16_t StartRequest(const IpAddress& target, EvMode mode, const EndpointRequest& request,
+                        const Path& path, uint8_t dscp, Nanos now);
+  std::optional<Answer> AnswerTo(uint16_t id) const;
   // The round trip, less the peer's service time, once the answer has come.
   std::optional<Nanos> ProbeResult(uint16_t id) const;
   void EndProbe(uint16_t id) { probes_.erase(id); }
@@ -47,11 +58,15 @@ class Endpoint {
  private:
   struct PendingProbe {
     IpAddress target;
-    std::optional<Nanos> rtt;
+    EndpointOp op;
+    std::optional<Answer> answer;
   };
 
   bool degraded() const { return node_.live_ports != FirstPorts(node_.link.port_count); }
-  uint16_t SendRequest(Channel& channel, const EndpointRequest& request, const Path& path);
+  uint16_t SendRequest(Channel& channel, const EndpointRequest& request, const Path& path,
+                       std::optional<uint8_t> dscp = std::nullopt);
+  uint16_t Start(Channel& channel, EndpointRequest request, const Path& path, uint8_t dscp,
+                 Nanos now);
   void AnnouncePorts();
   void OnRequest(const Received& received, Nanos now);
   void OnResponse(const Received& received);
@@ -61,7 +76,8 @@ class Endpoint {
   // Ordered, so that a seeded run sends its updates in the same order every time.
   absl::btree_map<std::array<uint8_t, 16>, std::weak_ptr<Peer>> peers_;
   absl::btree_map<uint16_t, PendingProbe> probes_;
-  uint16_t next_id_ = 0;
+  // Processes that share a host all see its responses, so each starts at a number of its own.
+  uint16_t next_id_;
   Nanos deadline_ = kNever;
 };
 

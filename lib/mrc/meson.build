@@ -1,6 +1,6 @@
 mrc_lib = static_library('mrc',
-  'acknowledger.cc', 'channel.cc', 'connection.cc', 'endpoint.cc', 'prober.cc', 'requester.cc',
-  'requester_feedback.cc', 'requester_send.cc', 'responder.cc', 'segmenter.cc',
+  'acknowledger.cc', 'channel.cc', 'connection.cc', 'endpoint.cc', 'prober.cc', 'profiles.cc',
+  'requester.cc', 'requester_feedback.cc', 'requester_send.cc', 'responder.cc', 'segmenter.cc',
   dependencies: [driver_dep, rdma_dep, transport_dep])
 
 mrc_dep = declare_dependency(

@@ -24,6 +24,9 @@ class Prober {
     if (evs_.bad_count() != 0) SendDueProbes(now);
   }
 
+  // The EV of the probe that `sack` answers, if that was a test of a listed one.
+  static std::optional<Ev> TestedEv(const Sack& sack);
+
   // Acts on the answer to a probe, and returns when that was sent if it is a recent AskForSack.
   std::optional<Nanos> OnAnswer(const Sack& sack, std::optional<Ev> ev);
 
@@ -34,7 +37,8 @@ class Prober {
   };
 
   void SendDueProbes(Nanos now);
-  uint16_t Send(Ev ev, Nanos now);
+  uint16_t NextId();
+  void Send(Ev ev, uint16_t id, Nanos now);
 
   Context& context_;
   EvSet& evs_;

@@ -15,7 +15,9 @@ Nscc::Config CongestionConfig(const Context& context) {
           .base_rtt = context.channel.base_rtt(),
           .host_delay = link.host_delay,
           .mtu = NominalSize(headers + context.mtu),
-          .trimming = link.trims && context.config.peer.trim_nacks};
+          .trimming = link.trims && context.config.peer.trim_nacks,
+          .sharers = context.config.sharers,
+          .tuning = context.config.congestion.get()};
 }
 
 }  // namespace
@@ -34,7 +36,16 @@ Requester::Requester(Context& context, Psn first_psn, const RetryPolicy& retry, 
       sacked_through_(first_psn - 1),
       sack_threshold_(context.SackThreshold()),
       data_dscp_(context.config.peer.trim_nacks ? context.node().wire.dscp.trimmable
-                                                : context.node().wire.dscp.no_trim) {}
+                                                : context.node().wire.dscp.no_trim) {
+  if (const auto& profile = context.config.ev_profile) {
+    follower_ = std::make_unique<EvFollower>(*profile, evs_, seed);
+  }
+}
+
+void Requester::FollowProfiles() {
+  if (follower_ != nullptr) follower_->Follow();
+  if (context_.config.congestion != nullptr) nscc_.Retune();
+}
 
 size_t Requester::state_bytes() const {
   return evs_.state_bytes() + sizeof prober_ + window_.state_bytes() +

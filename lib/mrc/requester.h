@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <memory>
 #include <optional>
 
 #include "lib/mrc/context.h"
@@ -44,6 +45,8 @@ class Requester {
   }
   void OnTimer(Nanos now);
 
+  void FollowProfiles();
+
   EvSet& evs() { return evs_; }
   const SackWindow& window() const { return window_; }
   const Retransmitter& retransmitter() const { return retransmitter_; }
@@ -69,7 +72,8 @@ class Requester {
   void Emit(WritePacket& packet, Bytes payload, Ev ev, Nanos now);
 
   // requester_feedback.cc
-  std::optional<Ev> EchoedEv(Entropy entropy) const;
+  std::optional<Ev> EchoedEv(Entropy entropy, std::optional<Ev> recorded) const;
+  std::optional<Ev> RecordedEv(Psn psn) const;
   std::optional<Nanos> TriggerSendTime(const Received& received, Psn trigger, Nanos now);
   std::optional<Nanos> NetworkRtt(uint16_t timestamp, std::optional<Nanos> sent_at,
                                   Nanos arrival) const;
@@ -90,6 +94,7 @@ class Requester {
   RetryTimer retry_timer_;
   TailProbeTimer tail_timer_;
   EvSet evs_;
+  std::unique_ptr<EvFollower> follower_;  // Null without an EV profile.
   Prober prober_;
   Nscc nscc_;
   Psn sacked_through_;           // The largest cack_psn so far. Transport ACKs do not move it.

@@ -11,8 +11,9 @@ void Requester::OnSack(const Received& received, Nanos now) {
   if (!Before(cumulative, window_.next())) return context_.Count(Counter::kDropGhostAck);
   context_.Count(Counter::kRxSacks);
 
-  const std::optional<Ev> ev = EchoedEv(sack.entropy);
   const Psn trigger = cumulative + sack.ack_offset;
+  const std::optional<Ev> ev =
+      EchoedEv(sack.entropy, sack.answers_probe ? Prober::TestedEv(sack) : RecordedEv(trigger));
   const std::optional<Nanos> sent_at =
       sack.answers_probe ? prober_.OnAnswer(sack, ev) : TriggerSendTime(received, trigger, now);
   if (ev && sack.mark == PathMark::kSkipOnce) evs_.Skip(*ev);
@@ -46,8 +47,19 @@ void Requester::OnSack(const Received& received, Nanos now) {
   if (evs_.probe_due()) prober_.TestRetiredEvs(now);
 }
 
-std::optional<Ev> Requester::EchoedEv(Entropy entropy) const {
-  const std::optional<Ev> ev = context_.channel.paths().EvOf(entropy);
+std::optional<Ev> Requester::RecordedEv(Psn psn) const {
+  return window_.IsOutstanding(psn) ? std::optional(retransmitter_.EvOf(psn)) : std::nullopt;
+}
+
+// A controller may list one value on several ports, or values that differ only in a flow label that
+// IPv4 lacks. So its EVs are known from the record of what was sent, which the echo confirms.
+std::optional<Ev> Requester::EchoedEv(Entropy entropy, std::optional<Ev> recorded) const {
+  const PathMap& paths = context_.channel.paths();
+  if (paths.listed()) {
+    return recorded && evs_.Contains(*recorded) && paths.Echoes(*recorded, entropy) ? recorded
+                                                                                    : std::nullopt;
+  }
+  const std::optional<Ev> ev = paths.EvOf(entropy);
   return ev && evs_.Contains(*ev) ? ev : std::nullopt;
 }
 
@@ -114,7 +126,8 @@ void Requester::DetectLosses(const Sack& sack, Psn cumulative, Nanos sent_at, Na
 }
 
 void Requester::RetireEv(Ev ev) {
-  if (evs_.Retire(ev)) context_.Count(Counter::kEvsRetired);
+  // The profile may have changed since the packet was sent.
+  if (evs_.Contains(ev) && evs_.Retire(ev)) context_.Count(Counter::kEvsRetired);
 }
 
 void Requester::OnNack(const Received& received, Nanos now) {
@@ -123,10 +136,10 @@ void Requester::OnNack(const Received& received, Nanos now) {
   context_.Count(Counter::kRxNacks);
   if (nack.reason == NackReason::kUnexpectedEvent) return Fail(IBV_WC_REM_OP_ERR);
 
-  const std::optional<Ev> ev = EchoedEv(nack.entropy);
+  const Psn psn = Widen24(nack.psn, window_.oldest());
+  const std::optional<Ev> ev = EchoedEv(nack.entropy, RecordedEv(psn));
   if (ev && nack.reason == NackReason::kTrimmed) evs_.Skip(*ev);
 
-  const Psn psn = Widen24(nack.psn, window_.oldest());
   if (!window_.IsOutstanding(psn)) return;
   const bool about_older_copy =
       retransmitter_.WasResent(psn) && !received.packet.bth.retransmission;

@@ -56,7 +56,10 @@ void EvSet::SetState(Ev ev, EvState state) {
   Entry& entry = EntryOf(ev);
   uint16_t& active = walks_[ev.plane].active;
   active += int{IsActive(state)} - int{IsActive(entry.state)};
-  bad_count_ += int{state == EvState::kAssumedBad} - int{entry.state == EvState::kAssumedBad};
+  const int newly_bad =
+      int{state == EvState::kAssumedBad} - int{entry.state == EvState::kAssumedBad};
+  bad_count_ += newly_bad;
+  if (newly_bad != 0 && observer_ != nullptr) observer_->OnHealthChange(ev, newly_bad > 0);
   denied_count_ += int{state == EvState::kDenied} - int{entry.state == EvState::kDenied};
   entry.state = state;
   const PortMask plane = PortMask{1} << ev.plane;
@@ -68,7 +71,7 @@ void EvSet::Skip(Ev ev) {
 }
 
 bool EvSet::Retire(Ev ev) {
-  if (!IsActive(StateOf(ev))) return false;
+  if (!IsActive(StateOf(ev)) || size() - bad_count_ - denied_count_ <= min_active_) return false;
   SetState(ev, EvState::kAssumedBad);
   EntryOf(ev).answers_needed = 1;
   EntryOf(ev).probe_unanswered = false;

@@ -29,9 +29,22 @@ class EvSet {
   // An EV that has left a probe unanswered must answer this many in a row.
   static constexpr uint8_t kProbesToReturn = 3;
 
+  class Observer {
+   public:
+    virtual ~Observer() = default;
+    // The EV has entered or left the state of being assumed bad.
+    virtual void OnHealthChange(Ev ev, bool bad) = 0;
+  };
+
   // Every plane gets the same share, so `count` is rounded down to a multiple of `planes`. Fewer
   // EVs than planes use only the first planes.
   EvSet(uint32_t count, uint32_t planes, uint64_t seed);
+
+  // From now on no EV is retired if that would leave fewer than `min_active` in use.
+  void Supervise(Observer& observer, uint32_t min_active) {
+    observer_ = &observer;
+    min_active_ = min_active;
+  }
 
   uint32_t size() const { return entries_.size(); }
   uint32_t bad_count() const { return bad_count_; }
@@ -61,11 +74,14 @@ class EvSet {
 
   // The path is congested: pass over the EV once.
   void Skip(Ev ev);
-  // The path lost a packet: use it for probes only. False if it was out of use already.
+  // The path lost a packet: use it for probes only. False if it was out of use already, or cannot
+  // be spared.
   bool Retire(Ev ev);
   // False, with no change, if that would leave no EV allowed.
   bool Deny(Ev ev);
   void Allow(Ev ev);
+  // The EV stands for another path now, of which nothing bad is known.
+  void Renew(Ev ev) { SetState(ev, EvState::kGood); }
 
   // A retired EV is due a probe at once, so that a chance loss costs it one round trip, and then
   // once in each round.
@@ -118,6 +134,8 @@ class EvSet {
   PortMask active_planes_;
   uint32_t bad_count_ = 0;
   uint32_t denied_count_ = 0;
+  uint32_t min_active_ = 0;
+  Observer* observer_ = nullptr;
   Random random_;
   std::array<Walk, kMaxPorts> walks_;
   std::vector<Entry> entries_;

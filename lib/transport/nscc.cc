@@ -1,6 +1,7 @@
 #include "lib/transport/nscc.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace spraynic {
 namespace {
@@ -11,31 +12,44 @@ constexpr double kReferenceRtt = 12 * kMicrosecond;
 constexpr double kMaxWindowInBdp = 1.5;
 constexpr double kAlpha = 4, kFairIncrease = 5, kEta = 0.15, kFastIncrease = 0.25;
 constexpr double kGamma = 0.8, kMaxDecrease = 0.5;
-constexpr double kQuickAdaptGate = 8, kQuickAdaptDelayInTargets = 4;
+constexpr int kQuickAdaptGate = 3;
+constexpr double kQuickAdaptDelayInTargets = 4;
 constexpr double kGrowthEveryMtus = 8;
 constexpr double kNoDelay = kMicrosecond;
 constexpr double kDelayWeight = 0.0125;
 constexpr double kPenaltyScale = 128;
+constexpr double kNoWindow = 0x1p50;
+constexpr Nscc::Tuning kUntuned;
+
+template <typename Tuned, typename Value>
+Value Or(Tuned tuned, Value usual) {
+  return tuned != 0 ? static_cast<Value>(tuned) : usual;
+}
 
 }  // namespace
 
-Nscc::Nscc(const Config& config)
-    : config_(config),
-      base_rtt_(config.base_rtt),
-      growth_period_(config.base_rtt + config.host_delay),
-      target_delay_((config.trimming ? 0.75 : 1) * LoopTime()),
-      scale_(config.gbps / 8 * LoopTime() / kReferenceBdp) {
+Nscc::Nscc(const Config& config) : config_(config) {
+  if (config_.tuning == nullptr) config_.tuning = &kUntuned;
+  Retune();
+  SetWindow(max_window_ / config.sharers);
+}
+
+void Nscc::Retune() {
+  base_rtt_ = Or(tuning().base_rtt, config_.base_rtt);
+  growth_period_ = Or(tuning().growth_period, base_rtt_ + config_.host_delay);
+  target_delay_ = Or(tuning().target_delay, (config_.trimming ? 0.75 : 1) * LoopTime());
+  scale_ = config_.gbps / 8 * LoopTime() / kReferenceBdp;
   LowerBaseRtt(base_rtt_);
-  SetWindow(max_window_);
 }
 
 void Nscc::SetWindow(double bytes) {
-  window_ = std::clamp<double>(bytes, config_.mtu, max_window_);
+  window_ = tuning().enabled ? std::clamp<double>(bytes, config_.mtu, max_window_) : kNoWindow;
 }
 
 void Nscc::LowerBaseRtt(Nanos rtt) {
   base_rtt_ = rtt;
-  max_window_ = std::max<double>(kMaxWindowInBdp * config_.gbps / 8 * LoopTime(), config_.mtu);
+  max_window_ = std::max<double>(
+      Or(tuning().max_window, kMaxWindowInBdp * config_.gbps / 8 * LoopTime()), config_.mtu);
   SetWindow(window_);
 }
 
@@ -90,12 +104,15 @@ void Nscc::ApplyPenalty(const Ack& ack) {
 
 // True if it acts, or is still waiting out the packets that were in flight when it last did.
 bool Nscc::QuickAdapt(bool lost, bool congested, double delay, Nanos now) {
+  if (!tuning().quick_adapt) return false;
   bool acted = congested && bytes_to_ignore_ > 0;
   if (!acted && (!adapt_at_ || now > *adapt_at_)) {
-    const bool queue_too_long = !config_.trimming && config_.host_delay == 0 &&
-                                delay > kQuickAdaptDelayInTargets * target_delay_;
+    const bool queue_too_long =
+        (tuning().quick_adapt_delay != 0 || (!config_.trimming && config_.host_delay == 0)) &&
+        delay > Or(tuning().quick_adapt_delay, kQuickAdaptDelayInTargets * target_delay_);
     acted = adapt_at_ && (trim_seen_ || lost || queue_too_long) &&
-            bytes_this_interval_ < max_window_ / kQuickAdaptGate;
+            bytes_this_interval_ <
+                std::ldexp(max_window_, -Or(tuning().quick_adapt_gate, kQuickAdaptGate));
     if (acted) {
       SetWindow(bytes_this_interval_);
       bytes_to_ignore_ = static_cast<double>(inflight_);
@@ -110,13 +127,13 @@ bool Nscc::QuickAdapt(bool lost, bool congested, double delay, Nanos now) {
 
 void Nscc::Increase(double bytes, double delay) {
   if (delay >= target_delay_) {
-    growth_ += kFairIncrease * scale_ * config_.mtu * bytes;
+    growth_ += Or(tuning().fair_increase, kFairIncrease * scale_ * config_.mtu) * bytes;
     return;
   }
   bytes_without_delay_ = delay < kNoDelay ? bytes_without_delay_ + bytes : 0;
   increasing_fast_ = delay < kNoDelay && (increasing_fast_ || bytes_without_delay_ > window_);
   if (increasing_fast_) {
-    SetWindow(window_ + kFastIncrease * scale_ * bytes);
+    SetWindow(window_ + Or(tuning().fast_increase, kFastIncrease * scale_) * bytes);
   } else {
     growth_ += kAlpha * scale_ * config_.mtu / kReferenceRtt * bytes * (target_delay_ - delay);
   }
@@ -129,14 +146,18 @@ void Nscc::Decrease(Nanos now) {
     return;
   }
   const double excess = (average_delay_ - target_delay_) / average_delay_;
-  SetWindow(window_ * std::max(1 - kGamma * excess, kMaxDecrease));
+  SetWindow(window_ * std::max(1 - Or(tuning().gamma, kGamma) * excess,
+                               Or(tuning().max_decrease, kMaxDecrease)));
   last_decrease_ = now;
 }
 
 void Nscc::ApplyGrowth(Nanos now) {
   const bool period_over = now - growth_period_start_ >= growth_period_;
-  if (!period_over && bytes_since_growth_ <= kGrowthEveryMtus * config_.mtu) return;
-  SetWindow(window_ + growth_ / window_ + (period_over ? kEta * scale_ * config_.mtu : 0));
+  if (!period_over &&
+      bytes_since_growth_ <= Or(tuning().growth_bytes, kGrowthEveryMtus * config_.mtu))
+    return;
+  SetWindow(window_ + growth_ / window_ +
+            (period_over ? Or(tuning().eta, kEta * scale_ * config_.mtu) : 0));
   if (period_over) growth_period_start_ = now;
   growth_ = bytes_since_growth_ = 0;
 }

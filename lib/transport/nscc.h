@@ -11,6 +11,24 @@ namespace spraynic {
 // All sizes are nominal bytes.
 class Nscc {
  public:
+  // What a controller may set. A value of 0 stands for the default, most of which follow the link.
+  struct Tuning {
+    bool enabled = true;  // Otherwise there is no window.
+    bool quick_adapt = true;
+    uint8_t quick_adapt_gate = 0;  // A shift of the largest window.
+    Nanos quick_adapt_delay = 0;
+    Nanos base_rtt = 0;
+    Nanos target_delay = 0;
+    Nanos growth_period = 0;
+    uint32_t growth_bytes = 0;
+    uint32_t max_window = 0;
+    float eta = 0;            // Bytes.
+    float fair_increase = 0;  // Bytes.
+    float fast_increase = 0;
+    float gamma = 0;
+    float max_decrease = 0;
+  };
+
   struct Config {
     double gbps = 0;
     Nanos base_rtt = 0;
@@ -19,6 +37,8 @@ class Nscc {
     Nanos host_delay = 0;
     uint32_t mtu = 0;
     bool trimming = false;
+    uint32_t sharers = 1;            // The first window is this part of the largest.
+    const Tuning* tuning = nullptr;  // Null for the defaults. Outlives the Nscc.
   };
 
   struct Ack {
@@ -30,6 +50,8 @@ class Nscc {
   };
 
   explicit Nscc(const Config& config);
+  // Call when the tuning may have changed.
+  void Retune();
 
   int64_t window() const { return static_cast<int64_t>(window_); }
   int64_t max_window() const { return static_cast<int64_t>(max_window_); }
@@ -45,6 +67,7 @@ class Nscc {
 
  private:
   double LoopTime() const { return static_cast<double>(base_rtt_ + config_.host_delay); }
+  const Tuning& tuning() const { return *config_.tuning; }
   void SetWindow(double bytes);
   void LowerBaseRtt(Nanos rtt);
   void AverageIn(double delay);
@@ -55,10 +78,10 @@ class Nscc {
   void ApplyGrowth(Nanos now);
 
   Config config_;
-  Nanos base_rtt_;
-  Nanos growth_period_;
-  double target_delay_;
-  double scale_;  // The specification's scaling_a.
+  Nanos base_rtt_ = 0;
+  Nanos growth_period_ = 0;
+  double target_delay_ = 0;
+  double scale_ = 0;  // The specification's scaling_a.
   double max_window_ = 0;
   double window_ = 0;
   int64_t inflight_ = 0;  // The receiver rounds its count up, so this can dip below 0.

@@ -1,9 +1,12 @@
 #include "lib/transport/path_map.h"
 
+#include <utility>
+
 namespace spraynic {
 
 PathMap::PathMap(const Route& route, EvMode mode, bool has_flow_label, uint32_t salt)
     : mode_(mode),
+      source_routed_(UsesSrv6(mode) && route.usids.hop_count != 0),
       choices_(route.choices),
       first_slot_(salt % ev_layout::kSlotCount),
       label_salt_(salt >> 16),
@@ -13,6 +16,11 @@ PathMap::PathMap(const Route& route, EvMode mode, bool has_flow_label, uint32_t 
   const int split = mode == EvMode::kSrv6Srh ? (hops + 1) / 2 : hops;
   destination_ = Pack(route.usids, 0, split);
   segment_ = Pack(route.usids, split, hops);
+}
+
+void PathMap::Follow(std::shared_ptr<const PathTable> table) {
+  first_slot_ = 0;  // So that an EV is the same path in every QP that the controller speaks of.
+  listed_ = table->derived() ? nullptr : std::move(table);
 }
 
 PathMap::Container PathMap::Pack(const UsidTemplate& usids, int first_hop, int end_hop) {

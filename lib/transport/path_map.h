@@ -2,9 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 
 #include "lib/transport/ev_set.h"
+#include "lib/transport/path_table.h"
 #include "lib/wire/envelope_writer.h"
 #include "lib/wire/route.h"
 
@@ -19,17 +21,31 @@ class PathMap {
 
   size_t state_bytes() const { return sizeof *this; }
 
+  // Takes its EVs from a controller's table from now on.
+  void Follow(std::shared_ptr<const PathTable> table);
+  // Whether that table lists whole paths. Several EVs may then have the same entropy.
+  bool listed() const { return listed_ != nullptr; }
+
   Path PathOf(Ev ev) const {
+    if (listed()) [[unlikely]]
+      return listed_->At(ev).path;
     return Build(ev.plane, (first_slot_ + ev.slot) % ev_layout::kSlotCount);
   }
 
   // The way back for an answer to a packet that came in on `port`. On a source-routed fabric it is
   // that packet's own path in reverse, which has just been seen to work.
   Path ReplyPath(Entropy entropy, uint8_t port) const {
+    if (listed() && !source_routed_) [[unlikely]]
+      return listed_->ReplyPath(entropy, port);
     return Build(port, ev_layout::SlotOf(SourcePortIn(entropy)));
   }
 
-  // Nothing if no EV has that entropy. The caller checks that its set reaches as far.
+  // Whether an answer with this entropy can be to a packet that was sent on `ev`.
+  bool Echoes(Ev ev, Entropy entropy) const {
+    return (PathOf(ev).entropy & PackEntropy(label_mask_, UINT16_MAX)) == entropy;
+  }
+  // Unless listed. Nothing if no EV has that entropy. The caller checks that its set reaches as
+  // far.
   std::optional<Ev> EvOf(Entropy entropy) const;
 
  private:
@@ -60,12 +76,14 @@ class PathMap {
   }
 
   EvMode mode_;
+  bool source_routed_;
   uint16_t choices_;
   uint16_t first_slot_;
   uint16_t label_salt_;
   uint16_t label_mask_;
   Container destination_;
   Container segment_;
+  std::shared_ptr<const PathTable> listed_;
 };
 
 }  // namespace spraynic

@@ -1,12 +1,14 @@
 // The frames that transports have built and the driver has not yet been given.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <deque>
 #include <span>
 #include <vector>
 
+#include "lib/base/ports.h"
 #include "lib/wire/frame.h"
 
 namespace spraynic {
@@ -34,6 +36,15 @@ class TxBurst {
     if (payload.size() <= TxFrame::kMaxInlinePayload) return payload;
     return {static_cast<uint8_t*>(std::memcpy(Scratch(), payload.data(), payload.size())),
             payload.size()};
+  }
+
+  // Takes out the frames for those ports, and returns how many.
+  size_t Drop(PortMask ports) {
+    const size_t dropped = std::ranges::remove_if(frames(), [ports](const TxFrame& frame) {
+                             return HasPort(ports, frame.port);
+                           }).size();
+    count_ -= dropped;
+    return dropped;
   }
 
   void Clear() { count_ = scratch_used_ = 0; }
