@@ -16,6 +16,7 @@
 #include "lib/base/counters.h"
 #include "lib/base/random.h"
 #include "lib/mrc/endpoint.h"
+#include "lib/nic/controller.h"
 #include "lib/nic/queue_pair.h"
 #include "lib/nic/scheduler.h"
 #include "lib/rdma/memory_table.h"
@@ -29,6 +30,7 @@ struct NicConfig {
   size_t reorder_memory = 64 << 20;
   uint64_t seed = 0;                     // For QP numbers and path order.
   std::function<uint32_t()> key_source;  // See MemoryTable.
+  Controller* controller = nullptr;      // If there is one, it outlives the NIC.
 };
 
 // Has no thread, lock or clock: it acts only inside Poll and Transmit, at the time it is told.
@@ -45,8 +47,11 @@ class Nic {
   const DriverInfo& link() const { return node_.link; }
   const Counters& counters() const { return node_.counters; }
   const mrc::ConnectionConfig& mrc_defaults() const { return mrc_defaults_; }
+  Transport transport() const { return transport_; }
   size_t max_qps() const { return std::min<size_t>(link().last_qpn - link().first_qpn, 1 << 18); }
   PortMask live_ports() const { return node_.live_ports; }
+  // Whether the controller has left no port enabled.
+  bool Disabled(Nanos now);
   // The largest path MTU that fits the port, whatever the address family.
   ibv_mtu MaxPathMtu();
 
@@ -83,6 +88,11 @@ class Nic {
   static constexpr uint32_t kPacketsPerTurn = 16;
   static constexpr uint32_t kPacketsPerPoll = 32;
 
+  void FollowController(Nanos now) {
+    if (controller_ != nullptr && controller_->TakeChange()) [[unlikely]]
+      ApplyControl(now);
+  }
+  void ApplyControl(Nanos now);
   void WatchPorts(Nanos now);
   bool Receive(Nanos now);
   // Each returns the counter of a frame that it drops, or kTaken.
@@ -100,6 +110,8 @@ class Nic {
   void Flush(Nanos now);
 
   Driver& driver_;
+  Controller* controller_;
+  PortMask disabled_ports_ = 0;
   Transport transport_;
   mrc::ConnectionConfig mrc_defaults_;
   Random random_;

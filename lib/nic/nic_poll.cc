@@ -13,6 +13,7 @@ constexpr Nanos kPlaneRetry = 200;
 }  // namespace
 
 bool Nic::Poll(Nanos now) {
+  FollowController(now);
   WatchPorts(now);
   const bool received = Receive(now);
   RunTimers(now);
@@ -26,8 +27,24 @@ Nanos Nic::deadline() const {
                    scheduler_.ready_count() != 0 ? send_again_at_ : kNever});
 }
 
+bool Nic::Disabled(Nanos now) {
+  FollowController(now);
+  return disabled_ports_ == FirstPorts(link().port_count);
+}
+
+void Nic::ApplyControl(Nanos now) {
+  disabled_ports_ = controller_->Refresh();
+  WatchPorts(now);
+  for (const auto& [qpn, qp] : qps_) {
+    if (qp->mrc() == nullptr) continue;
+    qp->mrc()->FollowProfiles();
+    scheduler_.Update(*qp);
+  }
+  send_again_at_ = 0;
+}
+
 void Nic::WatchPorts(Nanos now) {
-  const PortMask live = driver_.LivePorts(now);
+  const PortMask live = driver_.LivePorts(now) & ~disabled_ports_;
   if (live == node_.live_ports) return;
   node_.live_ports = live;
   endpoint_.OnPortsChanged(now);
@@ -45,6 +62,7 @@ void Nic::RunTimers(Nanos now) {
 }
 
 bool Nic::Transmit(Nanos now) {
+  FollowController(now);
   uint32_t sent = 0;
   Nanos retry_at = kNever;
   // Stop when every ready QP in a row has found no room.
@@ -86,6 +104,8 @@ void Nic::Settle(QueuePair& qp) {
 
 void Nic::HandOver(Nanos now) {
   if (tx_burst_.empty()) return;
+  if (disabled_ports_ != 0)
+    node_.counters.Add(Counter::kTxDropped, tx_burst_.Drop(disabled_ports_));
   for (const TxFrame& frame : tx_burst_.frames()) {
     PortCounters& port = node_.counters.ports[frame.port];
     port.tx_frames.Add();

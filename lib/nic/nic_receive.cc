@@ -14,6 +14,8 @@ bool Nic::Receive(Nanos now) {
   const size_t count = driver_.Receive(rx_burst_, now);
   if (count == 0) return false;
   for (const RxFrame& frame : std::span(rx_burst_).first(count)) {
+    if (HasPort(disabled_ports_, frame.port)) [[unlikely]]
+      continue;  // As if it had no link.
     PortCounters& port = node_.counters.ports[frame.port];
     port.rx_frames.Add();
     port.rx_bytes.Add(frame.bytes.size());
@@ -103,6 +105,7 @@ QueuePair* Nic::Touch(uint32_t qpn) {
   if (!touched_.empty() && touched_.back()->qpn() == qpn) return touched_.back();
   const auto found = qps_.find(qpn);
   if (found == qps_.end() || found->second->connection() == nullptr) return nullptr;
+  found->second->OnArrival();
   return touched_.emplace_back(found->second.get());
 }
 

@@ -51,7 +51,10 @@ absl::Status QueuePair::Modify(const ibv_qp_attr& change, int mask, Node& node,
     if (!status.ok()) queues_.attributes = former;
     return status;
   }
-  if (state() == IBV_QPS_RTS && former.qp_state == IBV_QPS_RTR) connection_->StartSending();
+  if (state() == IBV_QPS_RTS && former.qp_state == IBV_QPS_RTR) {
+    if (spec_.mrc) mrc()->Reconfigure(*spec_.mrc);
+    connection_->StartSending();
+  }
   if (state() == IBV_QPS_ERR) EnterError();
   if (state() == IBV_QPS_RESET) Reset();
   return absl::OkStatus();
@@ -78,6 +81,10 @@ absl::Status QueuePair::PostReceive(const ibv_recv_wr& request) {
   RETURN_IF_ERROR(own_receives_->Push(request));
   if (state() == IBV_QPS_ERR) queues_.landing.Flush(OwnReceives());
   return absl::OkStatus();
+}
+
+void QueuePair::ReportEstablished() {
+  if (spec_.type != IBV_QPT_UD && !std::exchange(established_, true)) Raise(IBV_EVENT_COMM_EST);
 }
 
 void QueuePair::SettleSlowly() {
@@ -127,6 +134,7 @@ void QueuePair::EnterError() {
 
 void QueuePair::Reset() {
   connection_.reset();
+  established_ = false;
   queues_.send.Clear();
   queues_.landing.Forget();
   if (own_receives_) own_receives_->Clear();

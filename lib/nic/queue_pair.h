@@ -51,9 +51,15 @@ class QueuePair {
   const OpcodeSupport& opcodes() const { return opcodes_; }
   uint32_t unfinished_sends() const { return queues_.send.size(); }
 
-  // Unset for a RoCEv2 QP. Changes take effect when the QP next becomes ready to receive, and
-  // must not set or unset it.
+  // Unset for a RoCEv2 QP. Changes take effect when the QP next becomes ready to receive or to
+  // send, and must not set or unset it.
   std::optional<mrc::ConnectionConfig>& mrc_config() { return spec_.mrc; }
+
+  // Makes an RC QP in the RESET state speak MRC, whatever it was made with.
+  void UseMrc(mrc::ConnectionConfig config) {
+    spec_.mrc = std::move(config);
+    opcodes_ = OpcodeSupport(spec_.type, Transport::kMrc);
+  }
 
   // All null until the QP is ready to receive, and after that all but its own transport's.
   Connection* connection() const { return connection_.get(); }
@@ -77,6 +83,12 @@ class QueuePair {
     if (queues_.fault || state() != IBV_QPS_RTS || queues_.send.LocalIsDue()) SettleSlowly();
   }
 
+  // Call when a packet comes for the QP.
+  void OnArrival() {
+    if (state() == IBV_QPS_RTR) [[unlikely]]
+      ReportEstablished();
+  }
+
   // The shared queue is about to be destroyed.
   void Forget(const ReceiveQueue& shared) { queues_.landing.Forget(&shared); }
   // Removes this QP's completions from its CQs.
@@ -90,6 +102,7 @@ class QueuePair {
 
  private:
   absl::Status Connect(Node& node, mrc::Endpoint& endpoint, uint64_t seed);
+  void ReportEstablished();
   void SettleSlowly();
   void HandleFault();
   void EnterError();
@@ -100,6 +113,7 @@ class QueuePair {
   QpSpec spec_;
   Counters& counters_;
   OpcodeSupport opcodes_;
+  bool established_ = false;  // Whether a packet has come in the RTR state.
   std::optional<ReceiveQueue> own_receives_;
   WorkQueues queues_;
   std::unique_ptr<Connection> connection_;

@@ -12,10 +12,13 @@ options_dep = declare_dependency(link_with: options_lib, dependencies: nic_dep)
 
 process_device_lib = static_library('process_device',
   'counter_json.cc', 'counter_page.cc', 'precheck.cc', 'process_device.cc',
-  # The part of the ethdev driver that needs no DPDK.
-  objects: ethdev_module.extract_objects('address_plan.cc'),
-  dependencies: [json_dep, local_driver_dep, runtime_dep])
+  # The parts of the ethdev driver that need no DPDK.
+  objects: [
+    ethdev_module.extract_objects('address_plan.cc'),
+    ethdev_port_lib.extract_objects('interfaces.cc'),
+  ],
+  dependencies: [control_dep, json_dep, local_driver_dep, runtime_dep])
 
 process_device_dep = declare_dependency(
   link_with: process_device_lib,
-  dependencies: [capture_dep, ethdev_loader_dep, local_driver_dep, options_dep, runtime_dep])
+  dependencies: [capture_dep, control_dep, ethdev_loader_dep, options_dep, runtime_dep])

@@ -84,6 +84,16 @@ constexpr auto kOptions =
              [](Text text, DeviceOptions& out) {
                return ParseNumber(text, 1, EvSet::kMaxCount, out.nic.mrc.ev_count);
              }},
+            {"--ev-profile", "SPRAYNIC_EV_PROFILE", "ID",
+             "The controller's EV profile for QPs that name none",
+             [](Text text, DeviceOptions& out) {
+               return ParseNumber(text, 0, UINT64_MAX, out.ev_profile);
+             }},
+            {"--cc-profile", "SPRAYNIC_CC_PROFILE", "ID",
+             "Likewise, its congestion control profile",
+             [](Text text, DeviceOptions& out) {
+               return ParseNumber(text, 0, UINT64_MAX, out.cc_profile);
+             }},
             {"--mpr", "SPRAYNIC_MPR", "N", "The maximum PSN range, in units of 128 packets",
              [](Text text, DeviceOptions& out) {
                return ParseNumber(text, 1, mrc::Capabilities::kMaxMpr, out.nic.mrc.local.mpr);

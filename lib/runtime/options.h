@@ -16,10 +16,15 @@ struct DeviceOptions {
   // An address alone is enough when the EAL arguments make the ports.
   bool uses_dpdk() const { return !ethdev.ports.empty() || !ethdev.address.empty(); }
 
+  // A controller acts on the host that it was told to be, and otherwise on every host.
+  std::optional<int> control_scope() const { return host; }
+
   std::optional<std::string> fabric;
   std::optional<int> host;
   EthdevOptions ethdev;
   NicConfig nic;
+  std::optional<uint64_t> ev_profile;
+  std::optional<uint64_t> cc_profile;
   std::string pcap_file;
   std::string stats_file;
 };

@@ -14,6 +14,9 @@
 #include "drivers/local/local_fabric.h"
 #include "lib/base/log.h"
 #include "lib/base/status.h"
+#include "lib/base/user_directory.h"
+#include "lib/control/subscriber.h"
+#include "lib/fabric/addresses.h"
 #include "lib/runtime/counter_json.h"
 
 namespace spraynic {
@@ -47,11 +50,43 @@ absl::StatusOr<std::unique_ptr<Driver>> OpenDriver(const DeviceOptions& options)
   return CaptureTo(options.pcap_file, std::move(driver));
 }
 
+// A local fabric's controller state goes when the fabric does. A NIC on DPDK ports knows of no
+// fabric, and has state of its own under its address.
+absl::StatusOr<std::filesystem::path> ControlDirectory(const DeviceOptions& options,
+                                                       const DriverInfo& link) {
+  if (options.uses_dpdk()) {
+    ASSIGN_OR_RETURN(const std::filesystem::path user, UserDirectory());
+    return user / ("control-" + link.addresses.front().ToString());
+  }
+  ASSIGN_OR_RETURN(const auto fabric, LocalFabric::Open(options.fabric.value_or(kDefaultFabric)));
+  return fabric->directory() / "control";
+}
+
+// Also gives the NIC in `options` its controller, and the profiles that they name.
+absl::StatusOr<std::unique_ptr<control::Subscriber>> Subscribe(DeviceOptions& options,
+                                                               const DriverInfo& link) {
+  ASSIGN_OR_RETURN(const std::filesystem::path directory, ControlDirectory(options, link));
+  ASSIGN_OR_RETURN(std::shared_ptr<control::Store> store, control::Store::Open(directory));
+  auto subscriber = std::make_unique<control::Subscriber>(
+      std::move(store), options.uses_dpdk() ? 0 : HostOf(link.addresses.front()));
+  options.nic.controller = subscriber.get();
+  if (options.ev_profile) {
+    ASSIGN_OR_RETURN(options.nic.mrc.ev_profile, subscriber->UseEvProfile(*options.ev_profile));
+  }
+  if (options.cc_profile) {
+    ASSIGN_OR_RETURN(options.nic.mrc.congestion, subscriber->UseCcProfile(*options.cc_profile));
+  }
+  return subscriber;
+}
+
 }  // namespace
 
 ProcessDevice::ProcessDevice(std::unique_ptr<Driver> driver, std::unique_ptr<CounterPage> page,
+                             std::unique_ptr<control::Subscriber> subscriber,
                              const DeviceOptions& options)
-    : stats_file_(options.stats_file),
+    : subscriber_(std::move(subscriber)),
+      options_(options),
+      stats_file_(options.stats_file),
       page_(std::move(page)),
       device_(std::move(driver), options.nic, page_->counters()) {}
 
@@ -64,9 +99,10 @@ absl::StatusOr<ProcessDevice*> ProcessDevice::Open() {
     options.stats_file = std::filesystem::absolute(options.stats_file);
   }
   ASSIGN_OR_RETURN(std::unique_ptr<Driver> driver, OpenDriver(options));
+  ASSIGN_OR_RETURN(auto subscriber, Subscribe(options, driver->info()));
   ASSIGN_OR_RETURN(std::unique_ptr<CounterPage> page, CounterPage::Create(driver->info()));
   LogInfo("the device is " + driver->info().description);
-  return new ProcessDevice(std::move(driver), std::move(page), options);
+  return new ProcessDevice(std::move(driver), std::move(page), std::move(subscriber), options);
 }
 
 absl::StatusOr<ProcessDevice::Handle> ProcessDevice::Acquire() {

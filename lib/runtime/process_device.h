@@ -11,6 +11,10 @@
 
 namespace spraynic {
 
+namespace control {
+class Subscriber;
+}
+
 class ProcessDevice {
  public:
   struct Releaser {
@@ -27,10 +31,13 @@ class ProcessDevice {
 
   Device& device() { return device_; }
   const CounterPage& page() const { return *page_; }
+  const DeviceOptions& options() const { return options_; }
+  // Guarded by the device, apart from its store.
+  control::Subscriber& subscriber() { return *subscriber_; }
 
  private:
   ProcessDevice(std::unique_ptr<Driver> driver, std::unique_ptr<CounterPage> page,
-                const DeviceOptions& options);
+                std::unique_ptr<control::Subscriber> subscriber, const DeviceOptions& options);
 
   static absl::StatusOr<ProcessDevice*> Open();
   static void AfterForkInChild();
@@ -39,6 +46,8 @@ class ProcessDevice {
   void Report();
 
   bool inherited_ = false;
+  std::unique_ptr<control::Subscriber> subscriber_;
+  const DeviceOptions options_;
   std::string stats_file_;
   std::unique_ptr<CounterPage> page_;
   Device device_;
