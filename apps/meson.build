@@ -1,3 +1,5 @@
 subdir('common')
+subdir('ctl')
+subdir('examples')
 subdir('gen')
 subdir('spraynic')

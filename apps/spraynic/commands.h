@@ -14,7 +14,7 @@ void OnCommand(CLI::App& command, std::function<absl::Status()> action);
 
 void AddRunCommand(CLI::App& app, std::span<char*> command_line);
 void AddStatCommand(CLI::App& app);
-void AddGenCommand(CLI::App& app, std::span<char*> command_line);
+void AddSeparatePrograms(CLI::App& app, std::span<char*> command_line);
 void AddFabricCommand(CLI::App& app);
 
 void AddDecodeCommand(CLI::App& app);

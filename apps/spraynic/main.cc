@@ -23,7 +23,7 @@ int Main(int argc, char** argv) {
   app.require_subcommand(1);
   AddRunCommand(app, {argv, argv + argc});
   AddStatCommand(app);
-  AddGenCommand(app, {argv, argv + argc});
+  AddSeparatePrograms(app, {argv, argv + argc});
   AddDecodeCommand(app);
   AddFabricCommand(app);
   CLI11_PARSE(app, argc, argv);
