@@ -29,6 +29,8 @@ class ReliableConnection final : public Connection {
     requester_.reset();
   }
 
+  void TakeLeave() override { responder_.RepeatLastAck(); }
+
   bool Ready() const override {
     return !channel_.paced() && (responder_.Ready() || (requester_ && requester_->Ready()));
   }

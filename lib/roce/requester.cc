@@ -31,6 +31,7 @@ Requester::Requester(Channel& channel, WorkQueues& queues, Service service)
       oldest_(queues.attributes.sq_psn),
       next_(oldest_),
       frontier_(oldest_),
+      asked_(oldest_),
       sending_(queue_.cursor()),
       retry_timer_(RetryPolicy::ForRc(queues.attributes.timeout, queues.attributes.retry_cnt,
                                       channel.node().ShortestTimeout())),
@@ -64,14 +65,15 @@ bool Requester::SendNext() {
   }
   retransmit_count_ += is_new ? 0 : 1;
   next_ = headers.Has(kLast) ? queue_[sending_++].last_psn + 1 : next_ + 1;
+  if (headers.bth.ack_request) asked_ = next_;
   frontier_ = Later(frontier_, next_);
   return true;
 }
 
 void Requester::OnSent(Nanos now) {
   retry_timer_.EnsureRunning(now);
-  if (tail_timer_.deadline() == kNever) tail_timer_.Restart(now, tail_slack_);
-  if (timed_since_ == kNever) {
+  if (tail_timer_.deadline() == kNever && AnswerIsDue()) tail_timer_.Restart(now, tail_slack_);
+  if (timed_since_ == kNever && AnswerIsDue()) {
     timed_psn_ = oldest_;
     timed_since_ = now;
   }
@@ -171,15 +173,18 @@ void Requester::OnProgress(Nanos now) {
   }
   if (oldest_ == frontier_) {
     retry_timer_.Stop();
-    tail_timer_.Stop();
   } else {
     retry_timer_.Restart(now);
+  }
+  if (AnswerIsDue()) {
     tail_timer_.Restart(now, tail_slack_);
+  } else {
+    tail_timer_.Stop();
   }
 }
 
 void Requester::GoBack() {
-  next_ = oldest_;
+  next_ = asked_ = oldest_;
   sending_ = queue_.begin_index();
   stuck_ = false;
 }
@@ -188,7 +193,7 @@ void Requester::OnTimer(Nanos now) {
   if (now >= resume_at_) resume_at_ = kNever;
   if (now >= tail_timer_.deadline()) {
     tail_timer_.BackOff(now, retry_timer_.policy().base() / kTailRetriesPerTimeout);
-    GoBack();
+    if (AnswerIsDue()) GoBack();
   }
   if (now >= retry_timer_.deadline()) {
     channel_.Count(Counter::kTimeouts);

@@ -41,6 +41,9 @@ class Requester {
   // The request that holds `next_`, or the queue's cursor.
   uint32_t Sending() const { return Later(sending_, queue_.begin_index()); }
 
+  // If not, silence means only that the QP is waiting for its turn to send.
+  bool AnswerIsDue() const { return Before(oldest_, asked_); }
+
   bool AcknowledgeBefore(Psn end);
   void CompleteOldest();
   void OnFetched(const Packet& packet, Psn psn);
@@ -57,6 +60,7 @@ class Requester {
   Psn oldest_;    // Not yet acknowledged.
   Psn next_;      // To be sent, or sent again.
   Psn frontier_;  // Never sent.
+  Psn asked_;     // The end of the packets for which this pass has asked for an answer.
   uint32_t sending_;
   uint32_t responses_awaited_ = 0;
   // The next packet's memory is not accessible. Its request fails when it becomes the oldest.

@@ -203,6 +203,15 @@ Headers Responder::ResponseHeaders(Operation operation, Psn psn) const {
           .msn = message_count_ & kMask24};
 }
 
+void Responder::RepeatLastAck() {
+  constexpr int kCopies = 2;
+  if (stopped_ || message_count_ == 0 || !responses_.empty()) return;
+  for (int copy = 0; copy < kCopies; ++copy) {
+    answer_ = {Syndrome::kAck, expected_ - 1};
+    SendAnswer();
+  }
+}
+
 void Responder::Stop() {
   stopped_ = true;
   responses_.clear();

@@ -35,6 +35,10 @@ class Responder {
   // If a request stopped the QP, its NAK is repeated to whatever comes next, in case it was lost.
   void Stop();
 
+  // A program may leave as soon as it has its last message. If the ACK of that message was lost,
+  // the peer would then retry in vain, and report an error for data that arrived.
+  void RepeatLastAck();
+
  private:
   struct Response {
     Psn psn;  // Of its next packet.

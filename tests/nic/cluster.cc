@@ -8,16 +8,18 @@
 namespace spraynic::testing {
 namespace {
 
-constexpr int kAllAccess = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE;
+constexpr int kAllAccess = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE |
+                           IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC;
 
 End MakeEnd(Host& host, const ConnectOptions& options) {
   End end{.host = &host,
           .send_cq = &host.cqs.emplace_back(options.depth),
           .receive_cq = &host.cqs.emplace_back(options.depth)};
-  end.qp = Must(host.nic.CreateQp({.send_cq = end.send_cq,
+  end.qp = Must(host.nic.CreateQp({.type = options.type,
+                                   .send_cq = end.send_cq,
                                    .receive_cq = end.receive_cq,
-                                   .capacity = {options.depth, options.depth, 4, 1, 256},
-                                   .mrc = options.transport}));
+                                   .capacity = {options.depth, options.depth, 4, 2, 256},
+                                   .mrc = options.mrc}));
   return end;
 }
 
@@ -30,20 +32,25 @@ void Join(const End& end, const End& peer, const ConnectOptions& options) {
                      .dest_qp_num = peer.qp->qpn(),
                      .qp_access_flags = kAllAccess,
                      .ah_attr = {.grh = {.sgid_index = options.gid_index}, .is_global = 1},
+                     .max_rd_atomic = options.reads_in_flight,
+                     .min_rnr_timer = 1,
                      .port_num = 1,
                      .timeout = options.timeout,
-                     .retry_cnt = 7};
+                     .retry_cnt = 7,
+                     .rnr_retry = options.rnr_retry};
   StoreRaw(change.ah_attr.grh.dgid.raw, peer.host->nic.link().addresses[options.gid_index]);
   Must(nic.ModifyQp(*end.qp, change,
                     IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS));
+  const auto if_reliable = [&](int mask) { return options.type == IBV_QPT_RC ? mask : 0; };
   change.qp_state = IBV_QPS_RTR;
   Must(nic.ModifyQp(*end.qp, change,
                     IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-                        IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER));
+                        if_reliable(IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER)));
   change.qp_state = IBV_QPS_RTS;
   Must(nic.ModifyQp(*end.qp, change,
-                    IBV_QP_STATE | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
-                        IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC));
+                    IBV_QP_STATE | IBV_QP_SQ_PSN |
+                        if_reliable(IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
+                                    IBV_QP_MAX_QP_RD_ATOMIC)));
 }
 
 std::vector<ibv_wc> Drain(CompletionQueue& cq) {

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <optional>
 #include <vector>
 
 #include "drivers/virtual_time/virtual_network.h"
@@ -46,12 +47,15 @@ struct End {
 };
 
 struct ConnectOptions {
-  mrc::ConnectionConfig transport;
+  std::optional<mrc::ConnectionConfig> mrc = mrc::ConnectionConfig();  // Unset for RoCEv2.
+  ibv_qp_type type = IBV_QPT_RC;
   ibv_mtu mtu = IBV_MTU_4096;
   uint8_t gid_index = 0;
   uint32_t first_psn = 0;
   uint32_t depth = 256;
   uint8_t timeout = 14;
+  uint8_t rnr_retry = 7;
+  uint8_t reads_in_flight = 4;
 };
 
 class Cluster {

@@ -8,9 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "absl/strings/str_cat.h"
-#include "lib/nic/qp_attributes.h"
 #include "tests/nic/cluster.h"
+#include "tests/nic/random_faults.h"
 #include "tests/support/seeds.h"
 #include "tests/support/status.h"
 
@@ -19,18 +18,13 @@ namespace {
 
 constexpr uint32_t kBufferSize = 96 << 10;
 
-template <typename T>
-T Pick(Random& random, std::initializer_list<T> choices) {
-  return choices.begin()[random.Below(choices.size())];
-}
-
 // One direction of one QP: random overlapping writes, and a model of the memory they go to.
 class Stream {
  public:
   Stream(End sender, End receiver, const ConnectOptions& options, uint64_t seed)
       : sender_(sender),
         receiver_(receiver),
-        ordered_(options.transport.rc_ordering),
+        ordered_(options.mrc->rc_ordering),
         first_psn_(options.first_psn),
         source_(sender.host->Register(kBufferSize)),
         // Without RC ordering, overlapping writes have no defined result.
@@ -157,42 +151,24 @@ class Stream {
   size_t posted_ = 0, landed_ = 0, completed_ = 0, received_ = 0;
 };
 
-FabricConfig RandomFabric(Random& random) {
-  const auto sometimes = [&](double most) {
-    return random.Chance(0.5) ? most * random.Below(101) / 100 : 0;
-  };
-  return {.topology = {.planes = Pick(random, {1, 2, 3, 8}), .radix = Pick(random, {4, 8})},
-          .link_gbps = Pick(random, {25.0, 100.0}),
-          .queue_bytes = Pick(random, {0U, 12'000U}),
-          .trimming = random.Chance(0.7),
-          .decapsulate = random.Chance(0.3),
-          .forwarding = Pick(random, {Forwarding::kEcmp, Forwarding::kStructured}),
-          .impairments = {.loss = sometimes(0.15),
-                          .reorder = sometimes(0.3),
-                          .duplicate = sometimes(0.1),
-                          .corrupt = sometimes(0.05),
-                          .trim = sometimes(0.1),
-                          .reorder_delay = Pick(random, {2, 20, 200}) * kMicrosecond}};
-}
-
 ConnectOptions RandomConnection(Random& random) {
   const mrc::Capabilities capabilities{.mpr = Pick<uint8_t>(random, {1, 3, 8}),
                                        .max_immediates = Pick<uint16_t>(random, {1, 4, 128}),
                                        .dynamic_mpr = random.Chance(0.7),
                                        .trim_nacks = random.Chance(0.8),
                                        .service_time = random.Chance(0.7)};
-  return {.transport = {.local = capabilities,
-                        .peer = capabilities,
-                        .ev_mode = Pick(random, {EvMode::kUdpPort, EvMode::kStructured,
-                                                 EvMode::kSrv6, EvMode::kSrv6Srh}),
-                        .ev_count = Pick(random, {100U, 256U}),
-                        .rc_ordering = random.Chance(0.75),
-                        .timestamps = random.Chance(0.3),
-                        .flow_control = random.Chance(0.7)},
-          .mtu = Pick(random, {IBV_MTU_256, IBV_MTU_1024, IBV_MTU_4096}),
-          .gid_index = Pick<uint8_t>(random, {0, 1}),
-          // Most runs cross the end of the PSN space.
-          .first_psn = random.Chance(0.7) ? 0xffffff - random.Below(300) : random.Below(1 << 24)};
+  return {
+      .mrc = mrc::ConnectionConfig{.local = capabilities,
+                                   .peer = capabilities,
+                                   .ev_mode = Pick(random, {EvMode::kUdpPort, EvMode::kStructured,
+                                                            EvMode::kSrv6, EvMode::kSrv6Srh}),
+                                   .ev_count = Pick(random, {100U, 256U}),
+                                   .rc_ordering = random.Chance(0.75),
+                                   .timestamps = random.Chance(0.3),
+                                   .flow_control = random.Chance(0.7)},
+      .mtu = Pick(random, {IBV_MTU_256, IBV_MTU_1024, IBV_MTU_4096}),
+      .gid_index = Pick<uint8_t>(random, {0, 1}),
+      .first_psn = RandomFirstPsn(random)};
 }
 
 // Takes random parts of the fabric down and up. The last fault is left in place, and is always one
@@ -226,15 +202,6 @@ class Saboteur {
   Nanos next_fault_ = 3 * kMicrosecond;
   std::string down_;
 };
-
-std::string Summary(const Counters& counters) {
-  std::string text;
-  for (size_t i = 0; i < kCounterCount; ++i) {
-    if (counters.all[i].value() == 0) continue;
-    absl::StrAppend(&text, CounterName(static_cast<Counter>(i)), "=", counters.all[i].value(), " ");
-  }
-  return text;
-}
 
 void RunOneMix(uint64_t seed, std::array<uint64_t, kCounterCount>& totals) {
   Random random(seed);

@@ -1,0 +1,51 @@
+// What the seeded runs of every transport share.
+#pragma once
+
+#include <initializer_list>
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "lib/base/counters.h"
+#include "lib/base/random.h"
+#include "lib/fabric/config.h"
+
+namespace spraynic::testing {
+
+template <typename T>
+T Pick(Random& random, std::initializer_list<T> choices) {
+  return choices.begin()[random.Below(choices.size())];
+}
+
+inline FabricConfig RandomFabric(Random& random) {
+  const auto sometimes = [&](double most) {
+    return random.Chance(0.5) ? most * random.Below(101) / 100 : 0;
+  };
+  return {.topology = {.planes = Pick(random, {1, 2, 3, 8}), .radix = Pick(random, {4, 8})},
+          .link_gbps = Pick(random, {25.0, 100.0}),
+          .queue_bytes = Pick(random, {0U, 12'000U}),
+          .trimming = random.Chance(0.7),
+          .decapsulate = random.Chance(0.3),
+          .forwarding = Pick(random, {Forwarding::kEcmp, Forwarding::kStructured}),
+          .impairments = {.loss = sometimes(0.15),
+                          .reorder = sometimes(0.3),
+                          .duplicate = sometimes(0.1),
+                          .corrupt = sometimes(0.05),
+                          .trim = sometimes(0.1),
+                          .reorder_delay = Pick(random, {2, 20, 200}) * kMicrosecond}};
+}
+
+// Most runs cross the end of the PSN space.
+inline uint32_t RandomFirstPsn(Random& random) {
+  return random.Chance(0.7) ? 0xffffff - random.Below(300) : random.Below(1 << 24);
+}
+
+inline std::string Summary(const Counters& counters) {
+  std::string text;
+  for (size_t i = 0; i < kCounterCount; ++i) {
+    if (counters.all[i].value() == 0) continue;
+    absl::StrAppend(&text, CounterName(static_cast<Counter>(i)), "=", counters.all[i].value(), " ");
+  }
+  return text;
+}
+
+}  // namespace spraynic::testing
