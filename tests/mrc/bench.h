@@ -96,7 +96,7 @@ class Bench : public ::testing::Test {
   std::optional<Nanos> EvProbeResult(uint16_t id) const;
 
   Settings settings;
-  mrc::ConnectionConfig& config = settings.nic.transport;
+  mrc::ConnectionConfig& config = settings.nic.mrc;
   Nanos now = 0;
   PortMask live_ports = 0;
   PortMask free_ports = 0;

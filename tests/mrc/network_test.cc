@@ -214,7 +214,7 @@ class Drops : public Bench {
 TEST_F(Drops, EachCauseHasItsCounter) {
   const Frame good = Write(0);
   Expect(Counter::kDropOtherProtocol, Encode(good.With(&F::destination_port, 53)));
-  Expect(Counter::kDropOtherProtocol, Encode(good.With(&F::opcode, 0x0a)));
+  Expect(Counter::kDropWrongTransport, Encode(good.With(&F::opcode, 0x0a)));  // A RoCEv2 Write.
   Expect(Counter::kDropBadPkey, Encode(good.With(&F::pkey, 0x8001)));
   Expect(Counter::kDropUnknownQp, Encode(good.With(&F::qpn, qpn() + 1)));
   Expect(Counter::kDropUnknownQp, Encode(good.With(&F::qpn, 2)));
