@@ -20,8 +20,12 @@ constexpr int kIfStillNew = MRC_CTL_EV_PROFILE_STATE | MRC_CTL_EV_PROFILE_CUR_ST
 }  // namespace
 
 absl::Status Checked(int result, const char* action) {
-  return result == 0 ? absl::OkStatus()
-                     : absl::ErrnoToStatus(errno, absl::StrCat("cannot ", action));
+  if (result == 0) return absl::OkStatus();
+  const int error = errno;
+  const std::string failure = absl::StrCat("cannot ", action);
+  // The library has said why, and the usual words for these two would mislead.
+  if (error == E2BIG || error == ENOENT) return absl::InvalidArgumentError(failure);
+  return absl::ErrnoToStatus(error, failure);
 }
 
 absl::StatusOr<std::unique_ptr<Controller>> Controller::Open() {

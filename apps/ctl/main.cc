@@ -1,11 +1,13 @@
 // spraynic ctl: the MRC controller.
 #include <CLI/CLI.hpp>
+#include <cstdlib>
 #include <exception>
 #include <iostream>
 
 #include "apps/common/device_flags.h"
 #include "apps/ctl/actions.h"
 #include "lib/base/status.h"
+#include "lib/runtime/option_values.h"
 
 namespace spraynic::ctl {
 namespace {
@@ -13,6 +15,15 @@ namespace {
 constexpr double kLongestProbeMs = 4000;
 
 using Action = absl::Status (*)(Controller&, const Request&);
+
+CLI::Validator ProfileNumber(uint64_t least) {
+  const auto to_decimal = [least](std::string& text) {
+    const absl::StatusOr<uint64_t> number = NumberBetween(text, least, UINT64_MAX);
+    if (number.ok()) text = std::to_string(*number);
+    return std::string(number.status().message());
+  };
+  return {to_decimal, ""};
+}
 
 class CommandLine {
  public:
@@ -42,7 +53,7 @@ class CommandLine {
   void AddId(CLI::App& command) {
     command.add_option("ID", request_.id, "The profile's number")
         ->required()
-        ->check(CLI::NonNegativeNumber);
+        ->transform(ProfileNumber(0));
   }
 
   void AddKindAndId(CLI::App& command) {
@@ -77,7 +88,7 @@ class CommandLine {
         Add(create, "ev", "A set of paths: automatic, explicit or generated", CreateEvProfile);
     AddId(ev);
     CLI::Option* format_id = ev.add_option("--format", request_.format_id, "Its format profile")
-                                 ->check(CLI::PositiveNumber);
+                                 ->transform(ProfileNumber(1));
     CLI::Option* count = ev.add_option("--count", request_.count, "How many EVs to make");
     CLI::Option* fields =
         ev.add_option("--field", request_.fields,
@@ -114,7 +125,7 @@ class CommandLine {
     probe.add_option("ADDRESS", request_.word, "The host's")->required();
     CLI::Option* evs = probe.add_option("EV", request_.items, "PORT/VALUE");
     probe.add_option("--profile", request_.id, "Every EV of this profile")
-        ->check(CLI::PositiveNumber)
+        ->transform(ProfileNumber(1))
         ->excludes(evs);
     probe.add_option("--timeout-ms", request_.timeout_ms, "How long to wait for answers")
         ->capture_default_str()
@@ -134,6 +145,10 @@ class CommandLine {
 }  // namespace spraynic::ctl
 
 int main(int argc, char** argv) {
+  // A shell may export these for the traffic, whose files and profiles are not this program's.
+  for (const char* name :
+       {"SPRAYNIC_EV_PROFILE", "SPRAYNIC_CC_PROFILE", "SPRAYNIC_PCAP", "SPRAYNIC_STATS"})
+    unsetenv(name);
   absl::Status status;
   try {
     spraynic::ctl::CommandLine command_line;

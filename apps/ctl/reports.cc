@@ -127,6 +127,17 @@ absl::StatusOr<std::vector<mrc_ctl_ev>> EvsToProbe(const Controller& controller,
   return evs;
 }
 
+std::string EvOfEvent(const Controller& controller, const mrc_ctl_ev_event& event) {
+  const auto matches = [&](const auto& entry) { return control::SameEv(entry.ev, event.ev); };
+  const absl::StatusOr<EvProfile> profile = controller.Ev(event.profile_id);
+  if (profile.ok() && std::ranges::any_of(profile->evs, matches))
+    return WireText(*profile, event.ev);
+  // The profile has changed since, or is one host's own, so the value is shown as it came.
+  const mrc_ctl_ev as_number = control::EvFromNumber(control::NumberIn(event.ev), event.ev.port);
+  return EvText(event.ev, control::SameEv(event.ev, as_number) ? MRC_CTL_EV_FMT_MODE_STEV
+                                                               : MRC_CTL_EV_FMT_MODE_SRV6);
+}
+
 }  // namespace
 
 absl::Status List(Controller& controller, const Request& request) {
@@ -199,14 +210,8 @@ absl::Status Watch(Controller& controller, const Request& request) {
       mrc_ack_cq_events(events, 1);
       continue;
     }
-    // The profile may have gone since, or be one host's own.
-    const absl::StatusOr<EvProfile> profile = controller.Ev(event.profile_id);
-    const auto guess =
-        control::SameEv(event.ev, control::EvFromNumber(control::NumberIn(event.ev), event.ev.port))
-            ? MRC_CTL_EV_FMT_MODE_STEV
-            : MRC_CTL_EV_FMT_MODE_SRV6;
     Print({{"profile", event.profile_id},
-           {"ev", profile.ok() ? WireText(*profile, event.ev) : EvText(event.ev, guess)},
+           {"ev", EvOfEvent(controller, event)},
            {"state", NameOf(kEvStates, event.state)},
            {"dropped", event.drop_count}},
           request);
