@@ -89,6 +89,8 @@ absl::StatusOr<std::optional<Options>> ParseCommandLine(std::vector<std::string>
       "spraynic gen [EAL ARGUMENTS --]");
   AddOwnFlags(app, options);
   AddTrafficFlags(app, settings);
+  // Spraying is what the generator is for, and it needs nothing that MRC lacks.
+  setenv("SPRAYNIC_TRANSPORT", "mrc", 0);
   AddDeviceFlags(app);
   try {
     app.parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));

@@ -205,6 +205,7 @@ absl::Status LocalFabric::SetUp(std::span<const std::string> parts, bool up) {
   }
   ASSIGN_OR_RETURN(const ExclusiveSection lock, LockFabrics(directory_));
   for (const Part part : found) state_.SetUp(part, up);
+  WakeMembers();  // One that has lost or regained a port must tell its peers.
   return absl::OkStatus();
 }
 

@@ -133,6 +133,7 @@ class LocalFabric {
   void ClearSeatsOfTheKilled();
 
   void AnnounceDeparture() const;
+  void WakeMembers() const;
 
   const std::filesystem::path directory_;
   const std::string name_;

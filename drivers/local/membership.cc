@@ -106,10 +106,14 @@ void LocalFabric::ClearSeatsOfTheKilled() {
 // Sleepers are woken so that they let go of the rings that they shared with the departed.
 void LocalFabric::AnnounceDeparture() const {
   ++header_.membership;
+  WakeMembers();
+  RemoveUnclaimedRings(*this);
+}
+
+void LocalFabric::WakeMembers() const {
   for (Seat& each : header_.seats) {
     if (each.member != 0) each.doorbell.Ring();
   }
-  RemoveUnclaimedRings(*this);
 }
 
 }  // namespace spraynic

@@ -30,7 +30,8 @@ Requester::Requester(Context& context, Psn first_psn, const RetryPolicy& retry, 
       retransmitter_(window_, std::max(context.channel.base_rtt(), kMicrosecond)),
       retry_timer_(retry),
       tail_timer_(context.channel.base_rtt() + context.node().link.host_delay),
-      evs_(context.config.ev_count, context.node().link.port_count, seed),
+      evs_(std::max<uint32_t>(context.config.ev_count, context.node().link.port_count),
+           context.node().link.port_count, seed),
       prober_(context, evs_),
       nscc_(CongestionConfig(context)),
       sacked_through_(first_psn - 1),
@@ -54,6 +55,7 @@ size_t Requester::state_bytes() const {
 
 // The oldest packet or request has been acknowledged.
 void Requester::OnProgress(Nanos now) {
+  probe_due_ = false;
   if (window_.empty() && !segmenter_.AwaitsAck()) {
     retry_timer_.Stop();
     tail_timer_.Stop();
@@ -71,14 +73,9 @@ void Requester::OnTimer(Nanos now) {
   }
   if (now >= tail_timer_.deadline()) {
     tail_timer_.BackOff(now, retry_timer_.policy().base() / kProbesPerTimeout);
-    if (window_.empty()) {
-      RepeatLastPacket(now);
-    } else {
-      prober_.AskForSack(now);
-    }
-    prober_.TestRetiredEvs(now);
+    probe_due_ = true;
   }
-  if (now >= retry_timer_.deadline()) OnTimeout(now);
+  if (now >= retry_timer_.deadline() && !(Ready() && retry_timer_.Excuse(now))) OnTimeout(now);
 }
 
 // Silence may only mean that the peer is not running. So a timeout blames no path and resends one
@@ -91,7 +88,7 @@ void Requester::OnTimeout(Nanos now) {
   *context_.peer = {};
   const Psn oldest = window_.oldest();
   if (window_.empty()) {
-    RepeatLastPacket(now);
+    probe_due_ = true;
   } else if (window_.IsOutstanding(oldest) && retransmitter_.Queue(oldest)) {
     nscc_.OnInferredLoss(segmenter_.Find(oldest).nominal_size());
   }

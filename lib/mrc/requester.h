@@ -25,8 +25,10 @@ class Requester {
 
   Requester(Context& context, Psn first_psn, const RetryPolicy& retry, uint64_t seed);
 
+  bool Ready() const { return probe_due_ || DataReady(); }
+
   // READY in the terms of §8.3: there is a packet to send, and both windows allow it.
-  bool Ready() const {
+  bool DataReady() const {
     if (stuck_ || !(nscc_.CanSend() || NothingInFlight())) return false;
     if (retransmitter_.queued_count() != 0) return window_.Admits(retransmitter_.OldestQueued());
     return segmenter_.HasNext() && window_.Admits(window_.next());
@@ -67,6 +69,7 @@ class Requester {
   // requester_send.cc. The first two return the packet's nominal size, or 0 if it could not go.
   uint32_t SendNew(PortMask planes, Nanos now);
   uint32_t Resend(PortMask planes, Nanos now);
+  void SendTailProbe(Nanos now);
   void RepeatLastPacket(Nanos now);
   std::optional<Bytes> Read(const WritePacket& packet);
   void Emit(WritePacket& packet, Bytes payload, Ev ev, Nanos now);
@@ -103,6 +106,8 @@ class Requester {
   uint8_t data_dscp_;
   // The next packet's memory is not readable. Its request fails when it becomes the oldest.
   bool stuck_ = false;
+  // A tail probe takes its turn like data, or many QPs' probes could fill a busy link.
+  bool probe_due_ = false;
   Nanos last_sent_at_ = 0;
   Nanos idle_at_ = kNever;
   uint64_t retransmit_count_ = 0;

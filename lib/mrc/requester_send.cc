@@ -1,4 +1,6 @@
 // Sending Write packets.
+#include <utility>
+
 #include "lib/mrc/requester.h"
 #include "lib/mrc/service_time.h"
 
@@ -10,15 +12,18 @@ uint32_t Requester::Transmit(const TxRoom& room, uint32_t limit, Nanos now) {
       evs_.UsablePlanes(context_.ReachablePlanes()) & (room.ports | ~context_.node().live_ports);
   if (planes == 0) return 0;
 
+  const uint32_t probes = probe_due_ ? 1 : 0;
+  if (std::exchange(probe_due_, false)) SendTailProbe(now);
+
   const Psn first_new = window_.next();
   uint32_t count = 0;
-  for (int64_t bytes = room.bytes; bytes > 0 && count < limit && Ready(); ++count) {
+  for (int64_t bytes = room.bytes; bytes > 0 && count < limit && DataReady(); ++count) {
     const uint32_t size =
         retransmitter_.queued_count() != 0 ? Resend(planes, now) : SendNew(planes, now);
     if (size == 0) break;
     bytes -= size + kLongestHeaders / 2;  // The nominal size leaves out the encapsulation.
   }
-  if (count == 0) return 0;
+  if (count == 0) return probes;
 
   context_.Count(Counter::kTxDataPackets, count);
   last_sent_at_ = now;
@@ -62,6 +67,16 @@ uint32_t Requester::Resend(PortMask planes, Nanos now) {
   return packet.nominal_size();
 }
 
+void Requester::SendTailProbe(Nanos now) {
+  if (window_.empty()) {
+    RepeatLastPacket(now);
+  } else {
+    prober_.AskForSack(now);
+  }
+  retry_timer_.EnsureRunning(now);
+  prober_.TestRetiredEvs(now);
+}
+
 // Every packet is SACKed, but the transport ACK has not come. A duplicate draws another (§6.3.1).
 // The responder does not count its bytes, so the congestion window does not either.
 void Requester::RepeatLastPacket(Nanos now) {
@@ -86,7 +101,7 @@ std::optional<Bytes> Requester::Read(const WritePacket& packet) {
 
 void Requester::Emit(WritePacket& packet, Bytes payload, Ev ev, Nanos now) {
   // Ask for a SACK whenever the bytes to come might not reach the responder's threshold (§7.5.2).
-  packet.bth.ack_request |= !Ready() || nscc_.window() <= sack_threshold_;
+  packet.bth.ack_request |= !DataReady() || nscc_.window() <= sack_threshold_;
   if (packet.bth.retransmission) payload = context_.node().tx_burst.Snapshot(payload);
   if (packet.bth.has_timestamp) packet.header.timestamp = TimestampAt(now);
   context_.channel.SendWrite(

@@ -33,6 +33,7 @@ absl::Status CheckCapacity(const ibv_qp_cap& capacity) {
 
 Nic::Nic(Driver& driver, NicConfig config, Counters& counters)
     : driver_(driver),
+      controller_(config.controller),
       transport_(config.transport),
       mrc_defaults_(config.mrc),
       random_(config.seed),
@@ -41,7 +42,7 @@ Nic::Nic(Driver& driver, NicConfig config, Counters& counters)
       node_{.wire = config.wire,
             .link = driver.info(),
             .route_to = [&driver](const IpAddress& address,
-                                  uint32_t /*qpn*/) { return driver.RouteTo(address); },
+                                  uint32_t qpn) { return driver.RouteTo(address, qpn); },
             .find_shared_queue =
                 [this](uint32_t number) {
                   const auto found = shared_queues_.find(number);
@@ -59,7 +60,8 @@ Nic::Nic(Driver& driver, NicConfig config, Counters& counters)
 ibv_mtu Nic::MaxPathMtu() {
   if (transport_ == Transport::kRoce) return roce::MaxPathMtu(node_);
   return LargestPathMtu(
-      mrc::Channel(node_, link().addresses.back(), 0, mrc_defaults_.ev_mode, 0).MaxPayload());
+      mrc::Channel(node_, link().addresses.back(), 0, mrc_defaults_.EvModeInForce(), 0)
+          .MaxPayload());
 }
 
 absl::StatusOr<uint32_t> Nic::ChooseQpn(bool management) {
@@ -88,6 +90,7 @@ void Nic::DestroyQp(QueuePair& qp) {
     std::erase(group.second, qp.qpn());
     return group.second.empty();
   });
+  if (qp.roce() != nullptr) qp.roce()->TakeLeave();
   qp.ForgetCompletions();
   scheduler_.Remove(qp);
   qps_.erase(qp.qpn());

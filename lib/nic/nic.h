@@ -77,6 +77,8 @@ class Nic {
 
   // Takes a burst of frames, runs the timers that are due, and sends. True if any frame moved.
   bool Poll(Nanos now);
+  // Whether the last Poll may have left frames unread.
+  bool has_backlog() const { return has_backlog_; }
   // Only sends.
   bool Transmit(Nanos now);
 
@@ -94,7 +96,7 @@ class Nic {
   }
   void ApplyControl(Nanos now);
   void WatchPorts(Nanos now);
-  bool Receive(Nanos now);
+  size_t Receive(Nanos now);
   // Each returns the counter of a frame that it drops, or kTaken.
   static constexpr Counter kTaken = Counter::kCount;
   Counter Dispatch(const RxFrame& frame, Nanos now);
@@ -104,7 +106,7 @@ class Nic {
   QueuePair* Touch(uint32_t qpn);
   absl::StatusOr<uint32_t> ChooseQpn(bool management);
   void RunTimers(Nanos now);
-  uint32_t TakeTurn(QueuePair& qp, Nanos now, Nanos& retry_at);
+  TxRoom RoomFor(NextHop next_hop, Nanos now);
   void Settle(QueuePair& qp);
   void HandOver(Nanos now);
   void Flush(Nanos now);
@@ -131,6 +133,7 @@ class Nic {
   roce::Packet roce_packet_;
   std::vector<QueuePair*> touched_;  // By the burst being received.
   Nanos send_again_at_ = 0;          // When a ready QP may next find room.
+  bool has_backlog_ = false;
   bool unflushed_ = false;
 };
 

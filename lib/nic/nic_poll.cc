@@ -9,22 +9,27 @@ namespace {
 
 // The driver has room, but only on planes that the QP cannot use. About one frame's time.
 constexpr Nanos kPlaneRetry = 200;
+// How long a flood of frames may hold up the timers.
+constexpr Nanos kLongestTimerDelay = 10 * kMillisecond;
+constexpr int kTimersPerPoll = 64;
 
 }  // namespace
 
 bool Nic::Poll(Nanos now) {
   FollowController(now);
   WatchPorts(now);
-  const bool received = Receive(now);
-  RunTimers(now);
+  const size_t received = Receive(now);
+  has_backlog_ = received == kReceiveBurst;
+  // The answers that a timer is waiting for may be among the frames still unread.
+  if (!has_backlog_ || now - kLongestTimerDelay > scheduler_.deadline()) RunTimers(now);
   Flush(now);  // Answers do not wait behind data.
-  return Transmit(now) || received;
+  return Transmit(now) || received != 0;
 }
 
 Nanos Nic::deadline() const {
   if (!tx_burst_.empty()) return 0;
   return std::min({scheduler_.deadline(), endpoint_.deadline(),
-                   scheduler_.ready_count() != 0 ? send_again_at_ : kNever});
+                   scheduler_.busy_destinations() != 0 ? send_again_at_ : kNever});
 }
 
 bool Nic::Disabled(Nanos now) {
@@ -52,11 +57,10 @@ void Nic::WatchPorts(Nanos now) {
 
 void Nic::RunTimers(Nanos now) {
   if (endpoint_.deadline() <= now) endpoint_.OnTimer(now);
-  while (scheduler_.deadline() <= now) {
+  for (int left = kTimersPerPoll; left > 0 && scheduler_.deadline() <= now; --left) {
     QueuePair& qp = scheduler_.TakeExpired();
     if (qp.connection() == nullptr) continue;
     qp.connection()->OnTimer(now);
-    HandOver(now);  // A fault frees the requests that these frames point into.
     Settle(qp);
   }
 }
@@ -65,36 +69,44 @@ bool Nic::Transmit(Nanos now) {
   FollowController(now);
   uint32_t sent = 0;
   Nanos retry_at = kNever;
-  // Stop when every ready QP in a row has found no room.
-  for (size_t refused = 0; refused < scheduler_.ready_count() && sent < kPacketsPerPoll;) {
-    QueuePair& qp = scheduler_.TakeReady();
-    const uint32_t count = TakeTurn(qp, now, retry_at);
+  size_t full = 0;    // Destinations in a row that had no room.
+  int off_plane = 0;  // QPs that could use none of the planes with room.
+  while (full < scheduler_.busy_destinations() && sent < kPacketsPerPoll && off_plane < kMaxPorts) {
+    QueuePair& qp = scheduler_.Next();
+    Connection* connection = qp.connection();
+    if (connection == nullptr || !connection->Ready()) {
+      scheduler_.Advance();
+      continue;
+    }
+    const TxRoom room = RoomFor(connection->next_hop(), now);
+    if (room.bytes == 0) {
+      retry_at = std::min(retry_at, room.retry_at);
+      scheduler_.Pass();
+      ++full;
+      continue;
+    }
+    const uint32_t count = connection->Transmit(room, kPacketsPerTurn, now);
+    HandOver(now);
+    // A long run is published at once, so that the receiver starts on it while the next is built.
+    if (count == kPacketsPerTurn) Flush(now);
+    scheduler_.Advance();
     Settle(qp);
     sent += count;
-    refused = count == 0 ? refused + (qp.links.ready ? 1 : 0) : 0;
+    full = 0;
+    if (count == 0 && qp.links.ready) {
+      retry_at = std::min(retry_at, now + kPlaneRetry);
+      ++off_plane;
+    }
   }
   send_again_at_ = sent >= kPacketsPerPoll ? now : retry_at;
   Flush(now);
   return sent != 0;
 }
 
-// Returns how many packets the QP sent. If none, lowers `retry_at` to when it should try again.
-uint32_t Nic::TakeTurn(QueuePair& qp, Nanos now, Nanos& retry_at) {
-  Connection* connection = qp.connection();
-  if (connection == nullptr || !connection->Ready()) return 0;
-  // With no link at all, packets must still be sent and lost, so that the QP times out.
-  const TxRoom room = node_.live_ports == 0 ? TxRoom{.bytes = std::numeric_limits<uint32_t>::max()}
-                                            : driver_.Room(connection->next_hop(), now);
-  const uint32_t count = room.bytes == 0 ? 0 : connection->Transmit(room, kPacketsPerTurn, now);
-  if (count == 0)
-    retry_at = std::min(retry_at, room.bytes == 0 ? room.retry_at : now + kPlaneRetry);
-  // A long run is published at once, so that the receiver starts on it while the next is built.
-  if (count == kPacketsPerTurn) {
-    Flush(now);
-  } else {
-    HandOver(now);
-  }
-  return count;
+// With no link at all, packets must still be sent and lost, so that their QPs time out.
+TxRoom Nic::RoomFor(NextHop next_hop, Nanos now) {
+  if (node_.live_ports == 0) return {.bytes = std::numeric_limits<uint32_t>::max()};
+  return driver_.Room(next_hop, now);
 }
 
 void Nic::Settle(QueuePair& qp) {

@@ -10,9 +10,9 @@ Counter CounterFor(ParseResult failure) {
 
 }  // namespace
 
-bool Nic::Receive(Nanos now) {
+size_t Nic::Receive(Nanos now) {
   const size_t count = driver_.Receive(rx_burst_, now);
-  if (count == 0) return false;
+  if (count == 0) return 0;
   for (const RxFrame& frame : std::span(rx_burst_).first(count)) {
     if (HasPort(disabled_ports_, frame.port)) [[unlikely]]
       continue;  // As if it had no link.
@@ -27,7 +27,7 @@ bool Nic::Receive(Nanos now) {
     Settle(*qp);
   }
   touched_.clear();
-  return true;
+  return count;
 }
 
 Counter Nic::Dispatch(const RxFrame& frame, Nanos now) {

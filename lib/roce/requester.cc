@@ -71,9 +71,10 @@ bool Requester::SendNext() {
 }
 
 void Requester::OnSent(Nanos now) {
+  if (!AnswerIsDue()) return;
   retry_timer_.EnsureRunning(now);
-  if (tail_timer_.deadline() == kNever && AnswerIsDue()) tail_timer_.Restart(now, tail_slack_);
-  if (timed_since_ == kNever && AnswerIsDue()) {
+  if (tail_timer_.deadline() == kNever) tail_timer_.Restart(now, tail_slack_);
+  if (timed_since_ == kNever) {
     timed_psn_ = oldest_;
     timed_since_ = now;
   }
@@ -195,7 +196,7 @@ void Requester::OnTimer(Nanos now) {
     tail_timer_.BackOff(now, retry_timer_.policy().base() / kTailRetriesPerTimeout);
     if (AnswerIsDue()) GoBack();
   }
-  if (now >= retry_timer_.deadline()) {
+  if (now >= retry_timer_.deadline() && !(Ready() && retry_timer_.Excuse(now))) {
     channel_.Count(Counter::kTimeouts);
     if (!retry_timer_.OnTimeout(now)) return Fail(IBV_WC_RETRY_EXC_ERR);
     GoBack();

@@ -59,6 +59,7 @@ Device::~Device() {
   }
   nap_over_.notify_one();
   helper_.join();
+  nic_.Transmit(MonotonicNow());  // The last words of destroyed QPs.
 }
 
 absl::Status Device::PostSend(QueuePair& qp, const ibv_send_wr& requests,
@@ -73,7 +74,12 @@ absl::Status Device::PostSend(QueuePair& qp, const ibv_send_wr& requests,
     const Nanos now = MonotonicNow();
     last_post_.store(now, kRelaxed);
     unsent_posts_ = 0;
-    nic->Transmit(now);
+    // A thread that only posts keeps the helper out, so it must read the answers itself.
+    if (now - last_receive_ > kStillPolling) {
+      Poll(now);
+    } else {
+      nic->Transmit(now);
+    }
   }
   return status;
 }
@@ -88,7 +94,7 @@ size_t Device::PollCq(CompletionQueue& cq, std::span<ibv_wc> out) {
     const Nanos now = MonotonicNow();
     last_poll_.store(now, kRelaxed);
     unsent_posts_ = 0;
-    if (nic->Poll(now)) last_frame_ = now;
+    if (Poll(now)) last_frame_ = now;
     count = cq.Pop(out);
     if (count != 0 && reply_credit_ != 0 && std::exchange(lone_request_, false)) AwaitReply(now);
     starved = count == 0 && now - last_frame_ > kYieldAfter;
@@ -108,15 +114,22 @@ void Device::AwaitReply(Nanos now) {
       return;
     }
     last_poll_.store(now, kRelaxed);
-    nic_.Poll(now);
+    Poll(now);
   }
   reply_credit_ = kReplyCredit;
+}
+
+bool Device::Poll(Nanos now) {
+  const bool busy = nic_.Poll(now);
+  if (!nic_.has_backlog()) last_receive_ = now;
+  return busy;
 }
 
 void Device::HandOver() {
   last_poll_.store(0, kRelaxed);
   {
     const std::lock_guard lock(nap_mutex_);
+    handed_over_ = true;
   }
   nap_over_.notify_one();
 }
@@ -137,14 +150,13 @@ void Device::RunHelper() {
     const Nanos last_poll = last_poll_.load(kRelaxed);
     std::unique_lock lock(mutex_, std::defer_lock);
     if (now - last_poll < kStillPolling || !lock.try_lock()) {
-      Nap(nap);
-      nap = std::min(2 * nap, kLongestNap);
+      nap = Nap(nap);
       continue;
     }
     parked_until_ = 0;
     const bool program_away = now - std::max(last_poll, last_post_.load(kRelaxed)) > kProgramAway;
     const uint64_t messages = nic_.counters()[Counter::kRxMessages];
-    if (nic_.Poll(now)) {
+    if (Poll(now)) {
       if (!program_away && nic_.counters()[Counter::kRxMessages] != messages) {
         reply_credit_ = kReplyCredit;
       }
@@ -159,9 +171,12 @@ void Device::RunHelper() {
   }
 }
 
-void Device::Nap(Nanos duration) {
+// Returns how long the next nap should be.
+Nanos Device::Nap(Nanos duration) {
   std::unique_lock lock(nap_mutex_);
-  if (!stopping_) nap_over_.wait_for(lock, std::chrono::nanoseconds(duration));
+  nap_over_.wait_for(lock, std::chrono::nanoseconds(duration),
+                     [this] { return stopping_ || handed_over_; });
+  return std::exchange(handed_over_, false) ? kShortestNap : std::min(2 * duration, kLongestNap);
 }
 
 void Device::Park(std::unique_lock<std::mutex>& lock, Nanos now) {

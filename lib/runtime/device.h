@@ -56,11 +56,12 @@ class Device {
   void HandOver();
 
  private:
+  bool Poll(Nanos now);
   void AlertHelper();
   void AwaitReply(Nanos now);
 
   void RunHelper();
-  void Nap(Nanos duration);
+  Nanos Nap(Nanos duration);
   void Park(std::unique_lock<std::mutex>& lock, Nanos now);
 
   std::unique_ptr<Driver> driver_;
@@ -70,6 +71,7 @@ class Device {
   // Guarded by `mutex_`.
   Nanos parked_until_ = 0;         // 0 unless the helper is asleep in the driver.
   uint32_t unsent_posts_ = 0;      // Held back to go as one burst.
+  Nanos last_receive_ = 0;         // When every frame that had come was read.
   Nanos last_frame_ = 0;           // When polling last found anything to do.
   int reply_credit_ = 0;           // See AwaitReply.
   bool lone_request_ = false;      // The last request was posted to an empty queue.
@@ -79,6 +81,7 @@ class Device {
   std::atomic<Nanos> last_post_{0};
   std::atomic<bool> stopping_{false};
   std::mutex nap_mutex_;
+  bool handed_over_ = false;  // Guarded by `nap_mutex_`.
   std::condition_variable nap_over_;
   std::thread helper_;
 };

@@ -16,9 +16,11 @@ size_t Retransmitter::state_bytes() const {
 }
 
 Nanos Retransmitter::AgeAt(const Record& record, Nanos time) {
-  constexpr int kSpareBits = 32 - kTickBits;
-  const int32_t ticks = static_cast<int32_t>((Ticks(time) - record.sent_at) << kSpareBits);
-  return Nanos{ticks >> kSpareBits} * (1 << kTickShift);
+  // Nearly all of the range is for the past, since a stopped process can leave a packet for
+  // minutes.
+  constexpr uint32_t kFutureTicks = 1 << 20;
+  const uint32_t ticks = (Ticks(time) + kFutureTicks - record.sent_at) & ((1U << kTickBits) - 1);
+  return (Nanos{ticks} - kFutureTicks) * (1 << kTickShift);
 }
 
 void Retransmitter::Grow() {
@@ -38,8 +40,10 @@ void Retransmitter::OnResend(Psn psn, Ev ev, Nanos now) {
 
 std::optional<Nanos> Retransmitter::SendTime(Psn psn, bool rtx, Nanos now) const {
   const Record& record = RecordOf(psn);
-  if (record.resends != uint32_t{rtx}) return std::nullopt;
-  return now - AgeAt(record, now);
+  // A process that was stopped for minutes may find that the stored time has wrapped.
+  const Nanos age = AgeAt(record, now);
+  if (record.resends != uint32_t{rtx} || age < 0) return std::nullopt;
+  return now - age;
 }
 
 bool Retransmitter::Queue(Psn psn) {

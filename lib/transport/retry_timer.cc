@@ -16,7 +16,17 @@ RetryPolicy RetryPolicy::ForRc(uint8_t timeout, uint8_t retry_count, Nanos short
           .patience = timeout == 0 ? kNever : (retry_count + 1) * (kUnit << exponent)};
 }
 
+bool RetryTimer::Excuse(Nanos now) {
+  if (sent_) return false;
+  started_ += now - set_at_;
+  deadline_ += now - set_at_;
+  set_at_ = now;
+  return true;
+}
+
 bool RetryTimer::OnTimeout(Nanos now) {
+  // Time in which this process did not run is not time that it waited for the peer.
+  started_ += std::max<Nanos>(now - deadline_, 0);
   ++timeouts_;
   return Retry(now);
 }
@@ -32,6 +42,8 @@ bool RetryTimer::Retry(Nanos now) {
                            retries_ >= policy_.linear_retries + policy_.exponential_retries;
   if (counted_out || patience_left <= 0) return false;
   ++retries_;
+  sent_ = false;
+  set_at_ = now;
   const uint32_t doublings = timeouts_ - std::min<uint32_t>(timeouts_, policy_.linear_retries);
   const uint32_t exponent =
       std::min<uint32_t>(policy_.timeout + doublings, RetryPolicy::kMaxTimeout);

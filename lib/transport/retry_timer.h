@@ -36,17 +36,23 @@ class RetryTimer {
   // A packet was sent.
   void EnsureRunning(Nanos now) {
     if (deadline_ == kNever) Restart(now);
+    sent_ = true;
   }
 
   // The oldest packet was acknowledged, and the next one gets every retry.
   void Restart(Nanos now) {
     retries_ = 0;
     timeouts_ = 0;
-    started_ = now;
+    sent_ = false;
+    started_ = set_at_ = now;
     deadline_ = now + policy_.base();
   }
 
   void Stop() { deadline_ = kNever; }
+
+  // For an expiry while the QP waits for its turn to send. If it has sent nothing since the timer
+  // was set, the peer is not to blame: the timer starts again at no cost, and this returns true.
+  bool Excuse(Nanos now);
 
   // Each uses up a retry, and returns false if there was none left. A timeout lengthens the timer
   // once the linear retries are spent. A NACK puts it back to its base (§7.4.4).
@@ -59,6 +65,8 @@ class RetryTimer {
   RetryPolicy policy_;
   uint32_t retries_ = 0;
   uint32_t timeouts_ = 0;  // In a row.
+  bool sent_ = false;
+  Nanos set_at_ = 0;
   Nanos started_ = 0;
   Nanos deadline_ = kNever;
 };

@@ -20,7 +20,7 @@ class TailProbeTimer {
 
   void OnRoundTrip(Nanos sample) {
     // One descheduled moment must not slow recovery for the next hundred round trips.
-    round_trip_ += (std::min(sample, 4 * round_trip_ + kMicrosecond) - round_trip_) / 8;
+    round_trip_ += (std::clamp<Nanos>(sample, 0, 4 * round_trip_ + kMicrosecond) - round_trip_) / 8;
   }
 
   // A new packet was sent, or the oldest acknowledged.

@@ -330,6 +330,42 @@ TEST(ManyQps, WaitingForATurnIsNotTakenForLoss) {
   }
 }
 
+TEST(ManyQps, AResendThatWaitsLongerThanTheRetryTimeForItsTurnFailsNothing) {
+  for (ConnectOptions options : {kRoce, ConnectOptions()}) {
+    Cluster cluster({.topology = {.planes = 1}, .link_gbps = 1, .impairments = {.loss = 0.01}});
+    Host &a = cluster.AddHost(0), &b = cluster.AddHost(8);
+    options.timeout = 8;  // 8 ms in all, where one round of turns takes several times that.
+    constexpr uint32_t kQps = 400, kSize = 100'000;
+    const Buffer &source = a.Register(kSize), &target = b.Register(kSize);
+    for (uint32_t i = 0; i < kQps; ++i) {
+      Must(Cluster::Connect(a, b, options).first.Write(0, source, 0, target, 0, kSize));
+    }
+    EXPECT_TRUE(cluster.RunUntil([&] { return a.counters[Counter::kTxMessages] == kQps; }))
+        << Summary(a.counters);
+  }
+}
+
+// As by Ctrl-Z or a debugger, with packets in flight that are lost or are answered meanwhile.
+TEST(StoppedHosts, CarryOnHoweverLongThePause) {
+  for (const ConnectOptions& options : {kRoce, ConnectOptions()}) {
+    for (const Nanos pause : {kSecond, 70 * kSecond, 140 * kSecond}) {
+      for (const double loss : {0.0, 1.0}) {
+        Cluster cluster;
+        Host &a = cluster.AddHost(0), &b = cluster.AddHost(8);
+        End sender = Cluster::Connect(a, b, options).first;
+        cluster.network().SetImpairments({.loss = loss});
+        Must(sender.Write(0, a.Register(4 << 20), 0, b.Register(4 << 20), 0, 4 << 20));
+        cluster.RunFor(20 * kMicrosecond);
+        cluster.network().AdvanceTo(pause);
+        cluster.network().SetImpairments({});
+        EXPECT_TRUE(cluster.RunUntil([&] { return a.counters[Counter::kTxMessages] == 1; },
+                                     10 * kMillisecond))
+            << pause << " " << loss << " " << Summary(a.counters);
+      }
+    }
+  }
+}
+
 TEST(Dcqcn, ANotificationCutsTheRateAndTimeRestoresIt) {
   roce::Dcqcn dcqcn(100);
   dcqcn.OnSend(4096, 0);
