@@ -79,10 +79,14 @@ void Agent::OnRequest(const IpAddress& source, const CmMessage& request, Nanos n
     case Admission::kBacklogFull:
       if (request.kind == Kind::kReq) owner_.Send(source, PleaseWait(request));
       return;
+    case Admission::kNotYet:
+      return;
     case Admission::kNoListener:
       ++counters_.unmatched;
-      if (owner_.AloneOnHost()) owner_.Send(source, RefusalOf(request, Reason::kInvalidServiceId));
-      return;
+      if (!owner_.AloneOnHost()) return;
+      [[fallthrough]];
+    case Admission::kClosed:
+      return owner_.Send(source, RefusalOf(request, Reason::kInvalidServiceId));
     case Admission::kWrongTransport:
       return owner_.Send(source, RefusalOf(request, Reason::kInvalidTransport));
     case Admission::kWrongMtu:

@@ -14,7 +14,15 @@
 
 namespace spraynic::cm {
 
-enum class Admission : uint8_t { kTaken, kBacklogFull, kNoListener, kWrongTransport, kWrongMtu };
+enum class Admission : uint8_t {
+  kTaken,
+  kBacklogFull,
+  kNotYet,      // Leave it to the peer to ask again.
+  kNoListener,  // In this process.
+  kClosed,      // On the whole host.
+  kWrongTransport,
+  kWrongMtu,
+};
 
 // What an agent needs of its surroundings. No method may call back.
 class Owner : public Output {

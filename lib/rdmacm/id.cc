@@ -17,7 +17,8 @@ Id::Id(std::shared_ptr<Channel> events, bool synchronous, void* user_context, rd
 
 Id::~Id() {
   DropConnection();
-  if (binding_ != nullptr) service_.network().ports().Release(*binding_);
+  if (listening()) service_.Lapse(binding_);
+  binding_.reset();
   for (const std::unique_ptr<Event>& untaken : ExtractEvents()) {
     if (untaken->listen_id == this) delete &Of(untaken->id);
   }

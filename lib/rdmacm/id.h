@@ -30,6 +30,7 @@ class Id : public rdma_cm_id {
   Service& service() const { return service_; }
   bool synchronous() const { return synchronous_; }
   bool datagram() const { return qp_type == IBV_QPT_UD; }
+  const Binding& binding() const { return *binding_; }
   bool listening() const { return state_ == State::kListening; }
 
   // id.cc
@@ -45,7 +46,6 @@ class Id : public rdma_cm_id {
   int ResolveAddress(const sockaddr* source, const sockaddr& destination);
   int ResolveRoute();
   int Listen(int backlog);
-  bool ListensFor(uint64_t service_id, const IpAddress& destination) const;
   int Join(const sockaddr& group, bool send_only, void* join_context);
   int Leave(const sockaddr& group);
 
@@ -133,7 +133,8 @@ class Id : public rdma_cm_id {
   bool reuse_address_ = false;
   bool one_family_ = false;
 
-  const Binding* binding_ = nullptr;
+  std::shared_ptr<const Binding> binding_;
+  std::shared_ptr<const Binding> accepted_at_;  // The listener's.
   ibv_sa_path_rec path_{};
   std::vector<Group> groups_;
 

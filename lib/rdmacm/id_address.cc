@@ -138,10 +138,6 @@ int Id::Listen(int backlog) {
   return 0;
 }
 
-bool Id::ListensFor(uint64_t service_id, const IpAddress& destination) const {
-  return service_id == IpServiceId(ps, binding_->port) && binding_->Covers(destination);
-}
-
 // In RoCEv2 the GID of a group is its IP address.
 int Id::Join(const sockaddr& group, bool send_only, void* join_context) {
   if (verbs == nullptr || state_ > State::kAddressResolved || !datagram() || SizeOf(&group) == 0 ||

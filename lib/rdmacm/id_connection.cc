@@ -132,6 +132,7 @@ cm::Admission Id::Admit(cm::ConnectionId connection, const IpAddress& peer,
   Id& made = *new Id(channel_, false, context, ps, qp_type);
   made.state_ = State::kConnecting;
   made.listener_ = this;
+  made.accepted_at_ = binding_;
   made.connection_ = connection;
   made.ack_timeout_ = ack_timeout_;
   const sa_family_t family = FamilyOf(header.destination);

@@ -106,8 +106,8 @@ Binding& PortTable::Own(const Binding& entry) const {
 
 bool PortTable::Conflicts(const Binding& wanted, const Binding* except) const {
   return std::ranges::any_of(entries(), [&](const Binding& other) {
-    return &other != except && Overlap(wanted, other) && !(wanted.reusable && other.reusable) &&
-           IsAlive(other.owner);
+    return &other != except && !other.lapsed && Overlap(wanted, other) &&
+           !(wanted.reusable && other.reusable) && IsAlive(other.owner);
   });
 }
 
@@ -133,7 +133,7 @@ Binding* PortTable::FreeEntry() {
   return &contents_.entries[contents_.used++];
 }
 
-int PortTable::Bind(Binding wanted, const Binding*& entry) {
+int PortTable::Bind(Binding wanted, std::shared_ptr<const Binding>& entry) {
   wanted.owner = guid_;
   wanted.host = host_;
   const Exclusive exclusive(*this);
@@ -144,7 +144,10 @@ int PortTable::Bind(Binding wanted, const Binding*& entry) {
   }
   Binding* free = FreeEntry();
   if (free == nullptr) return ENOMEM;
-  entry = &(*free = wanted);
+  entry.reset(&(*free = wanted), [this](Binding* freed) {
+    const Exclusive again(*this);
+    freed->owner = 0;
+  });
   return 0;
 }
 
@@ -159,22 +162,24 @@ int PortTable::Amend(const Binding& entry, bool reusable, bool one_family, bool 
   return 0;
 }
 
-void PortTable::Release(const Binding& entry) {
+void PortTable::Lapse(const Binding& entry) {
   const Exclusive exclusive(*this);
-  Own(entry).owner = 0;
+  Own(entry).lapsed = true;
 }
 
 std::optional<Binding> PortTable::FindListener(uint16_t port_space, const IpAddress& address,
                                                uint16_t port) {
   const uint32_t host = HostOf(address);
   const Exclusive exclusive(*this);
+  std::optional<Binding> found;
   for (const Binding& entry : entries()) {
     if (entry.listening && entry.port == port && entry.port_space == port_space &&
         entry.Covers(address) && (host == kNoHost || host == entry.host) && IsAlive(entry.owner)) {
-      return entry;
+      if (!entry.lapsed) return entry;
+      found = entry;
     }
   }
-  return std::nullopt;
+  return found;
 }
 
 }  // namespace spraynic::rdmacm

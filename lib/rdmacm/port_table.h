@@ -10,13 +10,16 @@
 #include "absl/status/statusor.h"
 #include "drivers/local/shared_file.h"
 #include "lib/base/random.h"
-#include "lib/wire/address.h"
+#include "lib/wire/cm_message.h"
 
 namespace spraynic::rdmacm {
 
 struct Binding {
   // Whether a request for `destination` is meant for it.
   bool Covers(const IpAddress& destination) const;
+  bool Serves(uint64_t service_id, const IpAddress& destination) const {
+    return service_id == IpServiceId(port_space, port) && Covers(destination);
+  }
 
   uint64_t owner = 0;  // The GUID of the process. 0 in a free entry.
   IpAddress address;
@@ -26,6 +29,8 @@ struct Binding {
   bool one_family = false;  // Whether the IPv6 wildcard leaves out IPv4.
   bool reusable = false;
   bool listening = false;
+  // The listener is gone, but connections that it accepted remain. The port is free.
+  bool lapsed = false;
 };
 
 // Each process locks a byte that its GUID picks, and the entries of an owner with no lock are free.
@@ -35,12 +40,14 @@ class PortTable {
   static absl::StatusOr<std::unique_ptr<PortTable>> Open(
       const std::optional<std::filesystem::path>& directory, uint64_t guid, uint32_t host);
 
-  // Port 0 asks for any free one. Gives 0 and sets `entry`, or an errno value.
-  int Bind(Binding wanted, const Binding*& entry);
+  // Port 0 asks for any free one. Gives an errno value, or 0 and an `entry` whose last copy frees
+  // it.
+  int Bind(Binding wanted, std::shared_ptr<const Binding>& entry);
   // EADDRINUSE if the entry would then clash with another. A listener shares with none.
   int Amend(const Binding& entry, bool reusable, bool one_family, bool listening);
-  void Release(const Binding& entry);
+  void Lapse(const Binding& entry);
 
+  // A lapsed one only if there is no other.
   std::optional<Binding> FindListener(uint16_t port_space, const IpAddress& address, uint16_t port);
   bool IsAlive(uint64_t guid) const;
 

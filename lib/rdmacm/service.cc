@@ -21,6 +21,7 @@ namespace {
 
 // How long an exiting process stays for its DREQs to be answered: enough for six tries.
 constexpr std::chrono::milliseconds kLinger{100};
+constexpr Nanos kTimeToListenAgain = kSecond;
 
 int Unavailable(const absl::Status& status) {
   LogError(absl::StrCat("the connection manager cannot start: ", status.message()));
@@ -170,9 +171,32 @@ cm::Admission Service::Admit(cm::ConnectionId id, const IpAddress& peer, const C
   const std::optional<IpCmHeader> header = IpCmHeader::Read(request.private_data.data());
   if (!header) return cm::Admission::kNoListener;
   for (Id* listener : listeners_) {
-    if (listener->ListensFor(request.service_id, header->destination)) {
+    if (listener->binding().Serves(request.service_id, header->destination)) {
       return listener->Admit(id, peer, request, *header);
     }
+  }
+  return WithoutListener(request.service_id, header->destination);
+}
+
+void Service::Lapse(const std::shared_ptr<const Binding>& listened) {
+  network_->ports().Lapse(*listened);
+  std::erase_if(lapsed_, [](const LapsedPort& port) { return port.binding.expired(); });
+  lapsed_.push_back({listened});
+}
+
+// perftest closes its listener, tells its client to go ahead, and only then listens again. Hardware
+// is slow enough to set up for that to work, so here the client is kept waiting a little.
+cm::Admission Service::WithoutListener(uint64_t service_id, const IpAddress& destination) {
+  for (LapsedPort& port : lapsed_) {
+    const std::shared_ptr<const Binding> binding = port.binding.lock();
+    if (binding == nullptr || !binding->Serves(service_id, destination)) continue;
+    const std::optional<Binding> heir =
+        network_->ports().FindListener(binding->port_space, destination, binding->port);
+    if (heir && !heir->lapsed) break;
+    const Nanos now = MonotonicNow();
+    port.refuse_from = std::min(port.refuse_from, now + kTimeToListenAgain);
+    if (now < port.refuse_from) return cm::Admission::kNotYet;
+    return cm::Admission::kClosed;
   }
   return cm::Admission::kNoListener;
 }

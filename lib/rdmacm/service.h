@@ -61,6 +61,7 @@ class Service final : cm::Owner {
   uint32_t NewPsn() { return psns_.Next() & kMask24; }
 
   void AddListener(Id& id) { listeners_.push_back(&id); }
+  void Lapse(const std::shared_ptr<const Binding>& listened);
   void AddConnection(cm::ConnectionId connection, Id& id) { connections_[connection] = &id; }
   void Forget(const Id& id, cm::ConnectionId connection);
 
@@ -85,6 +86,11 @@ class Service final : cm::Owner {
     int cancel_state_ = 0;
   };
 
+  struct LapsedPort {
+    std::weak_ptr<const Binding> binding;
+    Nanos refuse_from = kNever;
+  };
+
   Service() = default;
 
   static int RefuseInherited();
@@ -95,6 +101,7 @@ class Service final : cm::Owner {
 
   [[noreturn]] void Serve();
   void AlertThread();
+  cm::Admission WithoutListener(uint64_t service_id, const IpAddress& destination);
 
   void Send(const IpAddress& peer, const CmMessage& message) override;
   void Report(cm::ConnectionId id, const cm::Event& event) override;
@@ -119,6 +126,7 @@ class Service final : cm::Owner {
   Nanos asleep_until_ = 0;  // 0 unless the thread is asleep.
 
   std::vector<Id*> listeners_;
+  std::vector<LapsedPort> lapsed_;
   absl::flat_hash_map<cm::ConnectionId, Id*> connections_;
   absl::flat_hash_map<Channel*, std::shared_ptr<Channel>> channels_;  // Those the program made.
   std::shared_ptr<Channel> last_retired_;

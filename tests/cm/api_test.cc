@@ -263,6 +263,26 @@ TEST_F(Rdmacm, EachWayToFailHasItsEvent) {
   }
 }
 
+TEST_F(Rdmacm, AServerWithConnectionsHasTimeToListenAgain) {
+  rdma_cm_id* listener = Listener();
+  const uint16_t port = Port(listener);
+  const auto connect = [&] { Must(rdma_connect(WithQp(Routed("127.0.0.1", port)), nullptr)); };
+  connect();
+  Take(far_, RDMA_CM_EVENT_CONNECT_REQUEST);
+  Destroy(listener);
+
+  connect();
+  EXPECT_FALSE(Readable(near_));
+  listener = NewId(far_);
+  Must(rdma_bind_addr(listener, Address("0.0.0.0", port).get()));
+  Must(rdma_listen(listener, 0));
+  Take(far_, RDMA_CM_EVENT_CONNECT_REQUEST);
+  Destroy(listener);
+
+  connect();
+  EXPECT_EQ(Take(near_, RDMA_CM_EVENT_REJECTED).status, 8);
+}
+
 TEST_F(Rdmacm, PortsFollowTheRulesOfSockets) {
   const auto with = [&](int option) {
     rdma_cm_id* id = NewId(near_);
