@@ -16,40 +16,68 @@ namespace {
 
 using Measure = std::function<double()>;
 
+struct Yardstick {
+  std::string name;
+  Measure measure;
+};
+
+// One row is printed for each yardstick, or just one if there is none.
 struct Comparison {
   std::string name;
   std::string what;
-  std::string yardstick;
   std::string unit;
   Measure ours;
-  Measure theirs;
+  std::vector<Yardstick> yardsticks;
 };
 
 Measure Gbps(const Perftest& run) {
   return [run] { return PerftestGbps(run); };
 }
 
+Measure Latency(const char* program, const char* transport) {
+  return [=] { return PerftestMicroseconds({program, transport, 8, 20'000}); };
+}
+
 std::vector<Comparison> Comparisons() {
-  const Measure local = Gbps({});
+  const Yardstick cubic{"kernel TCP (cubic) on veth", [] { return KernelTcpGbps("cubic"); }};
+  const Yardstick reno{"kernel TCP (reno) on veth", [] { return KernelTcpGbps("reno"); }};
+  const Yardstick no_loss{"the same with no loss", Gbps({})};
+  const Yardstick tag_bw{"UCX tag_bw over TCP", [] { return UcxMillionsPerSecond("tag_bw"); }};
+  const Yardstick tag_lat{"UCX tag_lat over TCP", [] { return UcxMicroseconds("tag_lat"); }};
+  const Yardstick put_lat{"UCX ucp_put_lat over TCP",
+                          [] { return UcxMicroseconds("ucp_put_lat"); }};
+  const Measure rate = [] {
+    return PerftestMillionsPerSecond({.size = 8, .iterations = 2'000'000});
+  };
   return {
-      {"tcp", "ib_write_bw, 1 MiB, local fabric", "kernel TCP on veth", "Gb/s", local,
-       KernelTcpGbps},
-      {"ceiling", "ib_write_bw, 1 MiB, local fabric", "ring ceiling", "Gb/s", local,
-       RingCeilingGbps},
-      {"memif", "ib_write_bw, 1 MiB, memif", "bare memif", "Gb/s", Gbps({.wire = Wire::kMemif}),
-       BareMemifGbps},
-      {"loss1", "ib_write_bw, 1 MiB, 1% loss", "no loss", "Gb/s", Gbps({.loss = 0.01}), local},
-      {"loss5", "ib_write_bw, 1 MiB, 5% loss", "no loss", "Gb/s", Gbps({.loss = 0.05}), local},
-      {"rate", "ib_write_bw, 8 bytes", "UCX tag_bw over TCP", "M/s",
-       [] { return PerftestMillionsPerSecond({.size = 8, .iterations = 2'000'000}); },
-       [] { return UcxMillionsPerSecond("tag_bw"); }},
-      {"write-lat", "ib_write_lat, 8 bytes", "UCX ucp_put_lat over TCP", "µs",
-       [] {
-         return PerftestMicroseconds({.program = "ib_write_lat", .size = 8, .iterations = 20'000});
-       },
-       [] { return UcxMicroseconds("ucp_put_lat"); }},
-      {"veth", "ib_write_bw, 1 MiB, af_packet on veth", "kernel TCP on veth", "Gb/s",
-       Gbps({.iterations = 500, .wire = Wire::kVeth}), KernelTcpGbps},
+      {"write",
+       "MRC ib_write_bw, 1 MiB",
+       "Gb/s",
+       Gbps({}),
+       {cubic, {"ring ceiling", RingCeilingGbps}, reno}},
+      {"memif",
+       "The same on memif",
+       "Gb/s",
+       Gbps({.wire = Wire::kMemif}),
+       {{"bare memif", BareMemifGbps}}},
+      {"veth",
+       "The same on af_packet, veth",
+       "Gb/s",
+       Gbps({.iterations = 300, .wire = Wire::kVeth}),
+       {cubic}},
+      {"loss1", "The same with 1% loss", "Gb/s", Gbps({.loss = 0.01}), {no_loss}},
+      {"loss5", "The same with 5% loss", "Gb/s", Gbps({.loss = 0.05}), {no_loss}},
+      {"rate", "MRC ib_write_bw, 8 bytes", "M/s", rate, {tag_bw}},
+      {"send", "RoCEv2 ib_send_bw, 1 MiB", "Gb/s", Gbps({"ib_send_bw", "roce"}), {cubic, reno}},
+      {"read", "RoCEv2 ib_read_bw, 1 MiB", "Gb/s", Gbps({"ib_read_bw", "roce"}), {cubic, reno}},
+      {"send-lat", "RoCEv2 ib_send_lat, 8 bytes", "µs", Latency("ib_send_lat", "roce"), {tag_lat}},
+      {"write-lat",
+       "RoCEv2 ib_write_lat, 8 bytes",
+       "µs",
+       Latency("ib_write_lat", "roce"),
+       {put_lat}},
+      {"devinfo", "ibv_devinfo", "ms", DevinfoMilliseconds, {}},
+      {"idle", "An idle process with 64 QPs", "% of a core", IdlePercentOfCore, {}},
   };
 }
 
@@ -59,19 +87,30 @@ double Quantile(std::vector<double> values, double share) {
 }
 
 void Compare(const Comparison& comparison, int rounds, bool verbose) {
-  std::vector<double> ours, theirs, ratios;
+  const std::vector<Yardstick>& yardsticks = comparison.yardsticks;
+  std::vector<double> ours;
+  std::vector<std::vector<double>> theirs(yardsticks.size()), ratios(yardsticks.size());
   for (int round = 0; round < rounds; ++round) {
-    ours.push_back(comparison.ours());
-    theirs.push_back(comparison.theirs());
-    ratios.push_back(ours.back() / theirs.back());
-    if (verbose) std::cerr << comparison.name << ' ' << ours.back() << ' ' << theirs.back() << '\n';
+    if (yardsticks.empty()) ours.push_back(comparison.ours());
+    for (size_t i = 0; i < yardsticks.size(); ++i) {
+      ours.push_back(comparison.ours());
+      theirs[i].push_back(yardsticks[i].measure());
+      ratios[i].push_back(ours.back() / theirs[i].back());
+      if (verbose)
+        std::cerr << ours.back() << " against " << theirs[i].back() << ", " << yardsticks[i].name
+                  << '\n';
+    }
   }
-  std::cout << absl::StrFormat("| %s | %.3g %s | %s | %.3g %s | %.2f | %.2f to %.2f |",
-                               comparison.what, Quantile(ours, 0.5), comparison.unit,
-                               comparison.yardstick, Quantile(theirs, 0.5), comparison.unit,
-                               Quantile(ratios, 0.5), Quantile(ratios, 0.25),
-                               Quantile(ratios, 0.75))
-            << std::endl;  // NOLINT(performance-avoid-endl): a row takes many seconds.
+  const std::string start =
+      absl::StrFormat("| %s | %.3g %s |", comparison.what, Quantile(ours, 0.5), comparison.unit);
+  if (yardsticks.empty()) std::cout << start << " | | | |\n";
+  for (size_t i = 0; i < yardsticks.size(); ++i) {
+    std::cout << absl::StrFormat("%s %s | %.3g %s | %.2f | %.2f to %.2f |\n", start,
+                                 yardsticks[i].name, Quantile(theirs[i], 0.5), comparison.unit,
+                                 Quantile(ratios[i], 0.5), Quantile(ratios[i], 0.25),
+                                 Quantile(ratios[i], 0.75));
+  }
+  std::cout.flush();
 }
 
 int Main(int argc, char** argv) {

@@ -1,16 +1,25 @@
 #include "tests/bench/measures.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <algorithm>
+#include <array>
+#include <chrono>
+#include <ctime>
 #include <filesystem>
 #include <memory>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <stdexcept>
+#include <thread>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "lib/base/clock.h"
 #include "tests/support/process.h"
 
 namespace spraynic::bench {
@@ -132,19 +141,47 @@ double PerftestGbps(const Perftest& run) { return PerftestField(run, 3); }
 double PerftestMillionsPerSecond(const Perftest& run) { return PerftestField(run, 4); }
 double PerftestMicroseconds(const Perftest& run) { return PerftestField(run, 4); }
 
-double KernelTcpGbps() {
+double KernelTcpGbps(const std::string& algorithm) {
   constexpr uint16_t kPort = 5201;
   const std::unique_ptr<VethPair> veth = AddressedVeth();
-  double best = 0;
-  for (const char* algorithm : {"cubic", "reno"}) {
-    const std::string output = RunPair(
-        veth->Inside(kServer, OnCore(kServer, {"iperf3", "-s", "-1"})), kPort,
-        veth->Inside(kClient, OnCore(kClient, {"iperf3", "-c", KernelAddress(kServer), "-l", "1M",
-                                               "-n", "1G", "-C", algorithm, "--json"})));
-    const double bits = nlohmann::json::parse(output)["end"]["sum_received"]["bits_per_second"];
-    best = std::max(best, bits / 1e9);
-  }
-  return best;
+  const std::string output = RunPair(
+      veth->Inside(kServer, OnCore(kServer, {"iperf3", "-s", "-1"})), kPort,
+      veth->Inside(kClient, OnCore(kClient, {"iperf3", "-c", KernelAddress(kServer), "-l", "1M",
+                                             "-n", "2G", "-C", algorithm, "--json"})));
+  return nlohmann::json::parse(output)["end"]["sum_received"]["bits_per_second"].get<double>() /
+         1e9;
+}
+
+double DevinfoMilliseconds() {
+  const testing::TemporaryDirectory directory;
+  const Nanos start = MonotonicNow();
+  OutputOf(testing::Finish(testing::Spraynic({"run", "--", "ibv_devinfo"})));
+  return static_cast<double>(MonotonicNow() - start) / kMillisecond;
+}
+
+// Of the generator waiting at its prompt, with 64 connected QPs that have carried traffic.
+double IdlePercentOfCore() {
+  const testing::TemporaryDirectory directory;
+  std::array<int, 2> prompt{};
+  if (pipe2(prompt.data(), O_CLOEXEC) != 0) throw std::runtime_error("cannot make a pipe");
+  const absl::Cleanup close_prompt = [&] { std::ranges::for_each(prompt, close); };
+  Command command = testing::Spraynic({"gen", "-i", "--qps", "64", "--count", "1000"});
+  command.input_fd = prompt[0];
+  const std::unique_ptr<Process> process = testing::Start(command);
+  dprintf(prompt[1], "start\nwait\n");
+  std::this_thread::sleep_for(std::chrono::milliseconds(500));
+
+  const auto used = [&] {
+    clockid_t clock = 0;
+    timespec time{};
+    if (clock_getcpuclockid(process->pid(), &clock) != 0 || clock_gettime(clock, &time) != 0) {
+      throw std::runtime_error(process->out() + process->err());
+    }
+    return time.tv_sec * kSecond + time.tv_nsec;
+  };
+  const Nanos before = used();
+  std::this_thread::sleep_for(std::chrono::seconds(1));
+  return 100.0 * static_cast<double>(used() - before) / kSecond;
 }
 
 double RingCeilingGbps() { return OwnYardstick("ring_ceiling"); }

@@ -24,10 +24,14 @@ double PerftestMillionsPerSecond(const Perftest& run);
 // The median of a *_lat program: half of a round trip.
 double PerftestMicroseconds(const Perftest& run);
 
-// iperf3 over veth with an MTU of 4,200 and offloads on: the better of cubic and reno.
-double KernelTcpGbps();
+// iperf3 over veth with an MTU of 4,200 and offloads on.
+double KernelTcpGbps(const std::string& algorithm);
 double RingCeilingGbps();
 double BareMemifGbps();
+
+// From the start of `spraynic run` to the end, with no fabric made yet.
+double DevinfoMilliseconds();
+double IdlePercentOfCore();
 
 // ucx_perftest over TCP on loopback, with 8-byte messages.
 double UcxMillionsPerSecond(const std::string& test);
