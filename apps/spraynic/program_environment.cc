@@ -47,7 +47,6 @@ absl::Status PresentDeviceFiles() {
 
 absl::Status SubstituteLibraries() {
   RETURN_IF_ERROR(Preload("librdmacm.so.1", "lib/rdmacm").status());
-  RETURN_IF_ERROR(Preload("librdmacm.so.1", "lib/rdmacm").status());
   ASSIGN_OR_RETURN(const fs::path verbs, Preload("libibverbs.so.1", "lib/verbs"));
   // NCCL opens the unversioned name, and may have a DT_RPATH as well.
   setenv("NCCL_IBVERBS_LIB", verbs.c_str(), 1);
