@@ -13,6 +13,14 @@ constexpr uint32_t kPacketsPerAck = 32;
 constexpr uint8_t kUnlimitedRnrRetries = 7;
 constexpr int kTailRetriesPerTimeout = 4;
 
+// The first packets to a peer also wait for drivers to set up their way to each other.
+constexpr int kFirstContactInHostDelays = 500;
+
+// Going back by mistake costs a whole window, so leave room for full queues and slow wakings.
+Nanos UsualSlack(const Channel& channel) {
+  return 16 * (channel.base_rtt() + channel.node().link.host_delay);
+}
+
 // The RNR timer codes run 10, 20, 30, 40, 60, 80, 120 µs and so on, and 0 is the longest.
 Nanos NotReadyDelay(Syndrome syndrome) {
   const int code = (static_cast<int>(syndrome) + 31) % 32 + 1;
@@ -36,8 +44,8 @@ Requester::Requester(Channel& channel, WorkQueues& queues, Service service)
       retry_timer_(RetryPolicy::ForRc(queues.attributes.timeout, queues.attributes.retry_cnt,
                                       channel.node().ShortestTimeout())),
       tail_timer_(channel.base_rtt() + channel.node().link.host_delay),
-      // Going back by mistake costs a whole window, so leave room for full queues and slow wakings.
-      tail_slack_(16 * tail_timer_.round_trip()) {}
+      tail_slack_(UsualSlack(channel) +
+                  kFirstContactInHostDelays * channel.node().link.host_delay) {}
 
 bool Requester::Ready() const {
   if (stuck_ || resume_at_ != kNever || next_ - oldest_ >= kMaxOutstanding) return false;
@@ -168,6 +176,7 @@ void Requester::OnProgress(Nanos now) {
   if (next_ == oldest_) sending_ = queue_.begin_index();
   stuck_ = false;
   not_ready_count_ = 0;
+  tail_slack_ = UsualSlack(channel_);
   response_gap_.OnGapClosed();
   if (timed_since_ != kNever && Before(timed_psn_, oldest_)) {
     tail_timer_.OnRoundTrip(now - std::exchange(timed_since_, kNever));

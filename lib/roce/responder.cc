@@ -93,7 +93,7 @@ Syndrome Responder::ExecuteAtomic(const Packet& packet, const ReceiveQueue* xrc)
   if (target == nullptr) return Syndrome::kRemoteAccessError;
   if (reinterpret_cast<uintptr_t>(target) % kAtomicSize != 0) return Syndrome::kInvalidRequest;
 
-  // Atomic for the host's processors too, which IBV_ATOMIC_GLOB promises.
+  // Atomic for the host's processors too.
   const std::atomic_ref word(*reinterpret_cast<uint64_t*>(target));
   uint64_t original = packet.compare;
   if (is_write) {
