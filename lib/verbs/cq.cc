@@ -1,8 +1,10 @@
 #include "lib/verbs/cq.h"
 
+#include <algorithm>
 #include <cerrno>
 
 #include "absl/strings/str_cat.h"
+#include "lib/base/log.h"
 #include "lib/verbs/domains.h"
 #include "lib/verbs/operations.h"
 
@@ -29,7 +31,9 @@ Made<Cq> MakeCq(ibv_context* context, const ibv_cq_init_attr_ex& request) {
   if (request.channel != nullptr) RETURN_IF_ERROR(CheckMember("channel", request.channel, context));
   if (has_domain) RETURN_IF_ERROR(CheckMember("parent_domain", request.parent_domain, context));
 
-  auto cq = std::make_unique<Cq>(context, request.cqe, request.cq_context,
+  // ib_send_lat -e asks for one entry, and leaves two if a reply overtakes the ACK before it.
+  const uint32_t capacity = std::max(request.cqe, 2U);
+  auto cq = std::make_unique<Cq>(context, capacity, request.cq_context,
                                  static_cast<CompletionChannel*>(request.channel),
                                  has_domain ? &Pd::Of(request.parent_domain) : nullptr);
   OfferCursor(cq->extended, (flags & IBV_CREATE_CQ_ATTR_SINGLE_THREADED) != 0);
@@ -89,6 +93,8 @@ void Cq::OnNotify() {
 
 void Cq::OnOverrun() {
   overrun_ = true;
+  // Few programs read asynchronous events, and the rest would only hang.
+  LogError(absl::StrCat("a CQ of ", plain.cqe, " entries has overrun; make it larger"));
   owner().async_events().Push({.element = {.cq = &plain}, .event_type = IBV_EVENT_CQ_ERR},
                               async_events_);
 }

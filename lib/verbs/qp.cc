@@ -110,6 +110,11 @@ void Qp::OnEvent(ibv_event_type type) {
 }
 
 ibv_qp* CreateQp(ibv_context* context, ibv_qp_init_attr_ex* request) {
+  // Refused in silence: verbs has no query for this limit, so libfabric finds it by trial.
+  if (request->qp_type != IBV_QPT_XRC_RECV && request->cap.max_inline_data > QpSpec::kMaxInline) {
+    Fail(EINVAL);
+    return nullptr;
+  }
   return BaseOf(Context::Of(context).Create<Qp>("ibv_create_qp",
                                                 [&] { return Qp::Create(context, *request); }));
 }

@@ -69,8 +69,9 @@ ibv_device_attr DeviceAttributes(ibv_device* device, const Nic& nic) {
           .max_qp_rd_atom = roce::kMaxResponses,
           .max_res_rd_atom = static_cast<int>(roce::kMaxResponses) * max_qps,
           .max_qp_init_rd_atom = roce::kMaxResponses,
+          // IBV_ATOMIC_GLOB would be true too, but UCX takes it for no atomics at all.
           .atomic_cap = OpcodeSupport(IBV_QPT_RC, nic.transport()).Has(IBV_WR_ATOMIC_FETCH_AND_ADD)
-                            ? IBV_ATOMIC_GLOB
+                            ? IBV_ATOMIC_HCA
                             : IBV_ATOMIC_NONE,
           .max_mw = MemoryTable::kMaxRegions,
           .max_mcast_grp = Nic::kMaxGroups,
