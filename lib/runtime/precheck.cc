@@ -1,6 +1,5 @@
 #include "lib/runtime/precheck.h"
 
-#include <net/if.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -10,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "drivers/ethdev/address_plan.h"
+#include "drivers/ethdev/interfaces.h"
 #include "drivers/local/local_fabric.h"
 #include "lib/base/status.h"
 #include "lib/base/user_directory.h"
@@ -34,15 +34,15 @@ absl::Status CheckFabric(const DeviceOptions& options) {
   return (options.host ? LocalFabric::Join(name, options.host) : LocalFabric::Open(name)).status();
 }
 
-// Only whether the interface is there. The full syntax is the driver's, and needs DPDK.
+// Only whether the interface will do. The full syntax is the driver's, and needs DPDK.
 absl::Status CheckInterface(absl::string_view port) {
   const std::vector<absl::string_view> words = absl::StrSplit(port, absl::ByAnyChar(":,"));
   const std::string kind = absl::AsciiStrToLower(absl::StripAsciiWhitespace(words[0]));
   if (words.size() < 2 || (kind != "af_packet" && kind != "af_xdp")) return absl::OkStatus();
   const std::string interface(absl::StripAsciiWhitespace(words[1]));
-  if (if_nametoindex(interface.c_str()) != 0) return absl::OkStatus();
-  return absl::NotFoundError(absl::StrCat("port ", port, ": there is no interface '", interface,
-                                          "'; `ip link` lists them"));
+  const absl::Status status = ethdev::CheckAttachable(interface);
+  if (status.ok()) return absl::OkStatus();
+  return {status.code(), absl::StrCat("port ", port, ": ", status.message())};
 }
 
 absl::Status CheckEthdev(const EthdevOptions& options) {
