@@ -39,7 +39,7 @@ bool ManagementQp::Create(ibv_device* device) {
   if (pd_ == nullptr || channel_ == nullptr) return false;
   send_cq_ = ibv_create_cq(context_, kDepth, nullptr, nullptr, 0);
   receive_cq_ = ibv_create_cq(context_, kDepth, nullptr, channel_, 0);
-  region_ = ibv_reg_mr(pd_, slots_.data(), sizeof slots_, IBV_ACCESS_LOCAL_WRITE);
+  region_ = ibv_reg_mr(pd_, slots_.data(), sizeof slots_, unsigned{IBV_ACCESS_LOCAL_WRITE});
   if (send_cq_ == nullptr || receive_cq_ == nullptr || region_ == nullptr) return false;
   ibv_qp_init_attr_ex request{.send_cq = send_cq_,
                               .recv_cq = receive_cq_,

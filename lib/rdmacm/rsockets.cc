@@ -14,7 +14,7 @@ int rselect(int nfds, fd_set* readfds, fd_set* writefds, fd_set* exceptfds, time
 }
 
 // Serves for every signature: it reads no argument, and -1 fills the whole register.
-static ssize_t Unsupported() {
+ssize_t Unsupported() {
   errno = EOPNOTSUPP;
   return -1;
 }

@@ -36,7 +36,7 @@ class Directory : public ::testing::Environment {
   void SetUp() override { directory_ = new testing::TemporaryDirectory; }
   void TearDown() override { delete directory_; }
 
-  testing::TemporaryDirectory* directory_ = nullptr;
+  static inline testing::TemporaryDirectory* directory_ = nullptr;
 };
 const auto* const kDirectory = ::testing::AddGlobalTestEnvironment(new Directory);
 
