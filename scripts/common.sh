@@ -8,13 +8,14 @@ build_dir=$(realpath -m "${BUILD_DIR:-$root/build}")
 product_packages=(
   g++ meson ninja-build pkg-config
   libabsl-dev libcli11-dev libdpdk-dev libedit-dev libibverbs-dev libisal-dev libpcap-dev
-  libspdlog-dev libtomlplusplus-dev nlohmann-json3-dev
+  librdmacm-dev libspdlog-dev libtomlplusplus-dev nlohmann-json3-dev
   ibverbs-utils iproute2 jq perftest
 )
 test_packages=(
   libbenchmark-dev libgmock-dev libgtest-dev
   clang-format-19 clang-tidy-19 shellcheck
-  ethtool iperf3 ucx-utils
+  ethtool iperf3 python3-pyverbs ucx-utils
+  libfabric-bin libopenmpi-dev openmpi-bin qperf rdmacm-utils tshark
 )
 
 # Debian leaves ip and ethtool's directory out of an ordinary user's PATH.
