@@ -61,7 +61,8 @@ class Subscriber::EvSubscription final : public Subscription<EvRecord>, public m
   // The controller hears of the first QP to give an EV up, and of the last to take it back.
   void OnHealthChange(uint16_t number, bool bad) override {
     std::atomic<uint32_t>& qps = source().claim->bad_counts()[number];
-    if ((bad ? qps++ : --qps) != 0) return;
+    const uint32_t other_qps = bad ? qps.fetch_add(1) : qps.fetch_sub(1) - 1;
+    if (other_qps != 0) return;
     const mrc_ctl_ev_state state = bad ? MRC_CTL_EV_ASSUMED_BAD : MRC_CTL_EV_GOOD;
     const EvRecord::Entry& entry = record().ev_array[number];
     if ((record().event_mask & state) == 0 || entry.denied) return;

@@ -64,7 +64,7 @@ class Batch {
                             .adj_svc_time = nic->mrc_defaults().peer.service_time}});
       }
     }
-    std::ranges::stable_sort(answers, {}, [](const auto& answer) { return answer.first; });
+    std::ranges::sort(answers, {}, [](const auto& answer) { return answer.first; });
     std::vector<mrc_ctl_ep_rsp> responses(answers.size());
     std::ranges::transform(answers, responses.begin(),
                            [](const auto& each) { return each.second; });

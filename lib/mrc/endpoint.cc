@@ -38,10 +38,10 @@ void Endpoint::AnnouncePorts() {
   absl::erase_if(peers_, [](const auto& entry) { return entry.second.expired(); });
   for (const auto& [address, known] : peers_) {
     Channel channel(node_, IpAddress{address}, kEndpointQpn, defaults_.ev_mode, next_id_);
-    for (uint16_t port = 0; port < node_.link.port_count; ++port) {
+    for (int port = 0; port < node_.link.port_count; ++port) {
       if (!HasPort(node_.live_ports, port)) continue;
       SendRequest(channel, {.op = EndpointOp::kPortStatus, .port_mask = node_.live_ports},
-                  channel.paths().PathOf({.plane = port, .slot = 0}));
+                  channel.paths().PathOf({.plane = static_cast<uint16_t>(port), .slot = 0}));
     }
   }
 }
