@@ -1,14 +1,19 @@
 system_verbs = dependency('libibverbs').get_variable('libdir') / 'libibverbs.so.1'
 
-# Runs `meson install`, so everything must have been built.
+# For installation.h, which runs `meson install`, so everything must have been built.
+installation_dep = declare_dependency(
+  compile_args: [
+    '-DSPRAYNIC_BUILD_DIR="@0@"'.format(meson.project_build_root()),
+    '-DSPRAYNIC_PREFIX="@0@"'.format(get_option('prefix')),
+  ],
+  dependencies: test_support_dep)
+
 test('cli',
   executable('cli_test', 'perftest_test.cc', 'run_test.cc',
     cpp_args: [
-      '-DSPRAYNIC_BUILD_DIR="@0@"'.format(meson.project_build_root()),
-      '-DSPRAYNIC_PREFIX="@0@"'.format(get_option('prefix')),
       '-DSPRAYNIC_SYSTEM_VERBS="@0@"'.format(system_verbs),
     ],
-    dependencies: [json_dep, test_support_dep]),
+    dependencies: [installation_dep, json_dep]),
   suite: 'system',
   env: system_test_env,
   depends: [gen_exe, spraynic_exe],

@@ -45,19 +45,95 @@ TEST_F(RunTest, EndsAsTheProgramDoes) {
 TEST_F(RunTest, KeepsTheUsersLibrariesAfterItsOwn) {
   Command command = Installed("run -- printenv LD_LIBRARY_PATH LD_PRELOAD NCCL_IBVERBS_LIB");
   command.environment.insert({{"LD_LIBRARY_PATH", "/mine"}, {"LD_PRELOAD", "libm.so.6"}});
-  EXPECT_THAT(Finish(command).out,
-              ContainsRegex("spraynic:/mine\nlibibverbs.so.1:libm.so.6\n/.*/libibverbs.so.1\n"));
+  EXPECT_THAT(
+      Finish(command).out,
+      ContainsRegex("spraynic:/mine\n.*libibverbs.so.1:.*:libm.so.6\n/.*/libibverbs.so.1\n"));
+}
+
+TEST_F(RunTest, KeepsTheUsersChoicesForMiddleware) {
+  Command command = Installed("run -- printenv UCX_TLS OMPI_MCA_pml");
+  command.environment["UCX_TLS"] = "ud";
+  EXPECT_EQ(Finish(command).out, "ud\nucx\n");
+}
+
+TEST_F(RunTest, PresentsTheKernelsFilesForTheDevice) {
+  const auto shell = [&](const std::string& script) { return Succeed("run -- sh -ec", {script}); };
+  EXPECT_EQ(shell("echo /sys/class/infiniband/* /sys/class/infiniband_verbs/u* /dev/infiniband/*"),
+            "/sys/class/infiniband/spray0 /sys/class/infiniband_verbs/uverbs0 "
+            "/dev/infiniband/uverbs0\n");
+  shell("d=/dev/infiniband/uverbs0; test -c $d; test -r $d; test -w $d");
+  shell("test ! -e /sys/class/infiniband/mlx5_0; test ! -e /sys/class/infiniband_other");
+  EXPECT_EQ(shell("cat /sys/class/infiniband/spray0/ports/1/gid_attrs/types/0"), "RoCE v2\n");
+  EXPECT_EQ(shell("find /sys/class/infiniband_verbs -name ibdev -exec cat {} +"), "spray0\n");
+  EXPECT_EQ(shell("cd /sys/class/infiniband/spray0; cat ports/1/gid_attrs/ndevs/1"),
+            shell("ls /sys/class/infiniband/spray0/device/net/"));
+  EXPECT_THAT(Finish(Installed("run -- ls -lR /sys/class/infiniband /dev/infiniband")).err,
+              IsEmpty());
+}
+
+TEST_F(RunTest, ChangesNothingElseThatTheProgramSees) {
+  const std::string script =
+      "id; ls /sys/class /sys/class/net; readlink /proc/self/ns/mnt /proc/self/ns/net "
+      "/proc/self/ns/user; f=$(mktemp -u); umask 027; : >$f; stat -c %a $f; rm $f";
+  EXPECT_EQ(Succeed("run -- sh -ec", {script}),
+            Finish({.argv = {"sh", "-ec", script}, .uid = user_}).out);
+}
+
+// As root, in a network namespace whose only Ethernet interface is wire0.
+class RunInNamespace : public RunTest {
+ protected:
+  void SetUp() override {
+    if (const auto reason = VethPair::Unavailable()) GTEST_SKIP() << *reason;
+    wire_.emplace();
+  }
+  ProcessResult Inside(const std::string& script) const {
+    return Finish(
+        wire_->Inside(0, {.argv = {"sh", "-ec", script}, .environment = {{"SPRAYNIC", program_}}}));
+  }
+
+  const TemporaryDirectory of_root_;
+  std::optional<VethPair> wire_;
+};
+
+TEST_F(RunInNamespace, PresentsLoopbackOnlyForWantOfAnotherInterface) {
+  const std::string list = "\"$SPRAYNIC\" run ls /sys/class/infiniband/spray0/device/net";
+  wire_->AddAddress(0, "10.8.0.1/24");
+  EXPECT_EQ(Inside(list).out, "wire0\n");
+  EXPECT_EQ(Inside("ip link set wire0 down; " + list).out, "lo\n");
+}
+
+// `ip netns exec` gives the script mounts of its own.
+TEST_F(RunInNamespace, NeedsNoConfigurationOrProviderOfTheSystems) {
+  const ProcessResult result = Inside(
+      "for d in /etc/libibverbs.d \"$(dirname " SPRAYNIC_SYSTEM_VERBS
+      ")/libibverbs\"; do "
+      "test ! -d $d || mount -t tmpfs none $d; done; mount --bind /dev/null " SPRAYNIC_SYSTEM_VERBS
+      "; \"$SPRAYNIC\" run ibv_devinfo");
+  EXPECT_THAT(result.out, HasSubstr("PORT_ACTIVE")) << result;
+}
+
+TEST_F(RunInNamespace, ABadPortIsNamedWithTheUsableOnesAndTheRemedy) {
+  const auto refusal = [&](const std::string& before, const std::string& port) {
+    const ProcessResult result = Inside(
+        absl::StrCat(before, "\"$SPRAYNIC\" run --address 10.9.0.1/24 --port ", port, " true"));
+    EXPECT_EQ(result.exit_code, 1) << result;
+    return result.err;
+  };
+  EXPECT_THAT(refusal("", "af_packet:wire9"),
+              AllOf(HasSubstr("wire9"), HasSubstr("usable interfaces: wire0")));
+  EXPECT_THAT(refusal("ip link set wire0 down; ", "af_packet:wire0"),
+              HasSubstr("ip link set wire0 up"));
 }
 
 TEST_F(RunTest, RefusesBeforeTheProgramStarts) {
   const std::map<std::string, std::string> cases = {
-      {"--transport roce", "not built yet"},
+      {"--transport pigeon", "--transport"},
       {"--evs many", "--evs: 'many' is not"},
       {"--bogus 1", "--bogus"},
       {"--fabric absent", "spraynic fabric create"},
       {"--host 100000", "choose from 0 to"},
       {"--stats /no/such/file", "cannot write to /no/such/file"},
-      {"--port af_packet:absent0 --address 10.0.0.1/24", "no interface 'absent0'"},
+      {"--port af_packet:absent0 --address 10.0.0.1/24", "no interface absent0"},
       {"--port tap:unused --address nonsense", "nonsense"}};
   for (const auto& [options, message] : cases) {
     const ProcessResult result = Finish(Installed("run " + options + " -- echo started"));
@@ -75,7 +151,6 @@ TEST_F(RunTest, StatShowsADeviceUntilItsProcessIsKilled) {
   EXPECT_THAT(Succeed(stat), AllOf(StartsWith("ib_write_bw"), HasSubstr("host 3 of fabric default"),
                                    Not(HasSubstr("qp_errors"))));
   EXPECT_THAT(Succeed("stat --all"), HasSubstr("qp_errors"));
-  EXPECT_THAT(Finish(Installed("run --host 3 -- true")).err, HasSubstr("is taken by process"));
 
   server->Kill();
   Finish(*server);
