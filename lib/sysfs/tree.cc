@@ -71,7 +71,6 @@ void Populate(const fs::path& root, const std::string& interface) {
   Write(port / "state", "4: ACTIVE");
   Write(port / "phys_state", "5: LinkUp");
   Write(port / "link_layer", "Ethernet");
-  Write(port / "lid", "0x0");
   Write(port / "pkeys/0", "0xffff");
   for (const char* index : {"0", "1"}) {
     Write(port / "gid_attrs/types" / index, "RoCE v2");
