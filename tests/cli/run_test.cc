@@ -165,10 +165,10 @@ std::set<std::string> Exports(const std::string& library) {
   return absl::StrSplit(result.out, '\n', absl::SkipEmpty());
 }
 
-TEST(Library, ExportsWhatTheSystemsDoesAndSpraynicsOwnCalls) {
+TEST(Library, ExportsWhatTheSystemsDoesAndOnlyOurOwnVersionsBesides) {
   std::set<std::string> ours = Exports(SPRAYNIC_BUILD_DIR "/lib/verbs/libibverbs.so.1");
   std::erase_if(ours, [](const std::string& symbol) {
-    return symbol == "SPRAYNIC_1.0" || symbol.starts_with("spraynic_");
+    return symbol.ends_with("SPRAYNIC_1.0") || symbol.ends_with("MRC_1.0");
   });
   const std::set<std::string> stock = Exports(SPRAYNIC_SYSTEM_VERBS);
   EXPECT_THAT(ours, ::testing::ContainerEq(stock));

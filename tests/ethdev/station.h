@@ -31,7 +31,7 @@ class Station {
         next_hop_(driver_->RouteTo(peer_, 0).next_hop),
         envelope_({.source = driver_->info().addresses[0],
                    .destination = peer_,
-                   .mode = EvMode::kSrv6,
+                   .mode = peer_.is_multicast() ? EvMode::kUdpPort : EvMode::kSrv6,
                    .udp_port = kDefaultUdpPort,
                    .next_hop = next_hop_}) {}
 
@@ -51,7 +51,7 @@ class Station {
       const Path path{.port = static_cast<uint8_t>(number % driver_->info().port_count)};
       uint8_t* at = envelope_.Start(frames[i], path, 0, kHeaderSize, payloads[i]);
       const mrc::Bth bth{.opcode = mrc::Opcode::kWriteOnly,
-                         .pad = static_cast<uint8_t>(frames[i].pad_size()),
+                         .pad = static_cast<uint8_t>(PadSize(payloads[i].size())),
                          .psn = number};
       bth.Write(at);
       mrc::WriteHeader{}.Write(bth, at + mrc::Bth::kSize);

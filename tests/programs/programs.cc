@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <thread>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 
@@ -14,6 +15,7 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr int kPairsAtOnce = 4;
+constexpr int kMostTries = 4;
 
 }  // namespace
 
@@ -47,25 +49,41 @@ Command Programs::Run(const std::string& stats_file, const std::string& options,
   return command;
 }
 
-void Programs::RunPair(const Pair& pair, const std::string& name) const {
+Programs::Ends Programs::RunClient(const Pair& pair, const std::string& name) const {
   const uint16_t port = FreeTcpPort();
   const auto start = [&](const std::string& program, const char* side) {
+    std::filesystem::remove(File(name + side));
     return Start(Run(File(name + side), "",
                      absl::StrReplaceAll(program, {{"PORT", absl::StrCat(port)}}), pair.reliable));
   };
-  const std::unique_ptr<Process> server = start(pair.server, ".server");
-  ASSERT_TRUE(!pair.listens_on_tcp || WaitUntilListening(*server, port))
-      << server->out() << server->err();
+  Ends ends{.server = start(pair.server, ".server")};
+  if (pair.listens_on_tcp && !WaitUntilListening(*ends.server, port)) {
+    throw std::runtime_error("the server did not listen: " + ends.server->err());
+  }
   // Nothing shows when a server starts to listen through the CM, so an early client tries again.
-  ProcessResult client;
   Eventually([&] {
-    client = Finish(*start(pair.client, ".client"));
-    return pair.listens_on_tcp || client.exit_code == 0 || !server->Running() ||
+    ends.client = start(pair.client, ".client");
+    Eventually([&] { return !ends.client->Running() || ends.Said(pair.own_flaw); });
+    return pair.listens_on_tcp || ends.client->Running() || !ends.server->Running() ||
            Total(ReadStats(File(name + ".client")), "rx_messages") != 0;
   });
-  ASSERT_EQ(client.exit_code, 0) << client << "\nthe server's:\n" << server->out() << server->err();
+  return ends;
+}
+
+bool Programs::Ends::Said(const std::string& text) const {
+  return !text.empty() && absl::StrContains(server->err() + client->err(), text);
+}
+
+void Programs::RunPair(const Pair& pair, const std::string& name) const {
+  Ends ends = RunClient(pair, name);
+  for (int tries = 1; tries < kMostTries && ends.Said(pair.own_flaw); ++tries) {
+    ends = {};
+    ends = RunClient(pair, name);
+  }
+  const ProcessResult client = Finish(*ends.client, kSecond);
+  ASSERT_EQ(client.exit_code, 0) << client << "\nthe server's:\n" << ends.server->err();
   EXPECT_THAT(client.out, ::testing::HasSubstr(pair.client_says));
-  const ProcessResult served = Finish(*server);
+  const ProcessResult served = Finish(*ends.server);
   ASSERT_EQ(served.exit_code, 0) << served;
 
   for (const auto& [side, least] :

@@ -32,6 +32,8 @@ struct Pair {
   // ever, as it would on hardware. On a faulty fabric these get reordering without loss, and keep
   // to one packet in flight, which it can only delay.
   bool reliable = true;
+  // What either end prints when a known flaw of the program itself strikes. It is then run again.
+  std::string own_flaw;
 };
 
 enum class Fabric : uint8_t { kClean, kFaulty };
@@ -56,6 +58,15 @@ class Programs : public InstalledTest, public ::testing::WithParamInterface<Fabr
   void ExpectFaultsAsAsked() const;
 
  private:
+  struct Ends {
+    bool Said(const std::string& text) const;
+
+    std::unique_ptr<Process> server;
+    std::unique_ptr<Process> client;
+  };
+
+  // Returns when the client has ended, or has had its time.
+  Ends RunClient(const Pair& pair, const std::string& name) const;
   void RunPair(const Pair& pair, const std::string& name) const;
 };
 

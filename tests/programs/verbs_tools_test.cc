@@ -45,7 +45,11 @@ Pair Perftest(const std::string& verb, const std::string& measure, const std::st
           .to_client = both_ways || verb == "read" ? count * size : 0,
           .client_says = "#iterations",
           .listens_on_tcp = !absl::StrContains(flags, "-R"),
-          .reliable = !absl::StrContains(flags, "-c U")};
+          .reliable = !absl::StrContains(flags, "-c U"),
+          // ib_send_lat -e takes the next event for that of its send. If the first reply overtakes
+          // the first ACK, it reads a completion that it never polled.
+          .own_flaw =
+              latency && verb == "send" && absl::StrContains(flags, "-e") ? "scnt=1, ccnt=1" : ""};
 }
 
 // perftest refuses -e for writes, and has -b only for bandwidth.
