@@ -61,11 +61,8 @@ TEST_F(InstalledTest, TwoQpsOfOneProcessTalkOnADpdkPortWithNoLink) {
 
 class Mpi : public Programs {
  protected:
-  void SetUp() override {
-    const ProcessResult result = Finish(
-        {.argv = {"mpicc", "-O1", "-Wall", "-Werror", SPRAYNIC_MPI_SOURCE, "-o", File("ranks")}});
-    ASSERT_EQ(result.exit_code, 0) << result;
-  }
+  // An ordinary user may be unable to reach the build tree.
+  Mpi() { std::filesystem::copy_file(SPRAYNIC_RANKS, File("ranks")); }
 
   // The devices of the ranks, once all have checked their results.
   std::vector<DeviceStats> RunRanks(int ranks, const std::string& options, const std::string& job,
@@ -109,7 +106,7 @@ TEST_P(Mpi, TwoSendersKeepGoingInFlatMemory) {
   RunRanks(3, "", absl::StrCat("incast ", seconds), seconds * kSecond + 2 * kPatience);
 }
 
-INSTANTIATE_TEST_SUITE_P(, Mpi, kEveryFabric, FabricName);
+INSTANTIATE_TEST_SUITE_P(, Mpi, EveryFabric(), FabricName);
 
 }  // namespace
 }  // namespace spraynic::testing

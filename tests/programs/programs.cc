@@ -116,6 +116,6 @@ void Programs::ExpectFaultsAsAsked() const {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, Programs, kEveryFabric, FabricName);
+INSTANTIATE_TEST_SUITE_P(, Programs, EveryFabric(), FabricName);
 
 }  // namespace spraynic::testing

@@ -38,7 +38,7 @@ struct Pair {
 
 enum class Fabric : uint8_t { kClean, kFaulty };
 
-inline const auto kEveryFabric = ::testing::Values(Fabric::kClean, Fabric::kFaulty);
+inline auto EveryFabric() { return ::testing::Values(Fabric::kClean, Fabric::kFaulty); }
 inline std::string FabricName(const ::testing::TestParamInfo<Fabric>& fabric) {
   return fabric.param == Fabric::kClean ? "Clean" : "Faulty";
 }

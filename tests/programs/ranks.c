@@ -114,7 +114,7 @@ int main(int argc, char** argv) {
     Collectives();
   } else {
     Require(argc == 3 && strcmp(argv[1], "incast") == 0, "say collectives, or incast SECONDS");
-    Incast(atof(argv[2]));
+    Incast(strtod(argv[2], NULL));
   }
   MPI_Barrier(MPI_COMM_WORLD);
   if (rank == 0) puts("all correct");
