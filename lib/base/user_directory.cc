@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <cstdlib>
 #include <string>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 
@@ -13,7 +14,7 @@ namespace spraynic {
 
 absl::StatusOr<std::filesystem::path> UserDirectory() {
   const char* chosen = std::getenv("SPRAYNIC_DIR");
-  const std::string path =
+  std::string path =
       chosen != nullptr && *chosen != '\0' ? chosen : absl::StrCat("/dev/shm/spraynic-", geteuid());
   if (mkdir(path.c_str(), S_IRWXU) != 0 && errno != EEXIST) {
     return absl::ErrnoToStatus(errno, absl::StrCat("cannot create ", path));
@@ -28,7 +29,7 @@ absl::StatusOr<std::filesystem::path> UserDirectory() {
         absl::StrCat(path, " must be a directory of your own with mode 0700; ",
                      "correct it, or name another in SPRAYNIC_DIR"));
   }
-  return path;
+  return std::filesystem::path(std::move(path));
 }
 
 }  // namespace spraynic

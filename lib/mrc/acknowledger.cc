@@ -1,5 +1,6 @@
 #include "lib/mrc/acknowledger.h"
 
+#include <cmath>
 #include <limits>
 #include <utility>
 
@@ -18,8 +19,7 @@ double Shortage(const Node& node) { return std::max(2 * node.reorder_pool.occupa
 uint32_t Acknowledger::AdvertisedWindow() const {
   const uint32_t mpr = context_.config.local.mpr;
   if (!context_.config.dynamic_mpr()) return mpr * kPacketsPerMpr;
-  return (mpr - static_cast<uint32_t>((mpr - 1) * Shortage(context_.node()) + 0.5)) *
-         kPacketsPerMpr;
+  return (mpr - std::lrint((mpr - 1) * Shortage(context_.node()))) * kPacketsPerMpr;
 }
 
 // Only a QP that has packets waiting is part of the shortage.

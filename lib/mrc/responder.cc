@@ -1,6 +1,5 @@
 #include "lib/mrc/responder.h"
 
-#include "lib/rdma/placement.h"
 #include "lib/transport/connection.h"
 
 namespace spraynic::mrc {
@@ -97,7 +96,7 @@ uint8_t* Responder::TargetOf(const Step& step, Bytes payload) const {
 }
 
 void Responder::Place(uint8_t* target, const Step& step, Bytes payload) const {
-  spraynic::Place(target, payload, EndsMessage(step.opcode));
+  context_.queues.memory.Store(target, payload, EndsMessage(step.opcode));
   context_.Count(Counter::kRxPayloadBytes, payload.size());
 }
 

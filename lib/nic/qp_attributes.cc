@@ -61,6 +61,12 @@ absl::Status CheckMask(ibv_qp_type type, ibv_qp_state from, ibv_qp_state to, int
     return absl::InvalidArgumentError(
         absl::StrCat("cannot take a QP from ", NameOf(from), " to ", NameOf(to), reason));
   };
+  const int fixed =
+      from == IBV_QPS_SQD && to == from ? IBV_QP_AV | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT : 0;
+  if (const int lacking = mask & (IBV_QP_ALT_PATH | IBV_QP_RATE_LIMIT | fixed); lacking != 0) {
+    return absl::UnimplementedError(
+        absl::StrFormat("attributes %#x cannot be changed on this device", lacking));
+  }
   const Transition always_allowed{from, to, 0, 0};
   const Transition* rule = to == IBV_QPS_RESET || to == IBV_QPS_ERR ? &always_allowed : nullptr;
   for (const Transition& transition : kTransitions) {
@@ -80,6 +86,12 @@ absl::Status CheckMask(ibv_qp_type type, ibv_qp_state from, ibv_qp_state to, int
 }
 
 absl::Status CheckValues(const ibv_qp_attr& change, int mask) {
+  // Programs pass the flags of their regions here too.
+  constexpr uint32_t kAccessFlags = (2 * IBV_ACCESS_HUGETLB - 1) | IBV_ACCESS_OPTIONAL_RANGE;
+  if ((mask & IBV_QP_ACCESS_FLAGS) != 0 && (change.qp_access_flags & ~kAccessFlags) != 0) {
+    return absl::InvalidArgumentError(
+        absl::StrFormat("unknown access flags in %#x", change.qp_access_flags));
+  }
   struct Limit {
     int bit;
     const char* name;
@@ -146,6 +158,9 @@ absl::StatusOr<ibv_qp_attr> ChangedAttributes(ibv_qp_type type, const ibv_qp_att
   take(IBV_QP_STATE, &ibv_qp_attr::qp_state);
   RETURN_IF_ERROR(CheckMask(type, current.qp_state, next.qp_state, mask));
   RETURN_IF_ERROR(CheckValues(change, mask));
+  if ((mask & IBV_QP_CUR_STATE) != 0 && change.cur_qp_state != current.qp_state) {
+    return absl::InvalidArgumentError("the QP is not in the state that cur_qp_state gives");
+  }
   if ((mask & IBV_QP_AV) != 0) RETURN_IF_ERROR(CheckAddress(change.ah_attr, link));
   if (next.qp_state == IBV_QPS_RESET) return ibv_qp_attr{.cap = current.cap};
 
@@ -163,8 +178,8 @@ absl::StatusOr<ibv_qp_attr> ChangedAttributes(ibv_qp_type type, const ibv_qp_att
   take(IBV_QP_MIN_RNR_TIMER, &ibv_qp_attr::min_rnr_timer);
   take(IBV_QP_MAX_QP_RD_ATOMIC, &ibv_qp_attr::max_rd_atomic);
   take(IBV_QP_MAX_DEST_RD_ATOMIC, &ibv_qp_attr::max_dest_rd_atomic);
-  next.en_sqd_async_notify =
-      (mask & IBV_QP_EN_SQD_ASYNC_NOTIFY) != 0 ? change.en_sqd_async_notify : 0;
+  if (next.qp_state != IBV_QPS_SQD) next.en_sqd_async_notify = 0;
+  take(IBV_QP_EN_SQD_ASYNC_NOTIFY, &ibv_qp_attr::en_sqd_async_notify);
   // Programs pass random numbers here, and hardware uses the low 24 bits.
   next.rq_psn &= 0xffffff;
   next.sq_psn &= 0xffffff;

@@ -136,12 +136,12 @@ void QueuePair::Reset() {
   connection_.reset();
   established_ = false;
   queues_.send.Clear();
-  queues_.landing.Forget();
   if (own_receives_) own_receives_->Clear();
   ForgetCompletions();
 }
 
 void QueuePair::ForgetCompletions() {
+  queues_.landing.Flush(nullptr);  // A shared receive that was half filled is given back.
   if (spec_.send_cq != nullptr) spec_.send_cq->Forget(qpn());
   // Those of a shared queue stay, or the program would lose track of their buffers.
   if (own_receives_) spec_.receive_cq->Forget(qpn());

@@ -43,9 +43,9 @@ class Landing {
   // Completes the claimed receive in error, and then those of `own`, which may be null.
   void Flush(ReceiveQueue* own);
 
-  // Gives up the claim, if it is on `source` or `source` is null.
-  void Forget(const ReceiveQueue* source = nullptr) {
-    if (source == nullptr || source == source_) source_ = nullptr;
+  // Gives up the claim, if it is on `source`.
+  void Forget(const ReceiveQueue* source) {
+    if (source == source_) source_ = nullptr;
   }
 
  private:

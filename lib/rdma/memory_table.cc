@@ -1,11 +1,11 @@
 #include "lib/rdma/memory_table.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 
 #include "absl/strings/str_cat.h"
 #include "lib/base/status.h"
-#include "lib/rdma/placement.h"
 
 namespace spraynic {
 namespace {
@@ -118,7 +118,7 @@ bool MemoryTable::Bind(const WindowBinding& binding, Domain domain, uint32_t qpn
                     .iova = (binding.access & IBV_ACCESS_ZERO_BASED) != 0 ? 0 : binding.address,
                     .domain = domain,
                     .access = binding.access,
-                    .is_mapped = region.region.is_mapped};
+                    .pager = region.region.pager};
   return true;
 }
 
@@ -137,7 +137,36 @@ bool MemoryTable::AllowsOtherwise(const Entry& entry, const uint8_t* start, uint
   if (entry.kind != Kind::kRegion && qpn == 0) return false;
   if (entry.kind == Kind::kWindowType2 && qpn != entry.qpn) return false;
   const bool write = (access & (kRemoteChanges | IBV_ACCESS_LOCAL_WRITE)) != 0;
-  return entry.region.is_mapped == nullptr || entry.region.is_mapped(start, length, write);
+  return entry.region.pager == nullptr || entry.region.pager->is_mapped(start, length, write);
+}
+
+void MemoryTable::StoreOnDemand(uint8_t* target, Bytes data) const {
+  const size_t body = data.size() - std::min(data.size(), sizeof(uint64_t));
+  const Pager& pager = *latest_->region.pager;
+  if (body != 0) pager.copy(target, data.data(), body);
+  pager.copy(target + body, &data[body], data.size() - body);
+}
+
+bool MemoryTable::Load(uint8_t* to, const uint8_t* source, size_t size) const {
+  if (const Pager* pager = latest_->region.pager) return pager->copy(to, source, size);
+  std::memcpy(to, source, size);
+  return true;
+}
+
+std::optional<uint64_t> MemoryTable::Update(uint8_t* target,
+                                            absl::FunctionRef<uint64_t(uint64_t)> change) const {
+  uint64_t found = 0;
+  if (const Pager* pager = latest_->region.pager) {
+    if (!pager->copy(&found, target, sizeof found)) return std::nullopt;
+    const uint64_t changed = change(found);
+    if (changed != found) pager->copy(target, &changed, sizeof changed);
+    return found;
+  }
+  const std::atomic_ref word(*reinterpret_cast<uint64_t*>(target));
+  found = word.load();
+  while (!word.compare_exchange_weak(found, change(found))) {
+  }
+  return found;
 }
 
 bool MemoryTable::Scatter(std::span<const ibv_sge> segments, Domain domain, uint32_t offset,
@@ -153,7 +182,7 @@ bool MemoryTable::Scatter(std::span<const ibv_sge> segments, Domain domain, uint
         Resolve(segment.lkey, domain, segment.addr + offset, piece.size(), IBV_ACCESS_LOCAL_WRITE);
     if (target == nullptr) return false;
     data = data.subspan(piece.size());
-    Place(target, piece, ends_message && data.empty());
+    Store(target, piece, ends_message && data.empty());
     offset = 0;
   }
   return true;

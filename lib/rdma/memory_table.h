@@ -5,25 +5,33 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "lib/base/bytes.h"
+#include "lib/rdma/placement.h"
 
 namespace spraynic {
 
 // The protection domain that a region or QP belongs to. Any value that tells domains apart.
 using Domain = uint32_t;
 
+// How to touch memory whose pages may go at any moment. Neither function faults.
+struct Pager {
+  bool (*is_mapped)(const void* start, size_t length, bool write);
+  bool (*copy)(void* to, const void* from, size_t length);
+};
+
 struct MemoryRegion {
   uint8_t* data = nullptr;
   uint64_t length = 0;
   uint64_t iova = 0;  // The address by which requests name the first byte.
   Domain domain = 0;
-  uint32_t access = 0;  // ibv_access_flags.
-  // For a region whose pages may come and go: asked before each access.
-  bool (*is_mapped)(const void* start, size_t length, bool write) = nullptr;
+  uint32_t access = 0;           // ibv_access_flags.
+  const Pager* pager = nullptr;  // Only for an on-demand region.
 };
 
 struct WindowBinding {
@@ -70,9 +78,30 @@ class MemoryTable {
     }
     // A region that covers the whole address space starts at null.
     auto* start = reinterpret_cast<uint8_t*>(reinterpret_cast<uintptr_t>(region.data) + offset);
-    const bool plain = entry.kind == Kind::kRegion && region.is_mapped == nullptr;
+    const bool plain = entry.kind == Kind::kRegion && region.pager == nullptr;
     return plain || AllowsOtherwise(entry, start, length, access, qpn) ? start : nullptr;
   }
+
+  // The next four touch what the latest Resolve gave. A store that finds its pages gone is as good
+  // as one made just before they went, so only loads can fail.
+  void Store(uint8_t* target, Bytes data, bool ends_message) const {
+    if (data.empty()) return;
+    if (latest_->region.pager != nullptr) [[unlikely]]
+      return StoreOnDemand(target, data);
+    Place(target, data, ends_message);
+  }
+  bool Load(uint8_t* to, const uint8_t* source, size_t size) const;
+  // `source` itself if it will stay readable, or else a copy in `scratch()`. Null if it is gone.
+  template <typename Scratch>
+  const uint8_t* Lend(const uint8_t* source, size_t size, Scratch scratch) const {
+    if (source == nullptr || latest_->region.pager == nullptr) [[likely]]
+      return source;
+    uint8_t* copy = scratch();
+    return Load(copy, source, size) ? copy : nullptr;
+  }
+  // Replaces the aligned word at `target` with `change(word)`, and returns what was there.
+  std::optional<uint64_t> Update(uint8_t* target,
+                                 absl::FunctionRef<uint64_t(uint64_t)> change) const;
 
   // Copies `data` to `offset` within a local scatter list, which is long enough. False if a key
   // does not allow it. If it `ends_message` its last word is stored last.
@@ -95,6 +124,7 @@ class MemoryTable {
   static bool AllowsOtherwise(const Entry& entry, const uint8_t* start, uint64_t length,
                               uint32_t access, uint32_t qpn);
   absl::StatusOr<uint32_t> Insert(Entry entry);
+  void StoreOnDemand(uint8_t* target, Bytes data) const;
   bool Recall(uint32_t key) const;
   Entry* Find(uint32_t key);
   void Unbind(Entry& window);

@@ -152,8 +152,9 @@ const uint8_t* SendQueue::Gather(std::span<const ibv_sge> segments, uint32_t off
     }
     const uint32_t size = std::min<uint32_t>(segment.length - offset, out.size() - filled);
     const uint8_t* piece = Resolve(segment, offset, size);
-    if (piece == nullptr || size == out.size()) return piece;
-    std::memcpy(&out[filled], piece, size);
+    if (piece == nullptr) return nullptr;
+    if (size == out.size()) return memory_.Lend(piece, size, [&] { return out.data(); });
+    if (!memory_.Load(&out[filled], piece, size)) return nullptr;
     filled += size;
     if (filled == out.size()) break;
     offset = 0;

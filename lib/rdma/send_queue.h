@@ -71,7 +71,9 @@ class SendQueue {
   const uint8_t* Read(uint32_t index, uint32_t offset, uint32_t size, Scratch scratch) const {
     const std::span<const ibv_sge> segments = SegmentsOf(index);
     if (segments.empty()) return InlineDataOf(index) + offset;
-    if (offset + size <= segments[0].length) return Resolve(segments[0], offset, size);
+    if (offset + size <= segments[0].length) {
+      return memory_.Lend(Resolve(segments[0], offset, size), size, scratch);
+    }
     return Gather(segments, offset, {scratch(), size});
   }
 

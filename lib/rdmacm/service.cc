@@ -40,15 +40,11 @@ ibv_context* OpenOnlyDevice() {
 
 constinit std::atomic<Service*> Service::current_{nullptr};
 
-Service::Lock::Lock(Service& service) : service_(service) {
-  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state_);
-  service_.mutex_.lock();
-}
+Service::Lock::Lock(Service& service) : service_(service) { service_.mutex_.lock(); }
 
 Service::Lock::~Lock() {
   service_.AlertThread();
   service_.mutex_.unlock();
-  pthread_setcancelstate(cancel_state_, nullptr);
 }
 
 Service& Service::Current() {

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "lib/base/uncancellable.h"
 #include "lib/cm/agent.h"
 #include "lib/rdmacm/event_channel.h"
 #include "lib/rdmacm/management_qp.h"
@@ -83,7 +84,7 @@ class Service final : cm::Owner {
 
    private:
     Service& service_;
-    int cancel_state_ = 0;
+    Uncancellable uncancellable_;
   };
 
   struct LapsedPort {

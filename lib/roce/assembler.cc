@@ -1,6 +1,5 @@
 #include "lib/roce/assembler.h"
 
-#include "lib/rdma/placement.h"
 #include "lib/transport/connection.h"
 
 namespace spraynic::roce {
@@ -55,7 +54,7 @@ Syndrome Assembler::TakeWrite(const Packet& packet, ReceiveQueue& source, const 
       queues_.RemoteTarget(rkey_, address_, first ? length_ : size, IBV_ACCESS_REMOTE_WRITE, xrc);
   if (target == nullptr && size != 0) return Syndrome::kRemoteAccessError;
   if (packet.Has(kImmediate) && !queues_.landing.Claim(source)) return Syndrome::kNotReady;
-  Place(target, packet.payload, last);
+  queues_.memory.Store(target, packet.payload, last);
   address_ += size;
   left_ -= size;
   return packet.Has(kImmediate) ? CompleteReceive(packet, IBV_WC_RECV_RDMA_WITH_IMM, length_)

@@ -102,7 +102,12 @@ void Requester::OnResponse(const Packet& packet, Nanos now) {
   if (in_sequence && !is_ack && !queues_.fault) OnFetched(packet, psn);
   if (oldest_ != former_oldest) OnProgress(now);
   if (queues_.fault) return;
-  if (!in_sequence) {
+  if (const std::optional<ibv_wc_status> failure = StatusOfNak(packet.syndrome);
+      failure && is_ack) {
+    // The responder has stopped, so Reads before the one that it names will never be answered.
+    while (Before(queue_[queue_.begin_index()].last_psn, psn)) queue_.Complete(IBV_WC_WR_FLUSH_ERR);
+    Fail(*failure);
+  } else if (!in_sequence) {
     channel_.Count(Counter::kDropOutOfSequence);
     if (response_gap_.IsNews(psn)) GoBack();
   } else if (is_ack && !positive) {
@@ -152,7 +157,6 @@ void Requester::OnFetched(const Packet& packet, Psn psn) {
 
 // The NAK names the oldest packet.
 void Requester::OnNak(Syndrome syndrome, Nanos now) {
-  if (const std::optional<ibv_wc_status> failure = StatusOfNak(syndrome)) return Fail(*failure);
   if (resume_at_ != kNever) return;
   if (IsNotReady(syndrome)) {
     channel_.Count(Counter::kRxNotReady);

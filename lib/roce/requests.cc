@@ -48,7 +48,8 @@ Headers RequestHeaders(Service service, const SendRequest& request, Psn psn, uin
   const bool last = psn == request.last_psn;
   Headers headers{
       .bth = {.opcode = OpcodeOf(service, OperationFor(request.opcode, offset == 0, last)),
-              .solicited = request.solicited && last,
+              .solicited = request.solicited && last &&
+                           (IsSend(request.opcode) || request.opcode == IBV_WR_RDMA_WRITE_WITH_IMM),
               .psn = psn},
       .xrc_srq = request.xrc_srq & kMask24,
       .address = request.remote_address + offset,

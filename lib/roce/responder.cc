@@ -1,7 +1,6 @@
 #include "lib/roce/responder.h"
 
 #include <algorithm>
-#include <atomic>
 
 #include "lib/transport/connection.h"
 
@@ -93,21 +92,17 @@ Syndrome Responder::ExecuteAtomic(const Packet& packet, const ReceiveQueue* xrc)
   if (target == nullptr) return Syndrome::kRemoteAccessError;
   if (reinterpret_cast<uintptr_t>(target) % kAtomicSize != 0) return Syndrome::kInvalidRequest;
 
-  // Atomic for the host's processors too.
-  const std::atomic_ref word(*reinterpret_cast<uint64_t*>(target));
-  uint64_t original = packet.compare;
-  if (is_write) {
-    word.store(LoadRaw<uint64_t>(packet.payload.data()), std::memory_order_release);
-  } else if (packet.operation() == Operation::kFetchAdd) {
-    original = word.fetch_add(packet.swap_or_add);
-  } else {
-    word.compare_exchange_strong(original, packet.swap_or_add);
-  }
+  const std::optional<uint64_t> original = queues_.memory.Update(target, [&](uint64_t word) {
+    if (is_write) return LoadRaw<uint64_t>(packet.payload.data());
+    if (packet.operation() == Operation::kFetchAdd) return word + packet.swap_or_add;
+    return word == packet.compare ? packet.swap_or_add : word;
+  });
+  if (!original) return Syndrome::kRemoteAccessError;
   channel_.Count(Counter::kRxPayloadBytes, kAtomicSize);
   channel_.Count(Counter::kRxMessages);
 
   // An atomic write is answered like a Read of nothing.
-  responses_.push_back({.psn = expected_, .is_atomic = !is_write, .original = original});
+  responses_.push_back({.psn = expected_, .is_atomic = !is_write, .original = *original});
   if (past_atomics_.size() == kMaxResponses) past_atomics_.erase(past_atomics_.begin());
   past_atomics_.push_back(responses_.back());
   return Syndrome::kAck;
@@ -147,6 +142,7 @@ bool Responder::SendNext() {
   const uint8_t* data = nullptr;
   if (ReceiveQueue* xrc = nullptr; size != 0 && FindXrcQueue(response.xrc_srq, xrc)) {
     data = queues_.RemoteTarget(response.rkey, response.address, size, IBV_ACCESS_REMOTE_READ, xrc);
+    data = queues_.memory.Lend(data, size, [this] { return channel_.node().tx_burst.Scratch(); });
   }
   if (size != 0 && data == nullptr) {  // Deregistered since the request came.
     const Response lost = response;

@@ -12,6 +12,7 @@
 
 #include "absl/status/status.h"
 #include "drivers/driver.h"
+#include "lib/base/uncancellable.h"
 #include "lib/nic/nic.h"
 
 namespace spraynic {
@@ -33,6 +34,7 @@ class Device {
 
    private:
     Device& device_;
+    Uncancellable uncancellable_;
     std::lock_guard<std::mutex> lock_;
   };
 

@@ -80,6 +80,8 @@ REDIRECT(statx, int, (int at, const char* path, int flags, unsigned mask, void* 
 REDIRECT(opendir, void*, (const char* path), (real))
 REDIRECT(chdir, int, (const char* path), (real))
 REDIRECT(access, int, (const char* path, int mode), (real, mode))
+REDIRECT(euidaccess, int, (const char* path, int mode), (real, mode))
+REDIRECT(eaccess, int, (const char* path, int mode), (real, mode))
 REDIRECT(faccessat, int, (int at, const char* path, int mode, int flags), (at, real, mode, flags))
 REDIRECT(readlink, ssize_t, (const char* path, char* out, size_t size), (real, out, size))
 REDIRECT(readlinkat, ssize_t, (int at, const char* path, char* out, size_t size),

@@ -1,13 +1,13 @@
 #include "lib/verbs/address_space.h"
 
 #include <sys/mman.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <cerrno>
-#include <cinttypes>
 #include <cstdint>
-#include <cstdio>
 #include <fstream>
+#include <sstream>
 #include <string>
 
 namespace spraynic::verbs {
@@ -22,7 +22,8 @@ bool MappingsAllow(std::istream& mappings, uintptr_t next, uintptr_t end, bool w
     uintptr_t high = 0;
     char readable = 0;
     char writable = 0;
-    std::sscanf(line.c_str(), "%" SCNxPTR "-%" SCNxPTR " %c%c", &low, &high, &readable, &writable);
+    char dash = 0;
+    std::istringstream(line) >> std::hex >> low >> dash >> high >> readable >> writable;
     if (high <= next) continue;
     if (low > next || readable != 'r' || (write && writable != 'w')) return false;
     next = high;
@@ -64,6 +65,12 @@ bool Populate(const void* start, size_t length, bool write) {
 
 bool FaultIn(const void* start, size_t length, bool write) {
   return Probe(start, length, write, kLargestFaultIn);
+}
+
+bool CopyIfMapped(void* to, const void* from, size_t length) {
+  const iovec target{to, length};
+  const iovec source{const_cast<void*>(from), length};
+  return process_vm_readv(getpid(), &target, 1, &source, 1, 0) == static_cast<ssize_t>(length);
 }
 
 }  // namespace spraynic::verbs

@@ -17,4 +17,7 @@ bool Populate(const void* start, size_t length, bool write);
 inline constexpr size_t kLargestFaultIn = 4 << 20;
 bool FaultIn(const void* start, size_t length, bool write);
 
+// memcpy, but false rather than a signal if either range goes away.
+bool CopyIfMapped(void* to, const void* from, size_t length);
+
 }  // namespace spraynic::verbs

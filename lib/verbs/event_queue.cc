@@ -6,6 +6,7 @@
 #include <cerrno>
 
 #include "absl/cleanup/cleanup.h"
+#include "lib/base/uncancellable.h"
 
 namespace spraynic::verbs {
 
@@ -75,6 +76,7 @@ void EventQueue::Discard(const EventSource& source) {
 
 // With a taker about, the token might be gone and this read would block.
 void EventQueue::DropSpareTokens() {
+  const Uncancellable uncancellable;
   for (eventfd_t token = 0; takers_ == 0 && tokens_ > entries_.size(); --tokens_) {
     eventfd_read(fd_, &token);
   }

@@ -15,6 +15,8 @@
 namespace spraynic::verbs {
 namespace {
 
+constexpr Pager kPager{FaultIn, CopyIfMapped};
+
 constexpr unsigned kWriteAccess =
     IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
 constexpr unsigned kKnownAccess = kWriteAccess | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_MW_BIND |
@@ -27,7 +29,7 @@ MemoryRegion RegionOf(ibv_pd* pd, void* start, size_t length, uint64_t iova, uns
           .iova = (access & IBV_ACCESS_ZERO_BASED) != 0 ? 0 : iova,
           .domain = Pd::Of(pd).domain(),
           .access = access,
-          .is_mapped = (access & IBV_ACCESS_ON_DEMAND) != 0 ? FaultIn : nullptr};
+          .pager = (access & IBV_ACCESS_ON_DEMAND) != 0 ? &kPager : nullptr};
 }
 
 // 0 or an errno value.
@@ -36,7 +38,7 @@ int CheckRegion(const char* call, const MemoryRegion& region) {
     return Refuse(call, EINVAL, absl::StrFormat("unknown access flags %#x", unknown));
   }
   const bool write = (region.access & kWriteAccess) != 0;
-  if (region.is_mapped != nullptr || IsAccessible(region.data, region.length, write)) return 0;
+  if (region.pager != nullptr || IsAccessible(region.data, region.length, write)) return 0;
   return Refuse(call, EFAULT,
                 write ? "the range is not all mapped and writable"
                       : "the range is not all mapped and readable");

@@ -184,9 +184,9 @@ int ibv_query_qp(ibv_qp* qp, ibv_qp_attr* attr, int /*attr_mask*/, ibv_qp_init_a
   });
 }
 
-// Under MRC the last byte of a message lands last, but the packets before it land in any order.
-int ibv_query_qp_data_in_order(ibv_qp* qp, ibv_wr_opcode /*op*/, uint32_t flags) {
-  return flags == 0 && !Qp::Of(qp).pair().mrc_config() ? 1 : 0;
+// The last word of a message lands last, but the bytes before it land in any order.
+int ibv_query_qp_data_in_order(ibv_qp* /*qp*/, ibv_wr_opcode /*op*/, uint32_t /*flags*/) {
+  return 0;
 }
 
 int ibv_attach_mcast(ibv_qp* qp, const ibv_gid* gid, uint16_t /*lid*/) {

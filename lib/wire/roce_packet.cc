@@ -128,8 +128,11 @@ std::string OpcodeName(Opcode opcode) {
 
 void Headers::Write(uint8_t* at) const {
   bth.Write(at);
+  if (Has(kCnpPadding)) {
+    at[4] = 0x40;  // BECN.
+    std::memset(at + Bth::kSize, 0, kCnpPaddingSize);
+  }
   at += Bth::kSize;
-  if (Has(kCnpPadding)) std::memset(at, 0, kCnpPaddingSize);
   uint8_t* const aeth = at;  // No other header comes before one.
   ForEachField(*this, info().traits, [&](auto value) {
     if constexpr (sizeof value == 8) {

@@ -2,6 +2,7 @@
 // the ratios. The speed of a virtual machine changes from second to second; the ratios change less.
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <cmath>
 #include <exception>
 #include <functional>
 #include <iostream>
@@ -83,7 +84,7 @@ std::vector<Comparison> Comparisons() {
 
 double Quantile(std::vector<double> values, double share) {
   std::ranges::sort(values);
-  return values[static_cast<size_t>(share * static_cast<double>(values.size() - 1) + 0.5)];
+  return values[std::lround(share * static_cast<double>(values.size() - 1))];
 }
 
 void Compare(const Comparison& comparison, int rounds, bool verbose) {

@@ -69,6 +69,9 @@ class World {
     bool Confirm() {
       return agent.With(id, [](Connection& c) { return c.Confirm(); });
     }
+    Process(const Process&) = delete;
+    Process& operator=(const Process&) = delete;
+
     void Disconnect() {
       agent.With(id, [&](Connection& c) { c.Disconnect(world.now); });
     }

@@ -74,7 +74,7 @@ Buffer& Host::Register(size_t size) {
 }
 
 absl::Status End::Write(uint64_t id, const Buffer& from, size_t from_offset, const Buffer& to,
-                        size_t to_offset, uint32_t size) {
+                        size_t to_offset, uint32_t size) const {
   ibv_sge segment{from.address(from_offset), size, from.key};
   return host->nic.PostSend(*qp, {.wr_id = id,
                                   .sg_list = &segment,

@@ -36,7 +36,7 @@ struct Host {
 // One end of a connection.
 struct End {
   absl::Status Write(uint64_t id, const Buffer& from, size_t from_offset, const Buffer& to,
-                     size_t to_offset, uint32_t size);
+                     size_t to_offset, uint32_t size) const;
   std::vector<ibv_wc> TakeSendCompletions() const;
   std::vector<ibv_wc> TakeReceiveCompletions() const;
 

@@ -275,6 +275,32 @@ TEST_F(RocePair, ALostNakIsRepeatedAndTheRequestsBeforeItSucceed) {
   EXPECT_EQ(receiver.qp->state(), IBV_QPS_ERR);
 }
 
+TEST_F(RocePair, ANakBehindALostResponseStillGivesItsError) {
+  Connect(kRoce);
+  Drop(8, roce::Operation::kReadResponseMiddle);
+  Post(IBV_WR_RDMA_READ, 3 * 4096);
+  Post(IBV_WR_RDMA_READ, 8, 1);
+  cluster.RunFor(kMillisecond);
+  EXPECT_THAT(sender.TakeSendCompletions(),
+              ElementsAre(Status(IBV_WC_WR_FLUSH_ERR), Status(IBV_WC_REM_ACCESS_ERR)));
+  EXPECT_LT(a.counters[Counter::kTxRetransmits], 5);
+}
+
+TEST_F(RocePair, RefusedChangesLeaveTheQpAsItWas) {
+  Connect(kRoce);
+  const auto code = [&](const ibv_qp_attr& change, int mask) {
+    return b.nic.ModifyQp(*receiver.qp, change, mask).code();
+  };
+  EXPECT_EQ(code({.qp_access_flags = 0x7fff0000}, IBV_QP_ACCESS_FLAGS),
+            absl::StatusCode::kInvalidArgument);
+  EXPECT_EQ(code({.cur_qp_state = IBV_QPS_INIT}, IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS),
+            absl::StatusCode::kInvalidArgument);
+  EXPECT_EQ(code({}, IBV_QP_ALT_PATH | IBV_QP_ACCESS_FLAGS), absl::StatusCode::kUnimplemented);
+  Post(IBV_WR_RDMA_WRITE, 8);
+  cluster.RunFor(kMillisecond);
+  EXPECT_THAT(sender.TakeSendCompletions(), ElementsAre(Status(IBV_WC_SUCCESS)));
+}
+
 TEST_F(RocePair, ASendThatIsTooLongFailsAtBothEnds) {
   Connect(kRoce);
   PostReceive(1, 5000);
@@ -439,8 +465,9 @@ TEST(RoceHeaders, HaveTheStandardLayout) {
     headers.bth.opcode = roce::Opcode{opcode};
     std::string bytes(headers.size(), '\xff');
     headers.Write(reinterpret_cast<uint8_t*>(bytes.data()));
-    EXPECT_EQ(absl::BytesToHexString(bytes), absl::StrCat(absl::Hex(opcode, absl::kZeroPad2),
-                                                          "00ffff0012345680abcdef", after_bth));
+    EXPECT_EQ(absl::BytesToHexString(bytes),
+              absl::StrCat(absl::Hex(opcode, absl::kZeroPad2),
+                           opcode == 0x81 ? "00ffff40" : "00ffff00", "12345680abcdef", after_bth));
   }
 }
 

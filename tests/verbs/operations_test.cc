@@ -543,6 +543,44 @@ TEST_F(Verbs, AFailedReregistrationLeavesTheRegionAsItWas) {
   EXPECT_EQ(ibv_dealloc_pd(newer), EBUSY);
 }
 
+TEST_F(Verbs, OnDemandPagesMayGoInTheMiddleOfAnOperation) {
+  constexpr uint32_t kSize = 64 * kMtu;
+  Loopback link(kSize);
+  void* pages = mmap(nullptr, kSize, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  const ibv_mr* mr =
+      Made(ibv_reg_mr(link.receiver.pd, pages, kSize, kAllAccess | IBV_ACCESS_ON_DEMAND));
+  link.request.wr.rdma.remote_addr = reinterpret_cast<uintptr_t>(pages);
+  std::jthread flicker([&](const std::stop_token& stop) {
+    for (int turn = 0; !stop.stop_requested(); ++turn) {
+      mprotect(pages, kSize, turn % 2 == 0 ? PROT_READ | PROT_WRITE : PROT_NONE);
+      std::this_thread::sleep_for(std::chrono::microseconds(turn % 50));
+    }
+  });
+  for (int round = 0; round < 400; ++round) {
+    link.request.opcode = round % 2 == 0 ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ;
+    const ibv_wc_status status = WriteAnew(link, mr->rkey, kSize);
+    ASSERT_TRUE(status == IBV_WC_SUCCESS || status == IBV_WC_REM_ACCESS_ERR) << status;
+  }
+  flicker = {};
+  munmap(pages, kSize);
+}
+
+TEST_F(Verbs, ACancelledThreadLeavesNoMessageHalfTaken) {
+  Loopback link(8);
+  ASSERT_EQ(link.receiver.PostReceive(1), 0);
+  ASSERT_EQ(link.receiver.PostReceive(2), 0);
+  ASSERT_EQ(ibv_req_notify_cq(link.receiver.cq, 0), 0);
+  std::thread([&] {
+    pthread_cancel(pthread_self());
+    link.Run(IBV_WR_SEND);
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, nullptr);
+  }).join();
+  ASSERT_TRUE(Readable(link.receiver.channel->fd, kPatience));
+  EXPECT_EQ(NextCompletion(link.receiver.cq).wr_id, 1);
+  EXPECT_EQ(link.sender.Count("tx_messages"), 1);
+  EXPECT_TRUE(link.receiver.Idle());
+}
+
 TEST_F(Verbs, AnOnDemandRegionFollowsTheMappings) {
   constexpr int kAccess = kWritable | IBV_ACCESS_ON_DEMAND;
   Loopback link(kMtu);

@@ -104,7 +104,7 @@ TEST_P(Writes, TheLastByteLandsLast) {
   EXPECT_EQ(link.Write(), IBV_WC_SUCCESS);
   EXPECT_TRUE(link.Delivered());
   EXPECT_GT(link.receiver.Count(OnMrc() ? "rx_out_of_order" : "drop_out_of_sequence"), 0);
-  EXPECT_EQ(ibv_query_qp_data_in_order(link.receiver.qp, IBV_WR_RDMA_WRITE, 0), OnMrc() ? 0 : 1);
+  EXPECT_EQ(ibv_query_qp_data_in_order(link.receiver.qp, IBV_WR_RDMA_WRITE, 0), 0);
 }
 
 TEST_P(Writes, ARegionMayBeNamedByAnotherAddress) {
