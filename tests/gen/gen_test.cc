@@ -162,6 +162,7 @@ TEST_F(Gen, TheReceiverCatchesOneWrongByte) {
     Must(channel.Send(request));
     return Must(channel.Receive());
   };
+  setenv("SPRAYNIC_TRANSPORT", "mrc", 1);  // As the generator does.
   const Device device = Must(Device::Open(0));
   const auto endpoint = Must(Endpoint::Create(device, {.size = 10000, .verify = true}));
   Must(endpoint->Connect(ask({{"request", "connect"},
