@@ -44,6 +44,19 @@ class Channel {
     header.Write(bth, at + Bth::kSize);
   }
 
+  // Follows the Write packet just sent, a middle one, with the next `count` of its message.
+  template <typename NextPath>
+  void RepeatWrite(uint32_t count, Bth bth, uint64_t address, uint8_t dscp, NextPath next_path) {
+    const uint32_t psn = bth.psn;
+    node_.tx_burst.Repeat(count, [&](TxFrame& frame, uint32_t n) {
+      envelope_.Steer(frame, next_path(), TrafficClass(dscp, ecn::kCapable));
+      bth.psn = psn + n;
+      bth.Write(&frame.header[envelope_.size()]);
+      Store64(&frame.header[frame.header_size - WriteHeader::kRethSize],
+              address + n * frame.payload_size);
+    });
+  }
+
   // Sends any packet but a Write. It goes in the control class unless `data_dscp` is given.
   // Returns its UDP header, which is valid until the next frame is built.
   template <typename Header>

@@ -66,9 +66,25 @@ class Requester {
            window_.sacked_count() + retransmitter_.queued_count();
   }
 
-  // requester_send.cc. The first two return the packet's nominal size, or 0 if it could not go.
-  uint32_t SendNew(PortMask planes, Nanos now);
-  uint32_t Resend(PortMask planes, Nanos now);
+  // What is left of one turn to send.
+  struct Turn {
+    void Spend(uint32_t count, uint32_t nominal_size) {
+      packets -= count;
+      bytes -= int64_t{count} * WireSize(nominal_size);
+    }
+    // The nominal size leaves out the encapsulation.
+    static uint32_t WireSize(uint32_t nominal_size) { return nominal_size + kLongestHeaders / 2; }
+
+    PortMask planes;
+    uint32_t packets;
+    int64_t bytes;
+  };
+
+  // requester_send.cc. The first two return false if the packet could not go.
+  bool SendNew(Turn& turn, Nanos now);
+  bool Resend(Turn& turn, Nanos now);
+  Ev Launch(PortMask planes, Nanos now);
+  void SendMiddlesAfter(const WritePacket& packet, Turn& turn, Nanos now);
   void SendTailProbe(Nanos now);
   void RepeatLastPacket(Nanos now);
   std::optional<Bytes> Read(const WritePacket& packet);

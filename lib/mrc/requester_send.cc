@@ -16,13 +16,11 @@ uint32_t Requester::Transmit(const TxRoom& room, uint32_t limit, Nanos now) {
   if (std::exchange(probe_due_, false)) SendTailProbe(now);
 
   const Psn first_new = window_.next();
-  uint32_t count = 0;
-  for (int64_t bytes = room.bytes; bytes > 0 && count < limit && DataReady(); ++count) {
-    const uint32_t size =
-        retransmitter_.queued_count() != 0 ? Resend(planes, now) : SendNew(planes, now);
-    if (size == 0) break;
-    bytes -= size + kLongestHeaders / 2;  // The nominal size leaves out the encapsulation.
+  Turn turn{planes, limit, room.bytes};
+  while (turn.bytes > 0 && turn.packets != 0 && DataReady()) {
+    if (!(retransmitter_.queued_count() != 0 ? Resend(turn, now) : SendNew(turn, now))) break;
   }
+  const uint32_t count = limit - turn.packets;
   if (count == 0) return probes;
 
   context_.Count(Counter::kTxDataPackets, count);
@@ -38,33 +36,60 @@ uint32_t Requester::Transmit(const TxRoom& room, uint32_t limit, Nanos now) {
   return count;
 }
 
-[[gnu::flatten]] uint32_t Requester::SendNew(PortMask planes, Nanos now) {
-  WritePacket packet = segmenter_.Next(window_.next());
-  const std::optional<Bytes> payload = Read(packet);
-  if (!payload) return 0;
+// Numbers a new packet, and returns its EV.
+Ev Requester::Launch(PortMask planes, Nanos now) {
   const Ev ev = evs_.Next(planes);
   retransmitter_.OnFirstSend(window_.next(), ev, now);
   window_.TakeNext();
+  return ev;
+}
+
+[[gnu::flatten]] bool Requester::SendNew(Turn& turn, Nanos now) {
+  WritePacket packet = segmenter_.Next(window_.next());
+  const std::optional<Bytes> payload = Read(packet);
+  if (!payload) return false;
+  const Ev ev = Launch(turn.planes, now);
   segmenter_.Advance(packet);
   nscc_.OnSend(packet.nominal_size());
   Emit(packet, *payload, ev, now);
   context_.Count(Counter::kTxPayloadBytes, packet.payload_size);
-  return packet.nominal_size();
+  turn.Spend(1, packet.nominal_size());
+  if (packet.bth.opcode == Opcode::kWriteMiddle && !packet.bth.ack_request)
+    SendMiddlesAfter(packet, turn, now);
+  return true;
 }
 
-uint32_t Requester::Resend(PortMask planes, Nanos now) {
+// Sends as copies of `packet` those that would differ from it only in path, PSN and address. So it
+// stops short of the one that shuts a window, which must ask for a SACK.
+void Requester::SendMiddlesAfter(const WritePacket& packet, Turn& turn, Nanos now) {
+  const uint32_t size = packet.nominal_size();
+  const int64_t most =
+      std::min<int64_t>({turn.packets, turn.bytes / Turn::WireSize(size), window_.room() - 1,
+                         (nscc_.window() - nscc_.inflight() - 1) / size});
+  const uint32_t count = most > 0 ? segmenter_.MiddlesAfter(packet, most) : 0;
+  if (count == 0) return;
+  const PathMap& paths = context_.channel.paths();
+  context_.channel.RepeatWrite(count, packet.bth, packet.header.address, data_dscp_,
+                               [&] { return paths.PathOf(Launch(turn.planes, now)); });
+  nscc_.OnSend(count * size);
+  context_.Count(Counter::kTxPayloadBytes, count * packet.payload_size);
+  turn.Spend(count, size);
+}
+
+bool Requester::Resend(Turn& turn, Nanos now) {
   const Psn psn = retransmitter_.OldestQueued();
   WritePacket packet = segmenter_.Find(psn);
   const std::optional<Bytes> payload = Read(packet);
-  if (!payload) return 0;
-  const Ev ev = evs_.NextExcept(planes, retransmitter_.EvOf(psn));
+  if (!payload) return false;
+  const Ev ev = evs_.NextExcept(turn.planes, retransmitter_.EvOf(psn));
   retransmitter_.OnResend(psn, ev, now);
   nscc_.OnSend(packet.nominal_size());
   packet.bth.retransmission = true;
   Emit(packet, *payload, ev, now);
   context_.Count(Counter::kTxRetransmits);
   ++retransmit_count_;
-  return packet.nominal_size();
+  turn.Spend(1, packet.nominal_size());
+  return true;
 }
 
 void Requester::SendTailProbe(Nanos now) {

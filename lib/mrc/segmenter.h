@@ -63,6 +63,12 @@ class Segmenter {
     begun_ = false;
   }
 
+  // How many middle packets, up to `most`, come after this middle one and follow it in memory.
+  uint32_t MiddlesAfter(const WritePacket& packet, uint32_t most) const {
+    const uint32_t count = std::min(most, queue_[packet.request].last_psn - packet.bth.psn - 1);
+    return queue_.InOnePiece(packet.request, packet.offset, (count + 1) * context_.mtu) ? count : 0;
+  }
+
   // A packet that was sent before, of a request that has not completed.
   WritePacket Find(Psn psn) const;
 

@@ -82,6 +82,9 @@ class MemoryTable {
     return plain || AllowsOtherwise(entry, start, length, access, qpn) ? start : nullptr;
   }
 
+  // Whether what the latest Resolve gave stays readable.
+  bool resident() const { return latest_->region.pager == nullptr; }
+
   // The next four touch what the latest Resolve gave. A store that finds its pages gone is as good
   // as one made just before they went, so only loads can fail.
   void Store(uint8_t* target, Bytes data, bool ends_message) const {

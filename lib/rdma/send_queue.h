@@ -77,6 +77,13 @@ class SendQueue {
     return Gather(segments, offset, {scratch(), size});
   }
 
+  // Whether that part lies in one piece of memory, so that pointers into it need no further check.
+  bool InOnePiece(uint32_t index, uint32_t offset, uint32_t size) const {
+    const std::span<const ibv_sge> segments = SegmentsOf(index);
+    return !segments.empty() && offset + size <= segments[0].length &&
+           Resolve(segments[0], offset, size) != nullptr && memory_.resident();
+  }
+
   // Stores part of what a Read or an atomic fetched. False if its key no longer allows that.
   bool Write(uint32_t index, uint32_t offset, Bytes data) const {
     return memory_.Scatter(SegmentsOf(index), spec_.domain, offset, data,

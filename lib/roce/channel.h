@@ -38,16 +38,33 @@ class Channel {
   // rate allow. Returns how many packets went.
   template <typename SendOne>
   uint32_t SendRun(const TxRoom& room, uint32_t limit, Nanos now, SendOne send) {
-    const uint32_t budget = Budget(room);
-    uint32_t count = 0;
-    for (run_bytes_ = 0; run_bytes_ < budget && count < limit && !paced_; ++count) {
+    run_budget_ = Budget(room);
+    run_packets_ = limit;
+    for (run_bytes_ = 0; run_bytes_ < run_budget_ && run_packets_ != 0 && !paced_; --run_packets_) {
       const uint32_t before = run_bytes_;
       if (!send()) break;
       dcqcn_.OnSend(run_bytes_ - before, now);
       paced_ = dcqcn_.next_send() > now;
     }
-    Count(Counter::kTxDataPackets, count);
-    return count;
+    Count(Counter::kTxDataPackets, limit - run_packets_);
+    return limit - run_packets_;
+  }
+
+  // For `send`, after a middle packet: how many more the run has room for. None while it is paced.
+  uint32_t RepeatsAllowed() const {
+    if (dcqcn_.limited() || run_bytes_ >= run_budget_) return 0;
+    return std::min(run_packets_ - 1, (run_budget_ - run_bytes_) / kMaxFrameSize);
+  }
+
+  // Follows that packet with the next `count` middle ones, whose payloads follow its own.
+  void Repeat(uint32_t count, Bth bth) {
+    const uint32_t psn = bth.psn;
+    node_->tx_burst.Repeat(count, [&](TxFrame& frame, uint32_t n) {
+      bth.psn = psn + n;
+      bth.Write(&frame.header[envelope_.size()]);
+      run_bytes_ += frame.size();
+    });
+    run_packets_ -= count;
   }
 
   // Whether data must wait for deadline().
@@ -93,7 +110,9 @@ class Channel {
   Entropy entropy_;
   uint8_t plane_;
   bool paced_ = false;
+  uint32_t run_budget_ = 0;
   uint32_t run_bytes_ = 0;
+  uint32_t run_packets_ = 0;  // Still allowed, the one being sent included.
   Dcqcn dcqcn_;
   Nanos next_notification_ = 0;
 };

@@ -17,12 +17,13 @@ class Dcqcn {
   explicit Dcqcn(double line_gbps) : line_(line_gbps), rate_(line_gbps), target_(line_gbps) {}
 
   double gbps() const { return rate_; }
+  bool limited() const { return rate_ < line_; }
   // No packet may leave before this.
   Nanos next_send() const { return next_send_; }
 
   void OnNotification(Nanos now);
   void OnSend(uint32_t bytes, Nanos now) {
-    if (rate_ < line_) Pace(bytes, now);
+    if (limited()) Pace(bytes, now);
   }
 
  private:

@@ -74,8 +74,21 @@ bool Requester::SendNext() {
   retransmit_count_ += is_new ? 0 : 1;
   next_ = headers.Has(kLast) ? queue_[sending_++].last_psn + 1 : next_ + 1;
   if (headers.bth.ack_request) asked_ = next_;
+  if (is_new && !headers.Has(kFirst) && !headers.bth.ack_request) SendMiddlesAfter(headers.bth);
   frontier_ = Later(frontier_, next_);
   return true;
+}
+
+// Sends, as copies of the middle packet just sent, those that would differ only in their PSN.
+void Requester::SendMiddlesAfter(const Bth& bth) {
+  const SendRequest& request = queue_[sending_];
+  const uint32_t count = std::min({channel_.RepeatsAllowed(), request.last_psn - next_,
+                                   -next_ % kPacketsPerAck, kMaxOutstanding - (next_ - oldest_)});
+  const uint32_t offset = (bth.psn - request.first_psn) * mtu_;
+  if (count == 0 || !queue_.InOnePiece(sending_, offset, (count + 1) * mtu_)) return;
+  channel_.Repeat(count, bth);
+  channel_.Count(Counter::kTxPayloadBytes, count * mtu_);
+  next_ += count;
 }
 
 void Requester::OnSent(Nanos now) {

@@ -44,6 +44,7 @@ class Requester {
   // If not, silence means only that the QP is waiting for its turn to send.
   bool AnswerIsDue() const { return Before(oldest_, asked_); }
 
+  void SendMiddlesAfter(const Bth& bth);
   bool AcknowledgeBefore(Psn end);
   void CompleteOldest();
   void OnFetched(const Packet& packet, Psn psn);

@@ -27,6 +27,8 @@ class SackWindow {
   // Whether the receiver's window has room for this packet. Retransmissions must ask too, since
   // the limit can shrink.
   bool Admits(Psn psn) const { return psn - oldest_ < limit_; }
+  // How many new packets it admits. There must be at least one.
+  uint32_t room() const { return limit_ - (next_ - oldest_); }
   void SetLimit(uint32_t packets) { limit_ = std::min(packets, capacity_); }
 
   Psn TakeNext() { return next_++; }

@@ -24,6 +24,26 @@ class TxBurst {
     return frames_[count_++];
   }
 
+  // Adds `count` frames like the last, each with the next payload of the same size. `adjust(frame,
+  // n)` makes the nth, counting from 1, what it should be. This is far cheaper than building each.
+  template <typename Adjust>
+  void Repeat(uint32_t count, Adjust adjust) {
+    if (count_ + count > frames_.size()) frames_.resize(2 * (count_ + count));
+    TxFrame* const first = &frames_[count_ - 1];
+    count_ += count;
+    for (uint32_t n = 1; n <= count; ++n) {
+      TxFrame& frame = first[n];
+      std::memcpy(frame.header.data(), first->header.data(), kLongestHeaders);
+      frame.payload = first->payload + n * first->payload_size;
+      frame.payload_size = first->payload_size;
+      frame.header_size = first->header_size;
+      frame.ip_offset = first->ip_offset;
+      frame.next_hop = first->next_hop;
+      frame.port = first->port;
+      adjust(frame, n);
+    }
+  }
+
   // Room for one payload that is not in one piece. Valid until Clear.
   uint8_t* Scratch() {
     if (scratch_used_ == scratch_.size()) scratch_.emplace_back();

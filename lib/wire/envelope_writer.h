@@ -55,7 +55,6 @@ class EnvelopeWriter {
     frame.header_size = size() + header_size;
     frame.ip_offset = ip_offset_;
     frame.next_hop = next_hop_;
-    frame.port = path.port;
     uint8_t* start = frame.header.data();
     std::memcpy(start, prototype_.data(), prototype_.size());
     if (!payload.empty() && payload.size() <= TxFrame::kMaxInlinePayload) {
@@ -66,14 +65,9 @@ class EnvelopeWriter {
     }
 
     const uint32_t udp_length = frame.size() - udp_offset_;
-    const uint32_t first_word = ipv6::FirstWord(traffic_class, FlowLabelIn(path.entropy));
     if (UsesSrv6(mode_)) {
-      uint8_t* outer = start + ethernet::kSize;
-      Store32(outer, first_word);
-      Store16(outer + ipv6::kPayloadLength, frame.size() - ethernet::kSize - ipv6::kSize);
-      StoreSegment(outer + ipv6::kDestination, path.usids);
-      if (mode_ == EvMode::kSrv6Srh)
-        StoreSegment(outer + ipv6::kSize + srh::kSegments, path.segment);
+      Store16(start + ethernet::kSize + ipv6::kPayloadLength,
+              frame.size() - ethernet::kSize - ipv6::kSize);
     }
     uint8_t* ip = start + ip_offset_;
     if (is_v4_) {
@@ -81,13 +75,29 @@ class EnvelopeWriter {
       Store32(ip, uint32_t{ipv4::kVersionAndLength} << 24 | varying);
       Store16(ip + ipv4::kChecksum, ipv4::FoldChecksum(uint64_t{fixed_sum_} + varying));
     } else {
-      Store32(ip, first_word);
       Store16(ip + ipv6::kPayloadLength, udp_length);
     }
     uint8_t* udp_header = start + udp_offset_;
-    Store16(udp_header + udp::kSourcePort, SourcePortIn(path.entropy));
     Store16(udp_header + udp::kLength, udp_length);
+    Steer(frame, path, traffic_class);
     return udp_header + udp::kSize;
+  }
+
+  // Puts a frame that Start made, or a copy of one, on another path.
+  void Steer(TxFrame& frame, const Path& path, uint8_t traffic_class) const {
+    frame.port = path.port;
+    uint8_t* start = frame.header.data();
+    const uint32_t first_word = ipv6::FirstWord(traffic_class, FlowLabelIn(path.entropy));
+    if (UsesSrv6(mode_)) {
+      uint8_t* outer = start + ethernet::kSize;
+      Store32(outer, first_word);
+      StoreSegment(outer + ipv6::kDestination, path.usids);
+      if (mode_ == EvMode::kSrv6Srh) {
+        StoreSegment(outer + ipv6::kSize + srh::kSegments, path.segment);
+      }
+    }
+    if (!is_v4_) Store32(start + ip_offset_, first_word);
+    Store16(start + udp_offset_ + udp::kSourcePort, SourcePortIn(path.entropy));
   }
 
  private:
