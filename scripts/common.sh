@@ -12,7 +12,7 @@ product_packages=(
   ibverbs-utils iproute2 jq perftest
 )
 test_packages=(
-  libbenchmark-dev libgmock-dev libgtest-dev
+  libgmock-dev libgtest-dev
   clang-format-19 clang-tidy-22 shellcheck
   ethtool iperf3 python3-pyverbs ucx-utils
   libfabric-bin libopenmpi-dev openmpi-bin qperf rdmacm-utils tshark
