@@ -28,7 +28,6 @@ class Channel {
   const Spec& spec() const { return spec_; }
   Nanos base_rtt() const { return base_rtt_; }
   NextHop next_hop() const { return next_hop_; }
-  const Dcqcn& congestion() const { return dcqcn_; }
   void Count(Counter counter, uint64_t amount = 1) const { node_->counters.Add(counter, amount); }
 
   // The largest payload that fits the port's frames with any headers.

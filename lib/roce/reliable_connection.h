@@ -19,10 +19,6 @@ class ReliableConnection final : public Connection {
         service_(service),
         responder_(channel_, queues, service) {}
 
-  const Channel& channel() const { return channel_; }
-  const Responder& responder() const { return responder_; }
-  const std::optional<Requester>& requester() const { return requester_; }
-
   void StartSending() override { requester_.emplace(channel_, queues_, service_); }
   void Stop() override {
     responder_.Stop();

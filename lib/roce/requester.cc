@@ -71,7 +71,6 @@ bool Requester::SendNext() {
     if (sending_ == queue_.begin_index()) Fail(IBV_WC_LOC_PROT_ERR);
     return false;
   }
-  retransmit_count_ += is_new ? 0 : 1;
   next_ = headers.Has(kLast) ? queue_[sending_++].last_psn + 1 : next_ + 1;
   if (headers.bth.ack_request) asked_ = next_;
   if (is_new && !headers.Has(kFirst) && !headers.bth.ack_request) SendMiddlesAfter(headers.bth);

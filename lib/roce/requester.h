@@ -32,11 +32,6 @@ class Requester {
   }
   void OnTimer(Nanos now);
 
-  Psn next_psn() const { return frontier_; }
-  Psn oldest_psn() const { return oldest_; }
-  Nanos round_trip() const { return tail_timer_.round_trip(); }
-  uint64_t retransmit_count() const { return retransmit_count_; }
-
  private:
   // The request that holds `next_`, or the queue's cursor.
   uint32_t Sending() const { return Later(sending_, queue_.begin_index()); }
@@ -77,7 +72,6 @@ class Requester {
 
   Nanos resume_at_ = kNever;  // After an RNR NAK.
   uint32_t not_ready_count_ = 0;
-  uint64_t retransmit_count_ = 0;
 };
 
 }  // namespace spraynic::roce

@@ -21,8 +21,6 @@ class Responder {
  public:
   Responder(Channel& channel, WorkQueues& queues, Service service);
 
-  Psn expected_psn() const { return expected_; }
-
   void OnRequest(const Packet& packet);
   void FinishBurst() {
     if (responses_.empty()) SendAnswer();

@@ -14,7 +14,6 @@ namespace spraynic::verbs {
 namespace {
 
 constexpr auto kProbeCheckInterval = std::chrono::microseconds(20);
-constexpr uint32_t kPsnMask = 0xffffff;
 
 template <typename Entry, typename EntryAt>
 int Fill(Entry* entries, size_t capacity, size_t* count, size_t total, EntryAt entry_at) {
@@ -76,11 +75,11 @@ spraynic_ev DescribeEv(mrc::Connection& connection, size_t index) {
 }
 
 spraynic_qp_status DescribeQp(mrc::Connection& connection) {
-  spraynic_qp_status status{.expected_psn = connection.responder().tracker().expected() & kPsnMask,
+  spraynic_qp_status status{.expected_psn = connection.responder().tracker().expected() & kMask24,
                             .state_bytes = connection.state_bytes()};
   if (const mrc::Requester* requester = connection.requester()) {
-    status.next_psn = requester->window().next() & kPsnMask;
-    status.acked_psn = (requester->window().oldest() - 1) & kPsnMask;
+    status.next_psn = requester->window().next() & kMask24;
+    status.acked_psn = (requester->window().oldest() - 1) & kMask24;
     status.window_packets = requester->window().limit();
     status.congestion_window = requester->congestion().window();
     status.inflight = std::max<int64_t>(requester->congestion().inflight(), 0);
