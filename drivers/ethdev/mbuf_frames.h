@@ -19,19 +19,17 @@ inline rte_mbuf* CopyFrame(const TxFrame& frame, rte_mempool* pool) {
   return mbuf;
 }
 
-// The padding and the ICRC.
+// The padding and the CRC.
 using Trailer = std::array<uint8_t, 8>;
 
 // A chain that points at the frame's headers, its payload and `trailer`, which this fills. A PMD
 // that copies then makes the only copy. Null if `pointer_pool` is empty.
 inline rte_mbuf* BorrowFrame(const TxFrame& frame, Trailer& trailer, rte_mempool* pointer_pool) {
-  const uint32_t pad = frame.pad_size();
   const Bytes headers(frame.header.data(), frame.header_size);
   const Bytes payload(frame.payload, frame.payload_size);
-  trailer = {};
-  StoreIcrc(&trailer[pad], frame.FinishIcrc(frame.HeaderIcrc()));
+  frame.WriteTail(trailer.data(), frame.HeaderCrc());
 
-  const std::array pieces = {headers, payload, Bytes(trailer.data(), pad + kIcrcSize)};
+  const std::array pieces = {headers, payload, Bytes(trailer.data(), frame.tail_size())};
   std::array<rte_mbuf*, pieces.size()> chain{};
   if (rte_pktmbuf_alloc_bulk(pointer_pool, chain.data(), chain.size()) != 0) return nullptr;
   for (size_t i = 0; i < chain.size(); ++i) {

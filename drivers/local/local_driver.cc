@@ -44,7 +44,7 @@ DriverInfo LocalInfo(const LocalFabric& fabric) {
 }
 
 // Writes what the switches left of a frame.
-void WriteAsForwarded(TxFrame& frame, FrameView& view, uint32_t header_icrc, uint8_t* out) {
+void WriteAsForwarded(TxFrame& frame, FrameView& view, uint32_t header_crc, uint8_t* out) {
   const bool trimmed = view.size == view.header_size;
   if (trimmed) [[unlikely]] {
     std::memcpy(out, view.bytes, view.size);
@@ -56,7 +56,7 @@ void WriteAsForwarded(TxFrame& frame, FrameView& view, uint32_t header_icrc, uin
     frame.header_size -= unwrapped;
     frame.ip_offset -= unwrapped;
   }
-  frame.WriteTo(out, header_icrc);
+  frame.WriteTo(out, header_crc);
 }
 
 class LocalDriver final : public Driver {
@@ -136,7 +136,7 @@ class LocalDriver final : public Driver {
     TxFrame* frame;
     FrameView view;
     Nanos arrival;
-    uint32_t header_icrc;
+    uint32_t header_crc;
     NextHop member;
   };
 
@@ -196,7 +196,7 @@ class LocalDriver final : public Driver {
   // first.
   template <Cast kCast>
   [[gnu::always_inline]] bool Walk(TxFrame& frame, Nanos now, Walked& walked) {
-    walked.header_icrc = frame.HeaderIcrc();
+    walked.header_crc = frame.HeaderCrc();
     __builtin_prefetch(frame.payload);  // For its page, more than its first bytes.
     const uint32_t destination = HostIn(frame.next_hop);
     if constexpr (kCast == Cast::kMulticast) {
@@ -255,7 +255,7 @@ class LocalDriver final : public Driver {
     if (place == nullptr) {
       ++refused_;
     } else {
-      WriteAsForwarded(frame, walked.view, walked.header_icrc, place);
+      WriteAsForwarded(frame, walked.view, walked.header_crc, place);
     }
     return place;
   }

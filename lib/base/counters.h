@@ -24,6 +24,8 @@ namespace spraynic {
   X(kTxEndpointRequests, "tx_endpoint_requests", "EV probes and port status updates sent") \
   X(kTxNotReady, "tx_rnr_naks", "Requests refused because no receive was posted") \
   X(kTxCnps, "tx_cnps", "Congestion notifications sent") \
+  X(kTxControls, "tx_controls", "UET control packets sent, other than probes and credits") \
+  X(kTxCredits, "tx_credits", "UET credit packets sent") \
   X(kTxDropped, "tx_dropped", "Frames that the driver had no room or no link for") \
   X(kRxDataPackets, "rx_data_packets", "Data packets accepted") \
   X(kRxPayloadBytes, "rx_payload_bytes", "Payload bytes placed in memory") \
@@ -42,17 +44,24 @@ namespace spraynic {
   X(kRxEndpointResponses, "rx_endpoint_responses", "Answers to those received") \
   X(kRxNotReady, "rx_rnr_naks", "Requests that the peer had no receive for") \
   X(kRxCnps, "rx_cnps", "Congestion notifications received") \
+  X(kRxUnexpected, "rx_unexpected", "Messages that came before their receive was posted") \
+  X(kRxDeferred, "rx_deferred", "Those of them that the sender was told to hold back") \
   X(kRxMissingMpr, "rx_missing_mpr", "SACKs with no MPR although dynamic MPR is on") \
   X(kDropMalformed, "drop_malformed", "Frames cut short or with impossible headers") \
-  X(kDropOtherProtocol, "drop_other_protocol", "Frames that are neither MRC nor RoCEv2") \
+  X(kDropOtherProtocol, "drop_other_protocol", "Frames that are not UET, MRC or RoCEv2") \
   X(kDropOtherAddress, "drop_other_address", "Frames for another IP address") \
   X(kDropBadIcrc, "drop_bad_icrc", "Frames that failed the ICRC") \
+  X(kDropBadCrc, "drop_bad_crc", "UET frames that failed their CRC") \
+  X(kDropUnauthentic, "drop_unauthentic", "UET frames that failed authentication, or had none") \
+  X(kDropReplayed, "drop_replayed", "Encrypted frames seen before, or too old to tell") \
+  X(kDropUnknownPdc, "drop_unknown_pdc", "UET frames for a PDC that does not exist or is another peer's") \
+  X(kDropNoPdc, "drop_no_pdc", "UET frames refused because every PDC was in use") \
   X(kDropBadPkey, "drop_bad_pkey", "Frames of another partition") \
   X(kDropUnknownQp, "drop_unknown_qp", "Frames for a QP that does not exist or is not ready") \
   X(kDropWrongPeer, "drop_wrong_peer", "Frames from an address that is not the QP's peer") \
   X(kDropOutOfWindow, "drop_out_of_window", "Data packets beyond the PSN window") \
   X(kDropWrongTransport, "drop_wrong_transport", "Packets of another transport or type than their QP") \
-  X(kDropOutOfSequence, "drop_out_of_sequence", "RoCEv2 packets that came after a gap") \
+  X(kDropOutOfSequence, "drop_out_of_sequence", "RoCEv2 and ROD packets that came after a gap") \
   X(kDropBadQkey, "drop_bad_qkey", "Datagrams with the wrong Q_Key") \
   X(kDropNoReceive, "drop_no_receive", "Unreliable messages that found no receive posted") \
   X(kDropGhostAck, "drop_ghost_ack", "Acknowledgements of packets never sent") \
@@ -62,6 +71,8 @@ namespace spraynic {
   X(kTimeouts, "timeouts", "Expiries of the local ACK timer") \
   X(kEvsRetired, "evs_retired", "Times that an EV was assumed bad") \
   X(kEvsRestored, "evs_restored", "Times that probes brought an EV back") \
+  X(kPdcsOpened, "pdcs_opened", "UET packet delivery contexts opened, from either end") \
+  X(kPdcsClosed, "pdcs_closed", "Those closed again") \
   X(kAccessErrors, "access_errors", "Requests refused for their key, range or rights") \
   X(kQpErrors, "qp_errors", "QPs that a fault put in the error state")
 // clang-format on

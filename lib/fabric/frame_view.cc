@@ -44,8 +44,9 @@ uint8_t* FindUdp(const FrameView& frame) {
   uint8_t* ip = inner != nullptr ? inner : frame.ip();
   const bool v4 = inner != nullptr ? IsVersion4(inner) : frame.is_ipv4();
   uint8_t* header = ip + (v4 ? ipv4::kSize : ipv6::kSize);
-  const bool is_udp = ip[v4 ? ipv4::kProtocol : ipv6::kNextHeader] == protocol::kUdp;
-  return is_udp && Reaches(frame, header, udp::kSize) ? header : nullptr;
+  // UET's entropy header, with the start of the packet after it, serves a switch as well.
+  const bool has_port = PortHeaderSize(ip[v4 ? ipv4::kProtocol : ipv6::kNextHeader]) != 0;
+  return has_port && Reaches(frame, header, udp::kSize) ? header : nullptr;
 }
 
 void SetIpLength(uint8_t* ip, bool v4, const uint8_t* end) {

@@ -40,11 +40,12 @@ class TxBurst {
       frame.ip_offset = first->ip_offset;
       frame.next_hop = first->next_hop;
       frame.port = first->port;
+      frame.trailer = first->trailer;
       adjust(frame, n);
     }
   }
 
-  // Room for one payload that is not in one piece. Valid until Clear.
+  // Room for one payload that is not in one piece, or a whole encrypted packet. Valid until Clear.
   uint8_t* Scratch() {
     if (scratch_used_ == scratch_.size()) scratch_.emplace_back();
     return scratch_[scratch_used_++].data();
@@ -72,7 +73,7 @@ class TxBurst {
  private:
   std::vector<TxFrame> frames_{32};
   size_t count_ = 0;
-  std::deque<std::array<uint8_t, kMaxPathMtu>> scratch_;
+  std::deque<std::array<uint8_t, kMaxFrameSize>> scratch_;
   size_t scratch_used_ = 0;
 };
 

@@ -7,22 +7,25 @@ namespace {
 
 bool IsIpv6(Bytes packet) { return packet.size() >= ipv6::kSize && packet[0] >> 4 == 6; }
 
-ParseResult ParseUdp(Bytes rest, size_t promised, uint32_t flow_label, Envelope& envelope) {
+ParseResult ParsePorts(Bytes rest, size_t header_size, size_t promised, uint32_t flow_label,
+                       Envelope& envelope) {
   envelope.cut_short = promised > rest.size();
   const size_t size = std::min(promised, rest.size());
-  if (size < udp::kSize) return ParseResult::kMalformed;
+  if (size < header_size) return ParseResult::kMalformed;
   envelope.entropy = PackEntropy(flow_label, Load16(&rest[udp::kSourcePort]));
-  envelope.destination_port = Load16(&rest[udp::kDestinationPort]);
-  envelope.udp_length = Load16(&rest[udp::kLength]);
-  envelope.udp_payload = rest.subspan(udp::kSize, size - udp::kSize);
+  envelope.ip_only = header_size != udp::kSize;
+  envelope.destination_port = envelope.ip_only ? 0 : Load16(&rest[udp::kDestinationPort]);
+  envelope.udp_length = envelope.ip_only ? promised : Load16(&rest[udp::kLength]);
+  envelope.udp_payload = rest.subspan(header_size, size - header_size);
   return ParseResult::kOk;
 }
 
 ParseResult ParseIpv4(Bytes packet, Envelope& envelope) {
   if (packet.size() < ipv4::kSize || packet[0] >> 4 != 4) return ParseResult::kMalformed;
   const uint8_t* ip = packet.data();
+  const size_t header_size = PortHeaderSize(ip[ipv4::kProtocol]);
   // RoCEv2 allows neither options nor fragments.
-  if (ip[0] != ipv4::kVersionAndLength || ip[ipv4::kProtocol] != protocol::kUdp ||
+  if (ip[0] != ipv4::kVersionAndLength || header_size == 0 ||
       (Load16(ip + ipv4::kFragment) & ~ipv4::kDontFragment) != 0) {
     return ParseResult::kOtherProtocol;
   }
@@ -32,19 +35,20 @@ ParseResult ParseIpv4(Bytes packet, Envelope& envelope) {
   envelope.source = IpAddress::FromV4(Load32(ip + ipv4::kSource));
   envelope.destination = IpAddress::FromV4(Load32(ip + ipv4::kDestination));
   if (envelope.outer == nullptr) envelope.traffic_class = ip[ipv4::kTos];
-  return ParseUdp(packet.subspan(ipv4::kSize), total - ipv4::kSize, 0, envelope);
+  return ParsePorts(packet.subspan(ipv4::kSize), header_size, total - ipv4::kSize, 0, envelope);
 }
 
 ParseResult ParseIpv6(Bytes packet, Envelope& envelope) {
   if (!IsIpv6(packet)) return ParseResult::kMalformed;
   const uint8_t* ip = packet.data();
-  if (ip[ipv6::kNextHeader] != protocol::kUdp) return ParseResult::kOtherProtocol;
+  const size_t header_size = PortHeaderSize(ip[ipv6::kNextHeader]);
+  if (header_size == 0) return ParseResult::kOtherProtocol;
   envelope.ip = ip;
   envelope.source = IpAddress::FromV6(ip + ipv6::kSource);
   envelope.destination = IpAddress::FromV6(ip + ipv6::kDestination);
   if (envelope.outer == nullptr) envelope.traffic_class = ipv6::TrafficClassOf(ip);
-  return ParseUdp(packet.subspan(ipv6::kSize), Load16(ip + ipv6::kPayloadLength),
-                  ipv6::FlowLabelOf(ip), envelope);
+  return ParsePorts(packet.subspan(ipv6::kSize), header_size, Load16(ip + ipv6::kPayloadLength),
+                    ipv6::FlowLabelOf(ip), envelope);
 }
 
 ParseResult ParseTunnel(Bytes packet, Envelope& envelope) {
@@ -78,8 +82,8 @@ ParseResult ParseEnvelope(Bytes frame, Envelope& envelope) {
       return ParseIpv4(packet, envelope);
     case ethernet::kTypeIpv6:
       if (!IsIpv6(packet)) return ParseResult::kMalformed;
-      return packet[ipv6::kNextHeader] == protocol::kUdp ? ParseIpv6(packet, envelope)
-                                                         : ParseTunnel(packet, envelope);
+      return PortHeaderSize(packet[ipv6::kNextHeader]) != 0 ? ParseIpv6(packet, envelope)
+                                                            : ParseTunnel(packet, envelope);
     default:
       return ParseResult::kOtherProtocol;
   }

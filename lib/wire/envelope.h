@@ -25,10 +25,12 @@ struct Envelope {
   uint16_t destination_port = 0;
   uint16_t udp_length = 0;    // As written, so a trimmed packet shows its former size.
   uint8_t traffic_class = 0;  // Of the outermost header, which is the one that switches mark.
+  bool ip_only = false;       // An entropy header stands in for UDP, and there is no port.
   bool cut_short = false;     // The IP length promises more than the frame holds.
 };
 
-// Accepts UDP in IPv4 or IPv6, bare or inside IPv6 with or without an SRH (MRC §9.3.5.1).
+// Accepts UDP, or UET without it, in IPv4 or IPv6, bare or inside IPv6 with or without an SRH (MRC
+// §9.3.5.1).
 ParseResult ParseEnvelope(Bytes frame, Envelope& envelope);
 
 }  // namespace spraynic

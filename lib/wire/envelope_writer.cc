@@ -14,11 +14,12 @@ uint8_t* WriteIpv6(uint8_t* at, uint8_t next_header, const IpAddress& source,
   return at + ipv6::kSize;
 }
 
-uint8_t* WriteIpv4(uint8_t* at, const IpAddress& source, const IpAddress& destination) {
+uint8_t* WriteIpv4(uint8_t* at, uint8_t ip_protocol, const IpAddress& source,
+                   const IpAddress& destination) {
   at[0] = ipv4::kVersionAndLength;
   Store16(at + ipv4::kFragment, ipv4::kDontFragment);
   at[ipv4::kTtl] = kHopLimit;
-  at[ipv4::kProtocol] = protocol::kUdp;
+  at[ipv4::kProtocol] = ip_protocol;
   Store32(at + ipv4::kSource, source.low32());
   Store32(at + ipv4::kDestination, destination.low32());
   return at + ipv4::kSize;
@@ -35,7 +36,10 @@ uint8_t* WriteSrh(uint8_t* at, uint8_t next_header) {
 }  // namespace
 
 EnvelopeWriter::EnvelopeWriter(const Spec& spec)
-    : next_hop_(spec.next_hop), mode_(spec.mode), is_v4_(spec.source.is_v4()) {
+    : next_hop_(spec.next_hop),
+      trailer_(spec.trailer),
+      mode_(spec.mode),
+      is_v4_(spec.source.is_v4()) {
   uint8_t* const start = prototype_.data();
   Store16(start + ethernet::kType,
           is_v4_ && !UsesSrv6(mode_) ? ethernet::kTypeIpv4 : ethernet::kTypeIpv6);
@@ -49,14 +53,15 @@ EnvelopeWriter::EnvelopeWriter(const Spec& spec)
 
   ip_offset_ = at - start;
   if (is_v4_) {
-    at = WriteIpv4(at, spec.source, spec.destination);
+    at = WriteIpv4(at, spec.protocol, spec.source, spec.destination);
     fixed_sum_ = ~ipv4::Checksum(start + ip_offset_);
   } else {
-    at = WriteIpv6(at, protocol::kUdp, spec.source, spec.destination);
+    at = WriteIpv6(at, spec.protocol, spec.source, spec.destination);
   }
 
   udp_offset_ = at - start;
-  Store16(at + udp::kDestinationPort, spec.udp_port);
+  size_ = udp_offset_ + PortHeaderSize(spec.protocol);
+  if (spec.protocol == protocol::kUdp) Store16(at + udp::kDestinationPort, spec.udp_port);
 }
 
 }  // namespace spraynic

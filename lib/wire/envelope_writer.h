@@ -40,12 +40,15 @@ class EnvelopeWriter {
     EvMode mode = EvMode::kUdpPort;
     uint16_t udp_port = 0;
     NextHop next_hop = 0;
+    TrailerKind trailer = TrailerKind::kIcrc;
+    uint8_t protocol = protocol::kUdp;
   };
 
   explicit EnvelopeWriter(const Spec& spec);
 
-  // From the start of the frame to the end of the UDP header.
-  uint32_t size() const { return udp_offset_ + udp::kSize; }
+  // From the start of the frame to the end of the UDP header, or of what stands in for it.
+  uint32_t size() const { return size_; }
+  uint32_t port_header_size() const { return size_ - udp_offset_; }
 
   // Sets up `frame` for `header_size` bytes of transport headers, and returns where they go.
   uint8_t* Start(TxFrame& frame, const Path& path, uint8_t traffic_class, uint32_t header_size,
@@ -55,6 +58,7 @@ class EnvelopeWriter {
     frame.header_size = size() + header_size;
     frame.ip_offset = ip_offset_;
     frame.next_hop = next_hop_;
+    frame.trailer = trailer_;
     uint8_t* start = frame.header.data();
     std::memcpy(start, prototype_.data(), prototype_.size());
     if (!payload.empty() && payload.size() <= TxFrame::kMaxInlinePayload) {
@@ -78,9 +82,10 @@ class EnvelopeWriter {
       Store16(ip + ipv6::kPayloadLength, udp_length);
     }
     uint8_t* udp_header = start + udp_offset_;
+    // With an entropy header this falls on the transport's, which is yet to be written.
     Store16(udp_header + udp::kLength, udp_length);
     Steer(frame, path, traffic_class);
-    return udp_header + udp::kSize;
+    return start + size_;
   }
 
   // Puts a frame that Start made, or a copy of one, on another path.
@@ -106,6 +111,8 @@ class EnvelopeWriter {
   uint16_t fixed_sum_ = 0;  // Of the IPv4 header's words that never change.
   uint8_t ip_offset_;
   uint8_t udp_offset_;
+  uint8_t size_;
+  TrailerKind trailer_;
   EvMode mode_;
   bool is_v4_;
 };

@@ -6,14 +6,21 @@
 
 #include "lib/base/bytes.h"
 #include "lib/base/nanos.h"
+#include "lib/wire/crc32c.h"
 #include "lib/wire/icrc.h"
 #include "lib/wire/route.h"
 
 namespace spraynic {
 
 inline constexpr uint32_t kMaxPathMtu = 4096;
-// Ethernet, SRv6 with an SRH, IPv6, UDP, the BTH and the longest extension come to 174 bytes.
+// Ethernet, SRv6 with an SRH, IPv6, UDP and the headers of a UET atomic come to 190 bytes.
 inline constexpr uint32_t kLongestHeaders = 192;
+// The header and the tag of UET's encryption.
+inline constexpr uint32_t kLongestProtection = 32;
+
+// What ends a frame: the padding and ICRC of MRC and RoCEv2, the CRC of UET, or nothing.
+enum class TrailerKind : uint8_t { kIcrc, kCrc32c, kNone };
+static_assert(kIcrcSize == kCrc32cSize);
 
 constexpr uint32_t PadSize(uint32_t payload_size) { return -payload_size & 3; }
 
@@ -24,32 +31,42 @@ struct TxFrame {
   static constexpr size_t kMaxInlinePayload = 64;
   static constexpr size_t kMaxHeaderSize = kLongestHeaders + kMaxInlinePayload;
 
-  uint32_t pad_size() const { return PadSize(payload_size); }
-  uint32_t size() const { return header_size + payload_size + pad_size() + kIcrcSize; }
+  uint32_t pad_size() const { return trailer == TrailerKind::kIcrc ? PadSize(payload_size) : 0; }
+  // Of what follows the payload.
+  uint32_t tail_size() const { return trailer == TrailerKind::kNone ? 0 : pad_size() + kIcrcSize; }
+  uint32_t size() const { return header_size + payload_size + tail_size(); }
 
-  uint32_t HeaderIcrc() const {
-    return Icrc({&header[ip_offset], size_t{header_size} - ip_offset});
+  uint32_t HeaderCrc() const {
+    const uint8_t* ip = &header[ip_offset];
+    const uint8_t* end = header.data() + header_size;
+    if (trailer == TrailerKind::kIcrc) return Icrc({ip, end});
+    return trailer == TrailerKind::kNone ? 0
+                                         : ExtendCrc32c(kCrc32cStart, {SourceAddressIn(ip), end});
   }
 
-  // It reads the payload where it lies, which is twice as fast as reading back the copy. A program
-  // that changes those bytes meanwhile spoils the frame, so retransmissions carry a snapshot.
-  uint32_t FinishIcrc(uint32_t header_icrc) const {
-    static constexpr std::array<uint8_t, 3> kPad{};
-    return ExtendIcrc(ExtendIcrc(header_icrc, {payload, payload_size}), {kPad.data(), pad_size()});
+  // Writes tail_size() bytes. It reads the payload where it lies, which is twice as fast as reading
+  // back the copy. A program that changes those bytes meanwhile spoils the frame, so
+  // retransmissions carry a snapshot.
+  void WriteTail(uint8_t* out, uint32_t header_crc) const {
+    if (trailer == TrailerKind::kCrc32c) {
+      Store32(out, ~ExtendCrc32c(header_crc, {payload, payload_size}));
+    } else if (trailer == TrailerKind::kIcrc) {
+      static constexpr std::array<uint8_t, 3> kPad{};
+      const uint32_t icrc = ExtendIcrc(header_crc, {payload, payload_size});
+      Store32(out, 0);
+      StoreIcrc(out + pad_size(), ExtendIcrc(icrc, {kPad.data(), pad_size()}));
+    }
   }
 
-  // Writes size() bytes: the headers, the payload, its padding and the ICRC.
-  void WriteTo(uint8_t* out) const { WriteTo(out, HeaderIcrc()); }
+  // Writes size() bytes.
+  void WriteTo(uint8_t* out) const { WriteTo(out, HeaderCrc()); }
 
-  // HeaderIcrc is one long chain of multiplications, so a driver gains by starting it early.
-  void WriteTo(uint8_t* out, uint32_t header_icrc) const {
+  // HeaderCrc is one long chain of multiplications, so a driver gains by starting it early.
+  void WriteTo(uint8_t* out, uint32_t header_crc) const {
     std::memcpy(out, header.data(), header_size);
     out += header_size;
-    if (payload_size != 0) {
-      std::memcpy(out, payload, payload_size);
-      Store32(out + payload_size, 0);
-    }
-    StoreIcrc(out + payload_size + pad_size(), FinishIcrc(header_icrc));
+    if (payload_size != 0) std::memcpy(out, payload, payload_size);
+    WriteTail(out + payload_size, header_crc);
   }
 
   // The MAC addresses are left for the driver. It may also rewrite what a switch would.
@@ -57,12 +74,13 @@ struct TxFrame {
   const uint8_t* payload;  // Valid until Driver::Transmit returns.
   uint32_t payload_size;
   uint16_t header_size;
-  uint16_t ip_offset;  // Of the inner IP header, where the ICRC starts.
+  uint16_t ip_offset;  // Of the inner IP header, which the CRC covers.
   NextHop next_hop;
   uint8_t port;
+  TrailerKind trailer = TrailerKind::kIcrc;
 };
 
-inline constexpr uint32_t kMaxFrameSize = kLongestHeaders + kMaxPathMtu + kIcrcSize;
+inline constexpr uint32_t kMaxFrameSize = kLongestHeaders + kMaxPathMtu + kLongestProtection;
 
 struct RxFrame {
   Bytes bytes;

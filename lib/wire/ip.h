@@ -17,6 +17,8 @@ inline constexpr uint16_t kTypeIpv4 = 0x0800, kTypeIpv6 = 0x86dd;
 // Values of IPv4's protocol field and IPv6's next header field.
 namespace protocol {
 inline constexpr uint8_t kIpv4 = 4, kUdp = 17, kIpv6 = 41, kRouting = 43;
+// UET without UDP has no number of its own, and uses this experimental one.
+inline constexpr uint8_t kUet = 253;
 }  // namespace protocol
 
 // The traffic class byte: six bits of DSCP, then two of ECN (RFC 3168).
@@ -79,6 +81,18 @@ namespace udp {
 inline constexpr size_t kSize = 8, kSourcePort = 0, kDestinationPort = 2, kLength = 4,
                         kChecksum = 6;
 }  // namespace udp
+
+// What stands in for UDP under protocol::kUet: the source port, and two reserved bytes.
+inline constexpr size_t kEntropyHeaderSize = 4;
+
+// Of the header that holds the source port. 0 for a protocol that has none.
+constexpr size_t PortHeaderSize(uint8_t ip_protocol) {
+  if (ip_protocol == protocol::kUdp) return udp::kSize;
+  return ip_protocol == protocol::kUet ? kEntropyHeaderSize : 0;
+}
+
+// The size that both ends count for congestion control (MRC §8.3.1).
+constexpr uint32_t NominalSize(uint32_t udp_length) { return udp_length + 40; }
 
 // The 32 bits that steer a packet and that a SACK echoes. The specification does not say which
 // half is the port; this is the only place that does.

@@ -15,9 +15,6 @@ inline constexpr uint32_t kEndpointQpn = 2;
 inline constexpr uint32_t kPacketsPerMpr = 128;
 inline constexpr Nanos kTimestampTick = 128;
 
-// The size that both ends count for congestion control (§8.3.1).
-constexpr uint32_t NominalSize(uint32_t udp_length) { return udp_length + 40; }
-
 enum class Opcode : uint8_t {
   kWriteFirst = 0xc6,
   kWriteMiddle = 0xc7,

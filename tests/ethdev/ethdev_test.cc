@@ -307,7 +307,7 @@ TEST_F(Veth, AfPacketCarriesJumboFramesBesideTheHostsTraffic) {
   // Brings ARP, UDP and ICMP, in both directions.
   Run(pair, 0, {"bash", "-c", "echo hello > /dev/udp/10.9.0.2/9"});
   ExpectPing(pair, af_packet_);
-  EXPECT_THAT(echo->out(), AllOf(HasSubstr("frames of 4292"), Not(HasSubstr("stray"))));
+  EXPECT_THAT(echo->out(), AllOf(HasSubstr("frames of 4320"), Not(HasSubstr("stray"))));
   EXPECT_GT(pair.Statistic(0, "tx_bytes"), 2000 / 3 * 4096);
   EXPECT_THAT(Finish(pair.Inside(1, {.argv = {"ip", "link"}})).out, HasSubstr("PROMISC"));
 }

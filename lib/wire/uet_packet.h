@@ -1,0 +1,48 @@
+// A received UET packet.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "lib/wire/envelope.h"
+#include "lib/wire/uet_pds.h"
+#include "lib/wire/uet_ses.h"
+
+namespace spraynic::uet {
+
+inline constexpr uint16_t kDefaultUdpPort = 4793;
+
+inline bool IsUet(const Envelope& envelope, uint16_t udp_port) {
+  return envelope.ip_only || envelope.destination_port == udp_port;
+}
+
+// Points into the bytes that it was parsed from.
+struct Packet {
+  Next next() const { return pds.type == Type::kControl ? Next::kNone : pds.next(); }
+  AckState ack_state() const {
+    return pds.type == Type::kAck ? AckState() : AckState::Read(start, pds.type);
+  }
+
+  Pds pds;
+  const uint8_t* start = nullptr;
+  const uint8_t* ses = nullptr;  // As long as next() says, an atomic's extension included.
+  Bytes payload;
+};
+
+// Of a packet that a switch may have trimmed, only the PDS header can be read.
+ParseResult ParsePds(Bytes body, Packet& packet);
+// `body` runs from the PDS header to the end of the payload. Checks that every header is whole.
+ParseResult ParseBody(Bytes body, Packet& packet);
+
+// What lies between the envelope and the CRC trailer, or nothing if the CRC is wrong.
+std::optional<Bytes> CheckedBody(const Envelope& envelope);
+
+// Processes and queues that share an address divide its PDC IDs as they do its QP numbers.
+inline constexpr int kNumbersPerPdcBits = 8;
+constexpr uint32_t NumberOfPdc(uint16_t id) { return uint32_t{id} << kNumbersPerPdcBits; }
+
+// A number in the QP range of the one that a packet is for. Nothing if the packet does not show
+// it, being encrypted or malformed, or a first request that was trimmed.
+std::optional<uint32_t> OwnerOf(const Envelope& envelope);
+
+}  // namespace spraynic::uet
