@@ -7,25 +7,17 @@
 #include "lib/mrc/service_time.h"
 
 namespace spraynic::mrc {
-namespace {
-
-constexpr double kMaxPenalty = 127;
-
-// 0 while reorder memory is at most half full, rising to 1 when it is full.
-double Shortage(const Node& node) { return std::max(2 * node.reorder_pool.occupancy() - 1, 0.0); }
-
-}  // namespace
 
 uint32_t Acknowledger::AdvertisedWindow() const {
   const uint32_t mpr = context_.config.local.mpr;
   if (!context_.config.dynamic_mpr()) return mpr * kPacketsPerMpr;
-  return (mpr - std::lrint((mpr - 1) * Shortage(context_.node()))) * kPacketsPerMpr;
+  return (mpr - std::lrint((mpr - 1) * context_.node().Shortage())) * kPacketsPerMpr;
 }
 
 // Only a QP that has packets waiting is part of the shortage.
 uint8_t Acknowledger::WindowPenalty() const {
   if (!context_.config.flow_control || tracker_.early_count() == 0) return 0;
-  return static_cast<uint8_t>(kMaxPenalty * Shortage(context_.node()));
+  return static_cast<uint8_t>(Nscc::kMaxPenalty * context_.node().Shortage());
 }
 
 Path Acknowledger::PathBack(const Trigger& trigger) const {

@@ -5,8 +5,7 @@
 namespace spraynic::mrc {
 Channel::Channel(Node& node, const IpAddress& remote, uint32_t remote_qpn,
                  std::optional<EvMode> mode, uint32_t salt)
-    : Channel(node, remote, node.route_to(remote, remote_qpn),
-              mode.value_or(node.link.source_routed ? EvMode::kSrv6 : EvMode::kUdpPort), salt) {}
+    : Channel(node, remote, node.route_to(remote, remote_qpn), node.EvModeFor(mode), salt) {}
 
 Channel::Channel(Node& node, const IpAddress& remote, const Route& route, EvMode mode,
                  uint32_t salt)

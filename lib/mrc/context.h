@@ -15,9 +15,8 @@ struct Context {
   Node& node() const { return channel.node(); }
   void Count(Counter counter, uint64_t amount = 1) const { node().counters.Add(counter, amount); }
 
-  // A software responder reads packets in bursts, so SACKs closer together than a burst are waste.
   uint32_t SackThreshold() const {
-    return config.sack_threshold.value_or((node().link.host_delay == 0 ? 4 : 16) * mtu - 1);
+    return config.sack_threshold.value_or(node().PacketsPerSack() * mtu - 1);
   }
 
   // The planes on which both ends have a link, as far as is known.

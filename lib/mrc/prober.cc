@@ -1,6 +1,5 @@
 #include "lib/mrc/prober.h"
 
-#include <algorithm>
 #include <bit>
 
 #include "lib/mrc/service_time.h"
@@ -8,43 +7,27 @@
 namespace spraynic::mrc {
 namespace {
 
-// Rounds come further apart while no EV returns, so a dead plane costs next to nothing.
-constexpr int kRoundTripsPerRound = 8;
-constexpr int kLongestRound = 16;
-
 // The echo may not tell a controller's EVs apart, so the id of a test is this bit and the EV.
-constexpr uint16_t kNamesEv = 0x8000;
+constexpr uint16_t kNamesEv = Recovery::kProbeIds;
 
 }  // namespace
 
-Prober::Prober(Context& context, EvSet& evs)
+Prober::Prober(Context& context, EvSet& evs, Recovery& recovery)
     : context_(context),
       evs_(evs),
-      shortest_round_(kRoundTripsPerRound *
-                      (context.channel.base_rtt() + context.node().link.host_delay)),
-      round_(shortest_round_) {}
+      recovery_(recovery),
+      rounds_(context.channel.base_rtt() + context.node().link.host_delay) {}
 
 void Prober::AskForSack(Nanos now) {
-  const uint16_t id = NextId();
-  Send(evs_.Next(evs_.UsablePlanes(context_.ReachablePlanes())), id, now);
-  asks_[ask_count_++ % asks_.size()] = {now, id};
-  last_asked_ = now;
+  Send(evs_.Next(evs_.UsablePlanes(context_.ReachablePlanes())), recovery_.OnAsk(now), now);
 }
 
 void Prober::SendDueProbes(Nanos now) {
-  if (now >= next_round_) {
-    evs_.StartProbeRound();
-    next_round_ = now + round_;
-    round_ = std::min(2 * round_, kLongestRound * shortest_round_);
-  }
-  while (const std::optional<Ev> ev = evs_.TakeProbe()) {
-    if (!HasPort(context_.ReachablePlanes(), ev->plane)) continue;
-    const bool listed = context_.channel.paths().listed();
-    Send(*ev, listed ? kNamesEv | std::bit_cast<uint16_t>(*ev) : NextId(), now);
-  }
+  const bool listed = context_.channel.paths().listed();
+  rounds_.SendDue(evs_, context_.ReachablePlanes(), now, [&](Ev ev) {
+    Send(ev, listed ? kNamesEv | std::bit_cast<uint16_t>(ev) : recovery_.NextProbeId(), now);
+  });
 }
-
-uint16_t Prober::NextId() { return next_id_++ % kNamesEv; }
 
 std::optional<Ev> Prober::TestedEv(const Sack& sack) {
   const auto id = static_cast<uint16_t>(sack.ack_offset);
@@ -65,14 +48,10 @@ void Prober::Send(Ev ev, uint16_t id, Nanos now) {
 
 std::optional<Nanos> Prober::OnAnswer(const Sack& sack, std::optional<Ev> ev) {
   if (ev && sack.mark != PathMark::kAlwaysSkip &&
-      evs_.OnProbeAnswered(*ev, sack.mark == PathMark::kSkipOnce)) {
+      rounds_.OnAnswer(evs_, *ev, sack.mark == PathMark::kSkipOnce)) {
     context_.Count(Counter::kEvsRestored);
-    round_ = shortest_round_;
   }
-  for (const std::optional<Ask>& ask : asks_) {
-    if (ask && ask->id == static_cast<uint16_t>(sack.ack_offset)) return ask->sent_at;
-  }
-  return std::nullopt;
+  return recovery_.AskTime(sack.ack_offset);
 }
 
 }  // namespace spraynic::mrc

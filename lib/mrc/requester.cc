@@ -4,9 +4,6 @@
 namespace spraynic::mrc {
 namespace {
 
-// A probe needs a working path each way. With many paths dead, a few tries would not be enough.
-constexpr int kProbesPerTimeout = 16;
-
 Nscc::Config CongestionConfig(const Context& context) {
   const DriverInfo& link = context.node().link;
   const uint32_t headers =
@@ -25,14 +22,11 @@ Nscc::Config CongestionConfig(const Context& context) {
 Requester::Requester(Context& context, Psn first_psn, const RetryPolicy& retry, uint64_t seed)
     : context_(context),
       segmenter_(context),
-      window_(first_psn, context.config.peer.mpr * kPacketsPerMpr),
-      // Paths are expected to differ by up to one round trip (§7.4.5).
-      retransmitter_(window_, std::max(context.channel.base_rtt(), kMicrosecond)),
-      retry_timer_(retry),
-      tail_timer_(context.channel.base_rtt() + context.node().link.host_delay),
+      recovery_(context.node(), context.channel.base_rtt(), first_psn,
+                context.config.peer.mpr * kPacketsPerMpr, retry),
       evs_(std::max<uint32_t>(context.config.ev_count, context.node().link.port_count),
            context.node().link.port_count, seed),
-      prober_(context, evs_),
+      prober_(context, evs_, recovery_),
       nscc_(CongestionConfig(context)),
       sacked_through_(first_psn - 1),
       sack_threshold_(context.SackThreshold()),
@@ -49,49 +43,22 @@ void Requester::FollowProfiles() {
 }
 
 size_t Requester::state_bytes() const {
-  return evs_.state_bytes() + sizeof prober_ + window_.state_bytes() +
-         retransmitter_.state_bytes() + sizeof retry_timer_ + sizeof tail_timer_;
+  return evs_.state_bytes() + sizeof prober_ + recovery_.state_bytes();
 }
 
-// The oldest packet or request has been acknowledged.
 void Requester::OnProgress(Nanos now) {
-  probe_due_ = false;
-  if (window_.empty() && !segmenter_.AwaitsAck()) {
-    retry_timer_.Stop();
-    tail_timer_.Stop();
-    idle_at_ = now + kIdleAfter;
-  } else {
-    retry_timer_.Restart(now);
-    tail_timer_.Restart(now, retransmitter_.reorder_window());
-  }
+  recovery_.OnProgress(!window().empty() || segmenter_.AwaitsAck(), now);
 }
 
 void Requester::OnTimer(Nanos now) {
-  if (now >= idle_at_) {
-    retransmitter_.Shrink();
-    idle_at_ = kNever;
-  }
-  if (now >= tail_timer_.deadline()) {
-    tail_timer_.BackOff(now, retry_timer_.policy().base() / kProbesPerTimeout);
-    probe_due_ = true;
-  }
-  if (now >= retry_timer_.deadline() && !(Ready() && retry_timer_.Excuse(now))) OnTimeout(now);
-}
-
-// Silence may only mean that the peer is not running. So a timeout blames no path and resends one
-// packet, and the answer to that or to a probe shows what else is missing.
-void Requester::OnTimeout(Nanos now) {
-  context_.Count(Counter::kTimeouts);
-  if (!retry_timer_.OnTimeout(now)) return Fail(IBV_WC_RETRY_EXC_ERR);
+  const Recovery::Expiry expiry = recovery_.OnTimer(DataReady(), now);
+  if (expiry == Recovery::Expiry::kNone) return;
+  if (expiry == Recovery::Expiry::kGivenUp) return Fail(IBV_WC_RETRY_EXC_ERR);
   stuck_ = false;
   // The update that lifted a port mask may have been lost, leaving only dead planes allowed.
   *context_.peer = {};
-  const Psn oldest = window_.oldest();
-  if (window_.empty()) {
-    probe_due_ = true;
-  } else if (window_.IsOutstanding(oldest) && retransmitter_.Queue(oldest)) {
-    nscc_.OnInferredLoss(segmenter_.Find(oldest).nominal_size());
-  }
+  if (recovery_.ResendOldest())
+    nscc_.OnInferredLoss(segmenter_.Find(window().oldest()).nominal_size());
 }
 
 }  // namespace spraynic::mrc

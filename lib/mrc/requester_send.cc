@@ -12,26 +12,19 @@ uint32_t Requester::Transmit(const TxRoom& room, uint32_t limit, Nanos now) {
       evs_.UsablePlanes(context_.ReachablePlanes()) & (room.ports | ~context_.node().live_ports);
   if (planes == 0) return 0;
 
-  const uint32_t probes = probe_due_ ? 1 : 0;
-  if (std::exchange(probe_due_, false)) SendTailProbe(now);
+  const uint32_t probes = recovery_.probe_due() ? 1 : 0;
+  if (recovery_.TakeProbe()) SendTailProbe(now);
 
-  const Psn first_new = window_.next();
+  const Psn first_new = window().next();
   Turn turn{planes, limit, room.bytes};
-  while (turn.bytes > 0 && turn.packets != 0 && DataReady()) {
-    if (!(retransmitter_.queued_count() != 0 ? Resend(turn, now) : SendNew(turn, now))) break;
+  while (turn.open() && DataReady()) {
+    if (!(recovery_.has_resends() ? Resend(turn, now) : SendNew(turn, now))) break;
   }
   const uint32_t count = limit - turn.packets;
   if (count == 0) return probes;
 
   context_.Count(Counter::kTxDataPackets, count);
-  last_sent_at_ = now;
-  idle_at_ = kNever;
-  retry_timer_.EnsureRunning(now);
-  if (window_.next() != first_new) {
-    tail_timer_.Restart(now, retransmitter_.reorder_window());
-  } else {
-    tail_timer_.OnResend(now, retransmitter_.reorder_window());
-  }
+  recovery_.OnSent(window().next() != first_new, now);
   prober_.TestRetiredEvs(now);
   return count;
 }
@@ -39,13 +32,12 @@ uint32_t Requester::Transmit(const TxRoom& room, uint32_t limit, Nanos now) {
 // Numbers a new packet, and returns its EV.
 Ev Requester::Launch(PortMask planes, Nanos now) {
   const Ev ev = evs_.Next(planes);
-  retransmitter_.OnFirstSend(window_.next(), ev, now);
-  window_.TakeNext();
+  recovery_.Launch(ev, now);
   return ev;
 }
 
 [[gnu::flatten]] bool Requester::SendNew(Turn& turn, Nanos now) {
-  WritePacket packet = segmenter_.Next(window_.next());
+  WritePacket packet = segmenter_.Next(window().next());
   const std::optional<Bytes> payload = Read(packet);
   if (!payload) return false;
   const Ev ev = Launch(turn.planes, now);
@@ -63,9 +55,8 @@ Ev Requester::Launch(PortMask planes, Nanos now) {
 // stops short of the one that shuts a window, which must ask for a SACK.
 void Requester::SendMiddlesAfter(const WritePacket& packet, Turn& turn, Nanos now) {
   const uint32_t size = packet.nominal_size();
-  const int64_t most =
-      std::min<int64_t>({turn.packets, turn.bytes / Turn::WireSize(size), window_.room() - 1,
-                         (nscc_.window() - nscc_.inflight() - 1) / size});
+  const int64_t most = std::min<int64_t>(
+      {turn.RoomFor(size), window().room() - 1, (nscc_.window() - nscc_.inflight() - 1) / size});
   const uint32_t count = most > 0 ? segmenter_.MiddlesAfter(packet, most) : 0;
   if (count == 0) return;
   const PathMap& paths = context_.channel.paths();
@@ -77,12 +68,12 @@ void Requester::SendMiddlesAfter(const WritePacket& packet, Turn& turn, Nanos no
 }
 
 bool Requester::Resend(Turn& turn, Nanos now) {
-  const Psn psn = retransmitter_.OldestQueued();
+  const Psn psn = retransmitter().OldestQueued();
   WritePacket packet = segmenter_.Find(psn);
   const std::optional<Bytes> payload = Read(packet);
   if (!payload) return false;
-  const Ev ev = evs_.NextExcept(turn.planes, retransmitter_.EvOf(psn));
-  retransmitter_.OnResend(psn, ev, now);
+  const Ev ev = evs_.NextExcept(turn.planes, retransmitter().EvOf(psn));
+  recovery_.retransmitter().OnResend(psn, ev, now);
   nscc_.OnSend(packet.nominal_size());
   packet.bth.retransmission = true;
   Emit(packet, *payload, ev, now);
@@ -93,12 +84,12 @@ bool Requester::Resend(Turn& turn, Nanos now) {
 }
 
 void Requester::SendTailProbe(Nanos now) {
-  if (window_.empty()) {
+  if (window().empty()) {
     RepeatLastPacket(now);
   } else {
     prober_.AskForSack(now);
   }
-  retry_timer_.EnsureRunning(now);
+  recovery_.retry_timer().EnsureRunning(now);
   prober_.TestRetiredEvs(now);
 }
 

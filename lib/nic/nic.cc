@@ -51,6 +51,7 @@ Nic::Nic(Driver& driver, NicConfig config, Counters& counters)
             .counters = counters,
             .tx_burst = tx_burst_,
             .reorder_pool = reorder_pool_,
+            .scheduler = scheduler_,
             .live_ports = FirstPorts(driver.info().port_count)},
       endpoint_(node_, mrc_defaults_),
       // Numbers start anywhere and are not soon reused, so that packets meant for an earlier QP or
@@ -90,9 +91,8 @@ void Nic::DestroyQp(QueuePair& qp) {
     std::erase(group.second, qp.qpn());
     return group.second.empty();
   });
-  if (qp.roce() != nullptr) qp.roce()->TakeLeave();
+  if (qp.connection() != nullptr) qp.connection()->TakeLeave();
   qp.ForgetCompletions();
-  scheduler_.Remove(qp);
   qps_.erase(qp.qpn());
   if (qps_.empty()) reorder_pool_.ReleaseSpares();
 }
@@ -100,7 +100,6 @@ void Nic::DestroyQp(QueuePair& qp) {
 absl::Status Nic::ModifyQp(QueuePair& qp, const ibv_qp_attr& change, int mask) {
   RETURN_IF_ERROR(qp.Modify(change, mask, node_, endpoint_, random_.Next()));
   Settle(qp);
-  send_again_at_ = 0;
   return absl::OkStatus();
 }
 
@@ -117,11 +116,7 @@ absl::Status Nic::PostSend(QueuePair& qp, const ibv_send_wr& requests, const ibv
       break;
     }
   }
-  qp.Settle();
-  if (!qp.links.ready) {
-    scheduler_.Update(qp);
-    send_again_at_ = 0;
-  }
+  Settle(qp);
   return status;
 }
 

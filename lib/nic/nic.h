@@ -18,8 +18,8 @@
 #include "lib/mrc/endpoint.h"
 #include "lib/nic/controller.h"
 #include "lib/nic/queue_pair.h"
-#include "lib/nic/scheduler.h"
 #include "lib/rdma/memory_table.h"
+#include "lib/transport/scheduler.h"
 
 namespace spraynic {
 
@@ -120,9 +120,9 @@ class Nic {
   MemoryTable memory_;
   TxBurst tx_burst_;
   ReorderPool reorder_pool_;
+  Scheduler scheduler_;
   Node node_;
   mrc::Endpoint endpoint_;
-  Scheduler scheduler_;
   absl::flat_hash_map<uint32_t, std::unique_ptr<ReceiveQueue>> shared_queues_;
   uint32_t next_shared_queue_ = 0;
   absl::flat_hash_map<IpAddress, std::vector<uint32_t>> groups_;  // The QPs attached to each.
@@ -131,8 +131,7 @@ class Nic {
   std::array<RxFrame, kReceiveBurst> rx_burst_;
   mrc::Received mrc_packet_;  // Its envelope serves RoCEv2 packets too.
   roce::Packet roce_packet_;
-  std::vector<QueuePair*> touched_;  // By the burst being received.
-  Nanos send_again_at_ = 0;          // When a ready QP may next find room.
+  QueuePair* latest_ = nullptr;  // Of the burst being received.
   bool has_backlog_ = false;
   bool unflushed_ = false;
 };

@@ -7,7 +7,7 @@
 namespace spraynic {
 namespace {
 
-// The driver has room, but only on planes that the QP cannot use. About one frame's time.
+// The driver has room, but only on planes that the task cannot use. About one frame's time.
 constexpr Nanos kPlaneRetry = 200;
 // How long a flood of frames may hold up the timers.
 constexpr Nanos kLongestTimerDelay = 10 * kMillisecond;
@@ -28,8 +28,7 @@ bool Nic::Poll(Nanos now) {
 
 Nanos Nic::deadline() const {
   if (!tx_burst_.empty()) return 0;
-  return std::min({scheduler_.deadline(), endpoint_.deadline(),
-                   scheduler_.busy_destinations() != 0 ? send_again_at_ : kNever});
+  return std::min({scheduler_.deadline(), endpoint_.deadline(), scheduler_.send_at()});
 }
 
 bool Nic::Disabled(Nanos now) {
@@ -43,9 +42,9 @@ void Nic::ApplyControl(Nanos now) {
   for (const auto& [qpn, qp] : qps_) {
     if (qp->mrc() == nullptr) continue;
     qp->mrc()->FollowProfiles();
-    scheduler_.Update(*qp);
+    scheduler_.Update(*qp->connection());
   }
-  send_again_at_ = 0;
+  scheduler_.SendAgainAt(0);
 }
 
 void Nic::WatchPorts(Nanos now) {
@@ -57,12 +56,13 @@ void Nic::WatchPorts(Nanos now) {
 
 void Nic::RunTimers(Nanos now) {
   if (endpoint_.deadline() <= now) endpoint_.OnTimer(now);
-  for (int left = kTimersPerPoll; left > 0 && scheduler_.deadline() <= now; --left) {
-    QueuePair& qp = scheduler_.TakeExpired();
-    if (qp.connection() == nullptr) continue;
-    qp.connection()->OnTimer(now);
-    Settle(qp);
+  for (int left = kTimersPerPoll; left > 0; --left) {
+    Task* task = scheduler_.TakeExpired(now);
+    if (task == nullptr) break;
+    task->OnTimer(now);
+    scheduler_.Settle(*task);
   }
+  scheduler_.FinishTouched(now);
 }
 
 bool Nic::Transmit(Nanos now) {
@@ -70,35 +70,35 @@ bool Nic::Transmit(Nanos now) {
   uint32_t sent = 0;
   Nanos retry_at = kNever;
   size_t full = 0;    // Destinations in a row that had no room.
-  int off_plane = 0;  // QPs that could use none of the planes with room.
+  int off_plane = 0;  // Tasks that could use none of the planes with room.
   while (full < scheduler_.busy_destinations() && sent < kPacketsPerPoll && off_plane < kMaxPorts) {
-    QueuePair& qp = scheduler_.Next();
-    Connection* connection = qp.connection();
-    if (connection == nullptr || !connection->Ready()) {
+    Task& task = scheduler_.Next();
+    if (!task.Ready()) {
       scheduler_.Advance();
       continue;
     }
-    const TxRoom room = RoomFor(connection->next_hop(), now);
+    const TxRoom room = RoomFor(task.next_hop(), now);
     if (room.bytes == 0) {
       retry_at = std::min(retry_at, room.retry_at);
       scheduler_.Pass();
       ++full;
       continue;
     }
-    const uint32_t count = connection->Transmit(room, kPacketsPerTurn, now);
+    const uint32_t count = task.Transmit(room, kPacketsPerTurn, now);
     HandOver(now);
     // A long run is published at once, so that the receiver starts on it while the next is built.
     if (count == kPacketsPerTurn) Flush(now);
     scheduler_.Advance();
-    Settle(qp);
+    scheduler_.Settle(task);
+    scheduler_.FinishTouched(now);
     sent += count;
     full = 0;
-    if (count == 0 && qp.links.ready) {
+    if (count == 0 && task.queued()) {
       retry_at = std::min(retry_at, now + kPlaneRetry);
       ++off_plane;
     }
   }
-  send_again_at_ = sent >= kPacketsPerPoll ? now : retry_at;
+  scheduler_.SendAgainAt(sent >= kPacketsPerPoll ? now : retry_at);
   Flush(now);
   return sent != 0;
 }
@@ -111,7 +111,9 @@ TxRoom Nic::RoomFor(NextHop next_hop, Nanos now) {
 
 void Nic::Settle(QueuePair& qp) {
   qp.Settle();
-  scheduler_.Update(qp);
+  if (Connection* connection = qp.connection(); connection != nullptr && !connection->queued()) {
+    scheduler_.Update(*connection);
+  }
 }
 
 void Nic::HandOver(Nanos now) {

@@ -22,11 +22,8 @@ size_t Nic::Receive(Nanos now) {
     if (const Counter drop = Dispatch(frame, now); drop != kTaken) node_.counters.Add(drop);
   }
   driver_.Release();
-  for (QueuePair* qp : touched_) {
-    qp->connection()->FinishBurst(now);
-    Settle(*qp);
-  }
-  touched_.clear();
+  latest_ = nullptr;
+  scheduler_.FinishTouched(now);
   return count;
 }
 
@@ -71,7 +68,7 @@ Counter Nic::DispatchMrc(Nanos now) {
   if (qp == nullptr) return Counter::kDropUnknownQp;
   if (qp->mrc() == nullptr) return Counter::kDropWrongTransport;
   qp->mrc()->Receive(mrc_packet_, now);
-  qp->Settle();
+  qp->SettleQueues();
   return kTaken;
 }
 
@@ -96,17 +93,19 @@ Counter Nic::DeliverRoce(uint32_t qpn, const Envelope& envelope, Nanos now) {
   if (qp == nullptr) return Counter::kDropUnknownQp;
   if (qp->roce() == nullptr) return Counter::kDropWrongTransport;
   qp->roce()->Receive(envelope, roce_packet_, now);
-  qp->Settle();
+  qp->SettleQueues();
   return kTaken;
 }
 
 // The QP, noted for the end of the burst. Null if there is none that can receive.
 QueuePair* Nic::Touch(uint32_t qpn) {
-  if (!touched_.empty() && touched_.back()->qpn() == qpn) return touched_.back();
+  if (latest_ != nullptr && latest_->qpn() == qpn) return latest_;
   const auto found = qps_.find(qpn);
   if (found == qps_.end() || found->second->connection() == nullptr) return nullptr;
-  found->second->OnArrival();
-  return touched_.emplace_back(found->second.get());
+  latest_ = found->second.get();
+  latest_->OnArrival();
+  scheduler_.Touch(*latest_->connection());
+  return latest_;
 }
 
 }  // namespace spraynic

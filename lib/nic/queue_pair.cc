@@ -66,6 +66,7 @@ absl::Status QueuePair::Connect(Node& node, mrc::Endpoint& endpoint, uint64_t se
   } else {
     ASSIGN_OR_RETURN(connection_, roce::Connection::Open(node, queues_, spec_.type));
   }
+  connection_->SetOwner(*this);
   return absl::OkStatus();
 }
 

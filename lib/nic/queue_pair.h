@@ -40,7 +40,7 @@ struct QpSpec {
 };
 
 // Made, changed and posted to through its Nic, which schedules it.
-class QueuePair {
+class QueuePair final : public Task::Owner {
  public:
   QueuePair(uint32_t qpn, QpSpec spec, MemoryTable& memory, Counters& counters);
 
@@ -79,7 +79,12 @@ class QueuePair {
 
   // Call after posting, and after the transport has run. Carries out local operations that are
   // due, and acts on any fault.
-  void Settle() {
+  void Settle() override {
+    SettleQueues();
+    if (connection_ != nullptr && !connection_->queued()) connection_->OnRequests();
+  }
+  // Enough between the packets of a burst.
+  void SettleQueues() {
     if (queues_.fault || state() != IBV_QPS_RTS || queues_.send.LocalIsDue()) SettleSlowly();
   }
 
@@ -93,12 +98,6 @@ class QueuePair {
   void Forget(const ReceiveQueue& shared) { queues_.landing.Forget(&shared); }
   // Removes this QP's completions from its CQs.
   void ForgetCompletions();
-
-  // For the Scheduler.
-  struct Links {
-    bool ready = false;
-    Nanos timer = kNever;
-  } links;
 
  private:
   absl::Status Connect(Node& node, mrc::Endpoint& endpoint, uint64_t seed);

@@ -13,9 +13,6 @@ namespace spraynic::roce {
 
 class Connection : public spraynic::Connection {
  public:
-  // The QP is about to be destroyed.
-  virtual void TakeLeave() {}
-
   // For a QP of any type, with the attributes that it has on becoming ready to receive.
   static absl::StatusOr<std::unique_ptr<Connection>> Open(Node& node, WorkQueues& queues,
                                                           ibv_qp_type type);

@@ -6,7 +6,7 @@
 
 #include "lib/rdma/work_queues.h"
 #include "lib/roce/channel.h"
-#include "lib/roce/gap_watch.h"
+#include "lib/transport/gap_watch.h"
 #include "lib/transport/retry_timer.h"
 #include "lib/transport/tail_probe_timer.h"
 

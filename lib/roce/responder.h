@@ -8,7 +8,7 @@
 #include "lib/rdma/work_queues.h"
 #include "lib/roce/assembler.h"
 #include "lib/roce/channel.h"
-#include "lib/roce/gap_watch.h"
+#include "lib/transport/gap_watch.h"
 
 namespace spraynic::roce {
 

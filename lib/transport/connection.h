@@ -9,37 +9,23 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
-#include "drivers/driver.h"
+#include "lib/transport/task.h"
 #include "lib/wire/infiniband.h"
 
 namespace spraynic {
 
 // Made when the QP becomes ready to receive. It reads the QP's attributes, and reports trouble,
-// through its WorkQueues. These calls come once for a burst of packets, never for each.
-class Connection {
+// through its WorkQueues.
+class Connection : public Task {
  public:
-  Connection() = default;
-  Connection(const Connection&) = delete;
-  Connection& operator=(const Connection&) = delete;
-  virtual ~Connection() = default;
-
   // The QP has become ready to send.
   virtual void StartSending() = 0;
   // It has entered the error state: nothing more is sent, placed or completed.
   virtual void Stop() = 0;
-
-  // Whether there is a packet that may go now. If so, next_hop is where.
-  virtual bool Ready() const = 0;
-  virtual NextHop next_hop() = 0;
-  // Sends up to `limit` packets while Ready, and returns how many. 0 if `room` is only on planes
-  // that this QP cannot use.
-  virtual uint32_t Transmit(const TxRoom& room, uint32_t limit, Nanos now) = 0;
-
-  // After the last packet of a received burst.
-  virtual void FinishBurst(Nanos now) = 0;
-
-  virtual Nanos deadline() const = 0;
-  virtual void OnTimer(Nanos now) = 0;
+  // It is about to be destroyed.
+  virtual void TakeLeave() {}
+  // It may have a request that it could not begin before. Not called while queued().
+  virtual void OnRequests() {}
 };
 
 // The completion status for a NAK that ends the connection, and nothing for any other syndrome.

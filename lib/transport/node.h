@@ -8,6 +8,7 @@
 #include "lib/base/counters.h"
 #include "lib/rdma/receive_queue.h"
 #include "lib/transport/reorder_buffer.h"
+#include "lib/transport/scheduler.h"
 #include "lib/transport/tx_burst.h"
 #include "lib/wire/envelope_writer.h"
 #include "lib/wire/infiniband.h"
@@ -26,8 +27,23 @@ struct Node {
   // shorter retry timer would spend retries on that, and losses are found much sooner anyway.
   Nanos ShortestTimeout() const { return link.host_delay == 0 ? 0 : 50 * kMillisecond; }
 
+  // Unless one is asked for: SRv6 where the switches are known to follow uSIDs.
+  EvMode EvModeFor(std::optional<EvMode> asked) const {
+    return asked.value_or(link.source_routed ? EvMode::kSrv6 : EvMode::kUdpPort);
+  }
+
+  // How far to slow down a peer whose packets wait for their turn, from 0 to 1. It starts to rise
+  // when reorder memory is half full.
+  double Shortage() const { return std::max(2 * reorder_pool.occupancy() - 1, 0.0); }
+
+  // A software receiver reads packets in bursts, so SACKs closer together than a burst are waste.
+  uint32_t PacketsPerSack() const { return link.host_delay == 0 ? 4 : 16; }
+
   // From the address of the same family as `remote`, which the node must have.
-  EnvelopeWriter EnvelopeTo(const IpAddress& remote, const Route& route, EvMode mode) const;
+  EnvelopeWriter::Spec EnvelopeSpec(const IpAddress& remote, const Route& route, EvMode mode) const;
+  EnvelopeWriter EnvelopeTo(const IpAddress& remote, const Route& route, EvMode mode) const {
+    return EnvelopeWriter(EnvelopeSpec(remote, route, mode));
+  }
 
   WireConfig wire;
   const DriverInfo& link;
@@ -36,6 +52,7 @@ struct Node {
   Counters& counters;
   TxBurst& tx_burst;
   ReorderPool& reorder_pool;
+  Scheduler& scheduler;
   PortMask live_ports;
 };
 

@@ -41,6 +41,8 @@ class Nscc {
     const Tuning* tuning = nullptr;  // Null for the defaults. Outlives the Nscc.
   };
 
+  static constexpr uint8_t kMaxPenalty = 127;
+
   struct Ack {
     uint32_t received_bytes = 0;  // Newly reported.
     std::optional<Nanos> rtt;     // Less the responder's service time.
@@ -60,6 +62,8 @@ class Nscc {
 
   void OnSend(uint32_t size) { inflight_ += size; }
   void OnAck(const Ack& ack, Nanos now);
+  // Bytes that will never be acknowledged, through no fault of the network.
+  void Forget(uint32_t size) { inflight_ -= size; }
   void OnNack(uint32_t size, bool trimmed, Nanos now);
   void OnInferredLoss(uint32_t size);
   // A packet given up for lost arrived before it was sent again. An ACK will count it.

@@ -18,6 +18,20 @@ OutOfOrderTracker::Bitmap OutOfOrderTracker::NextBitmap() {
   const Psn base = Before(lowest_unreported_ + 64, highest_) ? lowest_unreported_
                                                              : Later(highest_ - 64, cumulative());
   lowest_unreported_ = base + 64;
+  return BitmapAt(base);
+}
+
+OutOfOrderTracker::Bitmap OutOfOrderTracker::NextAlignedBitmap(Psn floor) {
+  constexpr Psn kAligned = ~Psn{7};
+  const Psn newest = (highest_ - 56) & kAligned;
+  const Psn base = Before(lowest_unreported_, newest) && early_count_ != 0
+                       ? lowest_unreported_ & kAligned
+                       : Later(newest, floor & kAligned);
+  lowest_unreported_ = base + 64;
+  return BitmapAt(base);
+}
+
+OutOfOrderTracker::Bitmap OutOfOrderTracker::BitmapAt(Psn base) const {
   const uint64_t arrived_in_order = LowBits(Distance(base, expected_));
   const uint64_t sent_so_far = LowBits(Distance(base, highest_ + 1));
   return {base, (early_.Get64(base) | arrived_in_order) & sent_so_far};

@@ -55,6 +55,10 @@ class OutOfOrderTracker {
 
   // The 64 packets for the next SACK to show, by the rule of MRC §7.5.2.2.
   Bitmap NextBitmap();
+  // The same for UET, which starts a bitmap at a multiple of 8. Its cumulative PSN can be held
+  // back, so the packets from `floor` on need showing although they arrived in order.
+  Bitmap NextAlignedBitmap(Psn floor);
+  Bitmap BitmapAt(Psn base) const;
 
  private:
   void AbsorbRun();

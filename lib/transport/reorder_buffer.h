@@ -17,7 +17,7 @@ namespace spraynic {
 // while they are still in cache.
 class ReorderPool {
  public:
-  static constexpr size_t kHeaderSize = 64;
+  static constexpr size_t kHeaderSize = 128;
   static constexpr size_t kSmallPayload = 192;
 
   explicit ReorderPool(size_t limit_bytes) : limit_(limit_bytes) {}

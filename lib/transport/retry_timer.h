@@ -31,6 +31,7 @@ class RetryTimer {
   explicit RetryTimer(const RetryPolicy& policy) : policy_(policy) {}
 
   const RetryPolicy& policy() const { return policy_; }
+  void SetPolicy(const RetryPolicy& policy) { policy_ = policy; }
   Nanos deadline() const { return deadline_; }
 
   // A packet was sent.

@@ -5,7 +5,7 @@
 
 #include "lib/transport/psn.h"
 
-namespace spraynic::roce {
+namespace spraynic {
 
 // Go-back-N needs one complaint for each pass over the window. The PSN going back shows that a new
 // pass has begun, and that it too has lost the missing packet.
@@ -23,4 +23,4 @@ class GapWatch {
   std::optional<Psn> latest_;
 };
 
-}  // namespace spraynic::roce
+}  // namespace spraynic

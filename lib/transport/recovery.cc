@@ -1,0 +1,110 @@
+#include "lib/transport/recovery.h"
+
+#include "lib/transport/service_time.h"
+
+namespace spraynic {
+namespace {
+
+// A probe needs a working path each way. With many paths dead, a few tries would not be enough.
+constexpr int kProbesPerTimeout = 16;
+
+}  // namespace
+
+Recovery::Recovery(const Node& node, Nanos base_rtt, Psn first, uint32_t capacity,
+                   const RetryPolicy& retry)
+    : counters_(node.counters),
+      window_(first, capacity),
+      // Paths are expected to differ by up to one round trip (MRC §7.4.5).
+      retransmitter_(window_, std::max(base_rtt, kMicrosecond)),
+      retry_timer_(retry),
+      tail_timer_(base_rtt + node.link.host_delay) {}
+
+size_t Recovery::state_bytes() const {
+  return sizeof *this - sizeof window_ - sizeof retransmitter_ + window_.state_bytes() +
+         retransmitter_.state_bytes();
+}
+
+uint16_t Recovery::OnAsk(Nanos now) {
+  const uint16_t id = NextProbeId();
+  asks_[ask_count_++ % asks_.size()] = {now, id};
+  last_asked_ = now;
+  return id;
+}
+
+std::optional<Nanos> Recovery::AskTime(uint16_t id) const {
+  for (const std::optional<Ask>& ask : asks_) {
+    if (ask && ask->id == id) return ask->sent_at;
+  }
+  return std::nullopt;
+}
+
+std::optional<Nanos> Recovery::TriggerSendTime(Psn trigger, bool resent, Nanos now) {
+  if (window_.IsOutstanding(trigger)) {
+    if (resent) retransmitter_.OnRealLoss();
+    return retransmitter_.SendTime(trigger, resent, now);
+  }
+  if (resent && !window_.empty()) OnSpuriousLoss();
+  return std::nullopt;
+}
+
+void Recovery::OnSpuriousLoss() {
+  retransmitter_.OnSpuriousLoss(round_trip());
+  counters_.Add(Counter::kSpuriousLosses);
+}
+
+void Recovery::AfterAck(Psn former_oldest, absl::FunctionRef<void(Psn)> on_undone) {
+  retransmitter_.DropArrived(former_oldest, [&](Psn psn) {
+    on_undone(psn);
+    OnSpuriousLoss();
+  });
+}
+
+void Recovery::OnProgress(bool awaited, Nanos now) {
+  probe_due_ = false;
+  if (awaited) {
+    retry_timer_.Restart(now);
+    tail_timer_.Restart(now, retransmitter_.reorder_window());
+  } else {
+    retry_timer_.Stop();
+    tail_timer_.Stop();
+    idle_at_ = now + kIdleAfter;
+  }
+}
+
+bool Recovery::DetectLosses(const Retransmitter::Evidence& evidence,
+                            absl::FunctionRef<void(Psn)> on_lost) {
+  const Retransmitter::Doubt doubt = retransmitter_.DetectLosses(evidence, [&](Psn psn) {
+    counters_.Add(Counter::kLossesInferred);
+    on_lost(psn);
+  });
+  if (doubt == Retransmitter::Doubt::kOvertaken) {
+    // Anything sent after `decisive` will settle the matter. If nothing has been, a probe must.
+    const Nanos decisive = evidence.sent_at + retransmitter_.reorder_window() + 2 * kTimestampTick;
+    if (std::max(last_sent_at_, last_asked_) < decisive) tail_timer_.Hasten(decisive);
+  }
+  // One probe at a time: the last is answered, or lost, once a later packet is.
+  return doubt == Retransmitter::Doubt::kNeedsProbe && evidence.sent_at > last_asked_;
+}
+
+Recovery::Expiry Recovery::OnTimer(bool waiting, Nanos now) {
+  if (now >= idle_at_) {
+    retransmitter_.Shrink();
+    idle_at_ = kNever;
+  }
+  if (now >= tail_timer_.deadline()) {
+    tail_timer_.BackOff(now, retry_timer_.policy().base() / kProbesPerTimeout);
+    probe_due_ = true;
+  }
+  if (now < retry_timer_.deadline() || ((waiting || probe_due_) && retry_timer_.Excuse(now))) {
+    return Expiry::kNone;
+  }
+  counters_.Add(Counter::kTimeouts);
+  return retry_timer_.OnTimeout(now) ? Expiry::kTimeout : Expiry::kGivenUp;
+}
+
+bool Recovery::ResendOldest() {
+  probe_due_ |= window_.empty();
+  return window_.IsOutstanding(window_.oldest()) && retransmitter_.Queue(window_.oldest());
+}
+
+}  // namespace spraynic

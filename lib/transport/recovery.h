@@ -1,0 +1,132 @@
+// How a sender that sprays finds its losses: a SACK window, a retransmitter, and their timers.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <optional>
+
+#include "absl/functional/function_ref.h"
+#include "lib/transport/node.h"
+#include "lib/transport/retransmitter.h"
+#include "lib/transport/retry_timer.h"
+#include "lib/transport/sack_window.h"
+#include "lib/transport/tail_probe_timer.h"
+
+namespace spraynic {
+
+// Knows no packet format: MRC and UET each tell it what their answers say.
+class Recovery {
+ public:
+  // After this long with nothing to send, the per-packet records are freed.
+  static constexpr Nanos kIdleAfter = 10 * kMillisecond;
+  // Probe ids stay below this, and leave the rest to the transport.
+  static constexpr uint16_t kProbeIds = 0x8000;
+
+  Recovery(const Node& node, Nanos base_rtt, Psn first, uint32_t capacity,
+           const RetryPolicy& retry);
+
+  SackWindow& window() { return window_; }
+  const SackWindow& window() const { return window_; }
+  Retransmitter& retransmitter() { return retransmitter_; }
+  const Retransmitter& retransmitter() const { return retransmitter_; }
+  RetryTimer& retry_timer() { return retry_timer_; }
+  Nanos round_trip() const { return tail_timer_.round_trip(); }
+  size_t state_bytes() const;
+
+  // Neither known to have arrived nor given up for lost.
+  uint32_t packets_in_flight() const {
+    return window_.next() - window_.oldest() - window_.sacked_count() -
+           retransmitter_.queued_count();
+  }
+  bool has_resends() const { return retransmitter_.queued_count() != 0; }
+
+  // Numbers a new packet.
+  void Launch(Ev ev, Nanos now) {
+    retransmitter_.OnFirstSend(window_.next(), ev, now);
+    window_.TakeNext();
+  }
+  // After a run of packets, which may have been only retransmissions.
+  void OnSent(bool any_new, Nanos now) {
+    last_sent_at_ = now;
+    idle_at_ = kNever;
+    retry_timer_.EnsureRunning(now);
+    if (any_new) {
+      tail_timer_.Restart(now, retransmitter_.reorder_window());
+    } else {
+      tail_timer_.OnResend(now, retransmitter_.reorder_window());
+    }
+  }
+
+  // A tail probe takes its turn like data, or many senders' probes could fill a busy link.
+  bool probe_due() const { return probe_due_; }
+  bool TakeProbe() { return std::exchange(probe_due_, false); }
+  uint16_t NextProbeId() { return next_probe_id_++ % kProbeIds; }
+  // Notes a probe that asks what the receiver has, and returns its id.
+  uint16_t OnAsk(Nanos now);
+  // When that was, if it is recent.
+  std::optional<Nanos> AskTime(uint16_t id) const;
+
+  // When the packet that an answer names was sent, if that is certain. Also learns from the answer
+  // to a retransmission whether it was needed. Call before the window takes the answer.
+  std::optional<Nanos> TriggerSendTime(Psn trigger, bool resent, Nanos now);
+  void OnRoundTrip(Nanos sample) { tail_timer_.OnRoundTrip(sample); }
+  // After the window has taken an answer: `on_undone` hears of packets wrongly given up for lost.
+  void AfterAck(Psn former_oldest, absl::FunctionRef<void(Psn)> on_undone);
+  // The oldest packet or request has been acknowledged, and more may be `awaited`.
+  void OnProgress(bool awaited, Nanos now);
+  // Queues what `evidence` shows to be lost. True if a probe should go at once to settle the rest.
+  bool DetectLosses(const Retransmitter::Evidence& evidence, absl::FunctionRef<void(Psn)> on_lost);
+
+  Nanos deadline() const {
+    return std::min({retry_timer_.deadline(), tail_timer_.deadline(), idle_at_});
+  }
+  enum class Expiry : uint8_t { kNone, kTimeout, kGivenUp };
+  // `waiting` says that the sender has packets ready, and lacks only its turn.
+  Expiry OnTimer(bool waiting, Nanos now);
+  // Silence may only mean that the peer is not running. So a timeout blames no path and resends one
+  // packet, and the answer to that or to a probe shows what else is missing. True if it did.
+  bool ResendOldest();
+
+ private:
+  struct Ask {
+    Nanos sent_at;
+    uint16_t id;
+  };
+
+  void OnSpuriousLoss();
+
+  Counters& counters_;
+  SackWindow window_;
+  Retransmitter retransmitter_;
+  RetryTimer retry_timer_;
+  TailProbeTimer tail_timer_;
+  Nanos last_sent_at_ = 0;
+  Nanos last_asked_ = 0;
+  Nanos idle_at_ = kNever;
+  bool probe_due_ = false;
+  uint16_t next_probe_id_ = 0;
+  uint32_t ask_count_ = 0;
+  std::array<std::optional<Ask>, 4> asks_;  // The latest.
+};
+
+// What is left of one turn to send.
+struct Turn {
+  // The nominal size leaves out the encapsulation.
+  static uint32_t WireSize(uint32_t nominal_size) { return nominal_size + kLongestHeaders / 2; }
+
+  bool open() const { return bytes > 0 && packets != 0; }
+  int64_t RoomFor(uint32_t nominal_size) const {
+    return std::min<int64_t>(packets, bytes / WireSize(nominal_size));
+  }
+  void Spend(uint32_t count, uint32_t nominal_size) {
+    packets -= count;
+    bytes -= int64_t{count} * WireSize(nominal_size);
+  }
+
+  PortMask planes;
+  uint32_t packets;
+  int64_t bytes;
+};
+
+}  // namespace spraynic

@@ -1,0 +1,46 @@
+#include "lib/transport/scheduler.h"
+
+namespace spraynic {
+
+Task::~Task() {
+  if (scheduler_ != nullptr) scheduler_->Remove(*this);
+}
+
+void Scheduler::Remove(Task& task) {
+  SetTimer(task, kNever);
+  if (task.touched_) std::erase(touched_, &task);
+  if (!task.queued_) return;
+  std::erase_if(busy_, [&](Lane* lane) {
+    std::erase(*lane, &task);
+    return lane->empty();
+  });
+}
+
+Task* Scheduler::TakeExpired(Nanos now) {
+  if (deadline_ > now) return nullptr;
+  Task* task = timers_.begin()->second;
+  SetTimer(*task, kNever);
+  return task;
+}
+
+void Scheduler::SetTimer(Task& task, Nanos at) {
+  Adopt(task);
+  if (task.timer_ != kNever) timers_.erase({task.timer_, task.serial_});
+  task.timer_ = at;
+  if (at != kNever) timers_.emplace(std::pair(at, task.serial_), &task);
+  deadline_ = timers_.empty() ? kNever : timers_.begin()->first.first;
+}
+
+// Finishing one task may touch others, but destroys none.
+void Scheduler::FinishEach(Nanos now) {
+  size_t done = 0;
+  while (done < touched_.size()) {
+    Task& task = *touched_[done++];
+    task.touched_ = false;
+    task.FinishBurst(now);
+    Settle(task);
+  }
+  touched_.clear();
+}
+
+}  // namespace spraynic

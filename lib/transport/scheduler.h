@@ -1,0 +1,100 @@
+// Which tasks have something to send, and which have a timer running (MRC §8.3).
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <utility>
+#include <vector>
+
+#include "absl/container/btree_map.h"
+#include "absl/container/node_hash_map.h"
+#include "lib/transport/task.h"
+
+namespace spraynic {
+
+// An idle task is in no list, and costs nothing. Outlives its tasks.
+class Scheduler {
+ public:
+  // Call whenever a task may have become ready, or its deadline may have come nearer. One that
+  // moves away, as it does with every packet, is left to go off early and be put back.
+  void Update(Task& task) {
+    if (!task.queued_ && task.Ready()) Enqueue(task);
+    if (const Nanos at = task.deadline(); at < task.timer_) SetTimer(task, at);
+  }
+
+  // The same after the task has run, which may give its owner something to do.
+  void Settle(Task& task) {
+    if (task.owner_ != nullptr) task.owner_->Settle();
+    Update(task);
+  }
+
+  // The task is to be finished and settled when the work in hand is done.
+  void Touch(Task& task) {
+    if (std::exchange(task.touched_, true)) return;
+    Adopt(task);
+    touched_.push_back(&task);
+  }
+  void FinishTouched(Nanos now) {
+    if (!touched_.empty()) FinishEach(now);
+  }
+
+  void Remove(Task& task);
+
+  // Destinations take turns, and within each its tasks do. So one that has no room is passed over
+  // in one step, however many tasks wait for it.
+  size_t busy_destinations() const { return busy_.size(); }
+  // It may have stopped being ready while it waited.
+  Task& Next() const { return *busy_.front()->front(); }
+  // Ends the destination's turn, and keeps Next() first in its line.
+  void Pass() {
+    if (busy_.size() == 1) return;
+    busy_.push_back(busy_.front());
+    busy_.pop_front();
+  }
+  // Ends the turn of Next() too, which is out of line until its Update.
+  void Advance() {
+    Lane& lane = *busy_.front();
+    lane.front()->queued_ = false;
+    lane.pop_front();
+    if (lane.empty()) {
+      busy_.pop_front();
+    } else {
+      Pass();
+    }
+  }
+
+  // When a task that is in line may next find room. A newcomer may at once.
+  Nanos send_at() const { return busy_.empty() ? kNever : send_at_; }
+  void SendAgainAt(Nanos at) { send_at_ = at; }
+
+  Nanos deadline() const { return touched_.empty() ? deadline_ : 0; }
+  // The task whose timer is the first, if that is due.
+  Task* TakeExpired(Nanos now);
+
+ private:
+  using Lane = std::deque<Task*>;
+
+  void Adopt(Task& task) {
+    if (std::exchange(task.scheduler_, this) == nullptr) task.serial_ = adopted_++;
+  }
+  void Enqueue(Task& task) {
+    Adopt(task);
+    Lane& lane = lanes_[task.next_hop()];
+    if (lane.empty()) busy_.push_back(&lane);
+    lane.push_back(&task);
+    task.queued_ = true;
+    send_at_ = 0;
+  }
+  void SetTimer(Task& task, Nanos at);
+  void FinishEach(Nanos now);
+
+  absl::node_hash_map<NextHop, Lane> lanes_;
+  std::deque<Lane*> busy_;
+  std::vector<Task*> touched_;
+  absl::btree_map<std::pair<Nanos, uint32_t>, Task*> timers_;
+  Nanos deadline_ = kNever;
+  Nanos send_at_ = 0;
+  uint32_t adopted_ = 0;
+};
+
+}  // namespace spraynic

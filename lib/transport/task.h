@@ -1,0 +1,54 @@
+// What a NIC schedules: something that sends packets, has timers, or both.
+#pragma once
+
+#include <cstdint>
+
+#include "drivers/driver.h"
+
+namespace spraynic {
+
+class Scheduler;
+
+// These calls come once for a burst of packets, never for each.
+class Task {
+ public:
+  class Owner {
+   public:
+    virtual ~Owner() = default;
+    // Acts on whatever the task has just done.
+    virtual void Settle() = 0;
+  };
+
+  Task() = default;
+  Task(const Task&) = delete;
+  Task& operator=(const Task&) = delete;
+  virtual ~Task();
+
+  // Whether there is a packet that may go now. If so, next_hop is where.
+  virtual bool Ready() const { return false; }
+  virtual NextHop next_hop() { return 0; }
+  // Sends up to `limit` packets while Ready, and returns how many. 0 if `room` is only on planes
+  // that it cannot use.
+  virtual uint32_t Transmit(const TxRoom& /*room*/, uint32_t /*limit*/, Nanos /*now*/) { return 0; }
+  // After the last packet of a burst that touched it.
+  virtual void FinishBurst(Nanos /*now*/) {}
+
+  virtual Nanos deadline() const = 0;
+  virtual void OnTimer(Nanos now) = 0;
+
+  // Whether it is in line to send.
+  bool queued() const { return queued_; }
+  void SetOwner(Owner& owner) { owner_ = &owner; }
+
+ private:
+  friend class Scheduler;
+
+  Owner* owner_ = nullptr;
+  Scheduler* scheduler_ = nullptr;  // Null until it is first scheduled.
+  Nanos timer_ = kNever;
+  uint32_t serial_ = 0;  // Orders equal timers the same way in every seeded run.
+  bool queued_ = false;
+  bool touched_ = false;
+};
+
+}  // namespace spraynic
