@@ -34,6 +34,7 @@ private_libdir = get_option('libdir') / 'spraynic'
 subdir('include')
 subdir('lib/base')
 subdir('lib/wire')
+subdir('lib/neighbor')
 subdir('lib/fabric')
 subdir('drivers')
 subdir('lib/rdma')

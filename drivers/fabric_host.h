@@ -6,11 +6,11 @@
 #include <utility>
 
 #include "drivers/driver.h"
-#include "drivers/multicast_mac.h"
 #include "lib/fabric/addresses.h"
 #include "lib/fabric/config.h"
 #include "lib/fabric/frame_view.h"
 #include "lib/wire/ip.h"
+#include "lib/wire/multicast_mac.h"
 
 namespace spraynic {
 

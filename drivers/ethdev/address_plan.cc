@@ -5,7 +5,7 @@
 
 #include "absl/numeric/int128.h"
 #include "absl/strings/ascii.h"
-#include "absl/strings/numbers.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "lib/base/status.h"
@@ -14,37 +14,20 @@
 namespace spraynic::ethdev {
 namespace {
 
-constexpr int kAddressBits = 128;
-
-absl::uint128 AsNumber(const IpAddress& address) {
-  return absl::MakeUint128(Load64(address.bytes.data()), Load64(&address.bytes[8]));
-}
-
 absl::Status BadAddress(absl::string_view text, absl::string_view why) {
   return absl::InvalidArgumentError(
       absl::StrCat("address '", text, "': ", why,
                    "; write IP/LEN, such as 10.0.0.1/24, fd00::1/64, or both with a comma"));
 }
 
-bool IsUnicast(const IpAddress& address) {
-  constexpr uint32_t kFirstIpv4Multicast = 0xe0000000;
-  if (address.is_v4()) return address.low32() != 0 && address.low32() < kFirstIpv4Multicast;
-  return AsNumber(address) != 0 && address.bytes[0] != 0xff;
-}
-
 absl::StatusOr<Subnet> ParseSubnet(absl::string_view text) {
-  const std::pair<absl::string_view, absl::string_view> parts =
-      absl::StrSplit(text, absl::MaxSplits('/', 1));
-  const absl::StatusOr<IpAddress> address =
-      IpAddress::Parse(absl::StripAsciiWhitespace(parts.first));
-  if (!address.ok()) return BadAddress(text, "it is not an IP address");
-  if (!IsUnicast(*address)) return BadAddress(text, "it is not the address of one host");
-  const int bits = address->is_v4() ? 32 : kAddressBits;
-  int length = 0;
-  if (!absl::SimpleAtoi(parts.second, &length) || length < 1 || length > bits) {
-    return BadAddress(text, absl::StrCat("it needs a prefix length from 1 to ", bits));
+  const absl::StatusOr<neighbor::Prefix> prefix = neighbor::Prefix::Parse(text);
+  if (!prefix.ok()) return BadAddress(text, prefix.status().message());
+  if (!neighbor::IsUnicast(prefix->address)) {
+    return BadAddress(text, "it is not the address of one host");
   }
-  return Subnet{.address = *address, .length = kAddressBits - bits + length};
+  if (!absl::StrContains(text, '/')) return BadAddress(text, "it needs a prefix length");
+  return Subnet{*prefix};
 }
 
 }  // namespace
@@ -64,20 +47,24 @@ absl::StatusOr<std::vector<Subnet>> Subnet::ParseList(absl::string_view text) {
 }
 
 uint32_t Subnet::HostOf(const IpAddress& other) const {
-  const absl::uint128 host_mask = (absl::uint128(1) << (kAddressBits - length)) - 1;
-  if (((AsNumber(other) ^ AsNumber(address)) & ~host_mask) != 0) return kNoHost;
-  const absl::uint128 host = (AsNumber(other) & host_mask) - 1;
+  if (!Contains(other)) return kNoHost;
+  const absl::uint128 host = HostPartOf(other) - 1;
   return host < kNoHost ? static_cast<uint32_t>(host) : kNoHost;
 }
 
-absl::StatusOr<AddressPlan> AddressPlan::Make(std::vector<Subnet> subnets,
-                                              absl::string_view topology, int port_count) {
+absl::StatusOr<AddressPlan> AddressPlan::Make(const EthdevOptions& options, int port_count) {
   AddressPlan plan;
-  plan.subnets_ = std::move(subnets);
-  plan.source_routed_ = !absl::StripAsciiWhitespace(topology).empty();
+  ASSIGN_OR_RETURN(plan.subnets_, Subnet::ParseList(options.address));
+  ASSIGN_OR_RETURN(plan.next_hops_,
+                   neighbor::NextHops::Parse(options.gateways, options.routes, port_count));
+  plan.source_routed_ = !absl::StripAsciiWhitespace(options.topology).empty();
+  // In a topology the subnet spans every switch.
+  if (!plan.source_routed_) {
+    for (const Subnet& subnet : plan.subnets_) plan.next_hops_.AddDirect(subnet);
+  }
   FabricConfig config{.topology = {.planes = port_count}};
   if (plan.source_routed_) {
-    ASSIGN_OR_RETURN(config, ParseFabricSpec(topology, config));
+    ASSIGN_OR_RETURN(config, ParseFabricSpec(options.topology, config));
     RETURN_IF_ERROR(CheckConfig(config));
     plan.trims_ = config.trimming;
   }
@@ -110,6 +97,10 @@ std::vector<IpAddress> AddressPlan::addresses() const {
 
 bool AddressPlan::IsOwn(const IpAddress& address) const {
   return std::ranges::find(subnets_, address, &Subnet::address) != subnets_.end();
+}
+
+bool AddressPlan::InSubnet(const IpAddress& address) const {
+  return std::ranges::any_of(subnets_, [&](const Subnet& each) { return each.Contains(address); });
 }
 
 Route AddressPlan::RouteTo(const IpAddress& destination) const {

@@ -1,4 +1,4 @@
-// This NIC's addresses, and the source routes that follow from them.
+// This NIC's addresses, its next hops, and the source routes that follow from them.
 #pragma once
 
 #include <cstdint>
@@ -7,32 +7,32 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "drivers/ethdev/ethdev.h"
 #include "lib/fabric/topology.h"
+#include "lib/neighbor/next_hops.h"
 #include "lib/wire/address.h"
 #include "lib/wire/route.h"
 
 namespace spraynic::ethdev {
 
-// An address with its prefix length, which counts the bits of the mapped form.
-struct Subnet {
+// An address of the NIC, with the length of its subnet's prefix.
+struct Subnet : neighbor::Prefix {
   // IP/LEN, or one of each family with a comma between them. IPv4 comes first in the result.
   static absl::StatusOr<std::vector<Subnet>> ParseList(absl::string_view text);
 
   // As on an emulated fabric, host n has the host part n + 1. kNoHost outside the subnet.
   uint32_t HostOf(const IpAddress& other) const;
-
-  IpAddress address;
-  int length = 0;
 };
 
 class AddressPlan {
  public:
-  // An empty `topology` stands for the default one with a plane for each port.
-  static absl::StatusOr<AddressPlan> Make(std::vector<Subnet> subnets, absl::string_view topology,
-                                          int port_count);
+  // With no topology in `options`, it is the default one with a plane for each port.
+  static absl::StatusOr<AddressPlan> Make(const EthdevOptions& options, int port_count);
 
   std::vector<IpAddress> addresses() const;
   bool IsOwn(const IpAddress& address) const;
+  bool InSubnet(const IpAddress& address) const;
+  const neighbor::NextHops& next_hops() const { return next_hops_; }
   bool source_routed() const { return source_routed_; }
   bool trims() const { return trims_; }
 
@@ -43,6 +43,7 @@ class AddressPlan {
   AddressPlan() = default;
 
   std::vector<Subnet> subnets_;
+  neighbor::NextHops next_hops_;
   std::unique_ptr<Topology> topology_;
   uint32_t host_ = 0;
   bool source_routed_ = false;

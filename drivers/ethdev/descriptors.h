@@ -9,8 +9,12 @@ namespace spraynic::ethdev {
 // The packet sockets, XDP sockets and tap queues that this process has open.
 std::set<int> PacketDescriptors();
 
-// Keeps a PMD's descriptor from the program: its children do not inherit it, and the signal that a
-// tap raises for each frame goes to a thread that exists to take it.
-void HideFromProgram(int fd);
+// The tap PMD has the kernel raise a signal for each frame, and reads only once its handler has
+// run. Calling that handler before each burst does the same, and no thread is interrupted.
+using TapTrigger = void (*)(int);
+
+// Keeps a PMD's descriptor from the program: its children do not inherit it, and it raises no
+// signal. Returns the handler of the signal that it did raise, if any.
+TapTrigger HideFromProgram(int fd);
 
 }  // namespace spraynic::ethdev

@@ -123,7 +123,7 @@ std::string UniqueName(const char* driver) {
 
 }  // namespace
 
-absl::StatusOr<Devargs> Devargs::For(const PortSpec& spec) {
+absl::StatusOr<Devargs> Devargs::For(const PortSpec& spec, int queue_count) {
   Devargs devargs{.name = spec.target};
   Options options = spec.options;
   switch (spec.kind) {
@@ -131,6 +131,7 @@ absl::StatusOr<Devargs> Devargs::For(const PortSpec& spec) {
       RETURN_IF_ERROR(CheckAttachable(spec.target));
       devargs.name = UniqueName("net_af_packet");
       Default(options, "iface", spec.target);
+      Default(options, "qpairs", queue_count);
       Default(options, "framesz", kBufferSize);
       Default(options, "blocksz", kAfPacketBlockSize);
       Default(options, "framecnt", kAfPacketSlots);
@@ -138,6 +139,7 @@ absl::StatusOr<Devargs> Devargs::For(const PortSpec& spec) {
     case PortSpec::Kind::kAfXdp:
       RETURN_IF_ERROR(CheckAttachable(spec.target));
       devargs.name = UniqueName("net_af_xdp");
+      Default(options, "queue_count", queue_count);
       Default(options, "iface", spec.target);
       break;
     case PortSpec::Kind::kTap:
@@ -151,6 +153,8 @@ absl::StatusOr<Devargs> Devargs::For(const PortSpec& spec) {
     case PortSpec::Kind::kMemif:
       devargs.name = UniqueName("net_memif");
       RETURN_IF_ERROR(AddMemifOptions(fs::absolute(spec.target), options, devargs));
+      // The PMD lets ends with different numbers of queues join, and then misreads their rings.
+      Default(options, "id", queue_count - 1);
       break;
     case PortSpec::Kind::kPci:
     case PortSpec::Kind::kDevargs:

@@ -14,7 +14,7 @@ inline constexpr int kBufferSize = 4608;
 
 struct Devargs {
   // Checks what can be checked without DPDK, and settles which end of a memif this is.
-  static absl::StatusOr<Devargs> For(const PortSpec& spec);
+  static absl::StatusOr<Devargs> For(const PortSpec& spec, int queue_count);
 
   std::string name;
   std::string text;

@@ -1,11 +1,13 @@
 #include "drivers/ethdev/eal.h"
 
+#include <bpf/libbpf.h>
 #include <pthread.h>
 #include <rte_eal.h>
 #include <rte_errno.h>
 #include <rte_hypervisor.h>
 #include <rte_log.h>
 #include <sched.h>
+#include <xdp/libxdp.h>
 
 #include <algorithm>
 #include <csignal>
@@ -30,8 +32,9 @@ namespace {
 
 using Arguments = std::vector<std::string>;
 
-// Address space for the pools of eight ports. Only the pages in use become resident.
-constexpr const char* kHeapMegabytes = "512";
+// Address space for the pools. Only the pages in use become resident.
+constexpr size_t kLeastHeapMegabytes = 512;
+constexpr size_t kMegabytesPerQueue = 64;
 
 // DPDK's log, kept off the program's standard error. Its last lines explain a failure.
 class DpdkLog {
@@ -46,7 +49,16 @@ class DpdkLog {
       Get().Add(absl::StripAsciiWhitespace({text, size}));
       return size;
     };
-    rte_openlog_stream(fopencookie(nullptr, "w", {.write = write}));
+    FILE* stream = fopencookie(nullptr, "w", {.write = write});
+    setlinebuf(stream);
+    rte_openlog_stream(stream);
+    // The libraries under af_xdp chatter even when all is well.
+    libbpf_set_print([](libbpf_print_level level, const char* format, va_list arguments) {
+      return level == LIBBPF_WARN ? std::vfprintf(rte_log_get_stream(), format, arguments) : 0;
+    });
+    libxdp_set_print([](libxdp_print_level level, const char* format, va_list arguments) {
+      return level == LIBXDP_WARN ? std::vfprintf(rte_log_get_stream(), format, arguments) : 0;
+    });
   }
 
   Arguments Take() {
@@ -88,7 +100,7 @@ std::string FloatingLcore() {
 }
 
 // Adds what the user left unsaid.
-Arguments Complete(const Arguments& given, const std::vector<PortSpec>& ports) {
+Arguments Complete(const Arguments& given, const std::vector<PortSpec>& ports, int queue_count) {
   Arguments all = {"spraynic"};
   all.insert(all.end(), given.begin(), given.end());
   const auto add_unless = [&](std::initializer_list<const char*> options, std::string argument) {
@@ -101,7 +113,9 @@ Arguments Complete(const Arguments& given, const std::vector<PortSpec>& ports) {
   // Hardware needs huge pages for DMA. Virtual devices do not.
   add_unless({"-a", "--allow", "--no-huge", "--huge", "--in-memory", "--socket-", "--single-file"},
              "--no-huge");
-  if (HasAny(all, {"--no-huge"})) add_unless({"-m"}, absl::StrCat("-m", kHeapMegabytes));
+  const size_t heap =
+      std::max(kLeastHeapMegabytes, kMegabytesPerQueue * queue_count * ports.size());
+  if (HasAny(all, {"--no-huge"})) add_unless({"-m"}, absl::StrCat("-m", heap));
   add_unless({"-a", "--allow", "--no-pci"}, "--no-pci");
   add_unless({"--no-shconf", "--in-memory", "--file-prefix"},
              HasAny(all, {"--no-huge"}) ? "--no-shconf" : "--in-memory");
@@ -136,10 +150,12 @@ absl::Status Initialise(Arguments arguments) {
 
 }  // namespace
 
-absl::Status StartEal(const Arguments& arguments, const std::vector<PortSpec>& ports) {
+absl::Status StartEal(const Arguments& arguments, const std::vector<PortSpec>& ports,
+                      int queue_count) {
   const ControlLock lock;
   static const auto* const first_arguments = new Arguments(arguments);
-  static const auto* const outcome = new absl::Status(Initialise(Complete(arguments, ports)));
+  static const auto* const outcome =
+      new absl::Status(Initialise(Complete(arguments, ports, queue_count)));
   if (outcome->ok() && !arguments.empty() && arguments != *first_arguments) {
     return absl::FailedPreconditionError(
         "DPDK is already running in this process with other EAL arguments; give the same ones");

@@ -13,8 +13,8 @@ namespace spraynic::ethdev {
 
 // Starts EAL with `arguments` and whatever else `ports` need. DPDK can start only once in a
 // process, so a later call just checks that it asks for nothing new.
-absl::Status StartEal(const std::vector<std::string>& arguments,
-                      const std::vector<PortSpec>& ports);
+absl::Status StartEal(const std::vector<std::string>& arguments, const std::vector<PortSpec>& ports,
+                      int queue_count = 1);
 
 // "cannot `action`", with what DPDK last logged or else the meaning of its error `code`.
 absl::Status DpdkError(absl::string_view action, int code);

@@ -6,8 +6,14 @@
 namespace spraynic {
 
 absl::StatusOr<std::unique_ptr<Driver>> OpenEthdev(const EthdevOptions& options) {
-  ASSIGN_OR_RETURN(auto* const open, LoadModuleEntry<decltype(OpenEthdev)>("ethdev"));
-  return open(options);
+  ASSIGN_OR_RETURN(auto drivers, OpenEthdevQueues(options, 1));
+  return std::move(drivers.front());
+}
+
+absl::StatusOr<std::vector<std::unique_ptr<Driver>>> OpenEthdevQueues(const EthdevOptions& options,
+                                                                      int count) {
+  ASSIGN_OR_RETURN(auto* const open, LoadModuleEntry<decltype(OpenEthdevQueues)>("ethdev"));
+  return open(options, count);
 }
 
 }  // namespace spraynic

@@ -1,4 +1,4 @@
-// The ethdev module: a Driver on DPDK ports.
+// The ethdev module: a Driver on one queue of each of some DPDK ports.
 #include <algorithm>
 #include <array>
 #include <deque>
@@ -6,25 +6,19 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/str_cat.h"
-#include "drivers/ethdev/address_plan.h"
+#include "absl/container/flat_hash_map.h"
 #include "drivers/ethdev/ethdev.h"
-#include "drivers/ethdev/neighbors.h"
-#include "drivers/ethdev/port.h"
-#include "drivers/ethdev/sleeper.h"
-#include "drivers/ethdev/tx_queue.h"
+#include "drivers/ethdev/lane.h"
+#include "drivers/ethdev/wiring.h"
 #include "drivers/module.h"
-#include "drivers/multicast_mac.h"
 #include "lib/base/clock.h"
 #include "lib/base/status.h"
 #include "lib/fabric/frame_view.h"
 #include "lib/wire/envelope.h"
-#include "lib/wire/roce_packet.h"
+#include "lib/wire/multicast_mac.h"
 
 namespace spraynic::ethdev {
 namespace {
-
-using Ports = std::vector<std::unique_ptr<Port>>;
 
 constexpr NextHop kSelf = ~NextHop{0};
 constexpr NextHop kGroup = kSelf - 1;
@@ -34,6 +28,9 @@ constexpr size_t kReceiveBurst = 16;
 constexpr uint32_t kRoomBytes = 64 * 1024;
 constexpr size_t kLoopbackFullAt = 64;
 constexpr Nanos kRetryInterval = 5 * kMicrosecond;
+constexpr Nanos kNeighborRetryInterval = 200 * kMicrosecond;
+// How often a new use of a destination looks again at routes and neighbours.
+constexpr Nanos kAimInterval = kSecond;
 
 // A port with no descriptor is polled after naps of this fraction of the time it has been idle.
 constexpr int kIdleTimePerNap = 8;
@@ -42,89 +39,41 @@ constexpr Nanos kLongestNap = 10 * kMillisecond;
 // No descriptor tells of a link's return.
 constexpr Nanos kLongestSleep = 100 * kMillisecond;
 
-DriverInfo Describe(const Ports& ports, const AddressPlan& plan) {
-  DriverInfo info{.addresses = plan.addresses(),
-                  .mac = ports[0]->traits().mac,
-                  .port_count = static_cast<int>(ports.size()),
-                  .trims = plan.trims(),
-                  .source_routed = plan.source_routed()};
-  double software_gbps = 0;
-  for (const auto& port : ports) {
-    const PortTraits& traits = port->traits();
-    absl::StrAppend(&info.description, info.description.empty() ? "" : " + ", traits.name);
-    info.max_frame_size = std::min(info.max_frame_size, traits.max_frame_size);
-    info.host_delay = std::max(info.host_delay, traits.host_delay);
-    // One core drives all the software ports, so their speeds do not add up.
-    if (traits.is_software) {
-      software_gbps = std::max(software_gbps, traits.gbps);
-    } else {
-      info.gbps += traits.gbps;
-    }
-  }
-  info.gbps += software_gbps;
-  return info;
-}
-
-std::vector<int> DescriptorsOf(const Ports& ports) {
-  std::vector<int> all;
-  for (const auto& port : ports) {
-    all.insert(all.end(), port->traits().descriptors.begin(), port->traits().descriptors.end());
-  }
-  return all;
-}
-
-Bytes BytesOf(const rte_mbuf* mbuf) {
-  return {rte_pktmbuf_mtod(mbuf, const uint8_t*), mbuf->data_len};
-}
-
-bool IsRoceMulticast(const Envelope& envelope) {
-  return envelope.destination.is_multicast() && envelope.udp_payload.size() >= roce::Bth::kSize &&
-         roce::Bth::Read(envelope.udp_payload.data()).qpn == roce::kMulticastQpn;
-}
-
 class EthdevDriver final : public Driver {
  public:
-  EthdevDriver(Ports ports, AddressPlan plan)
-      : ports_(std::move(ports)),
-        plan_(std::move(plan)),
-        info_(Describe(ports_, plan_)),
-        sleeper_(DescriptorsOf(ports_)) {
-    for (const auto& port : ports_) {
-      queues_.push_back(std::make_unique<TxQueue>(*port));
-      must_poll_ |= port->traits().descriptors.empty();
+  EthdevDriver(std::shared_ptr<const Wiring> wiring, int queue)
+      : wiring_(std::move(wiring)),
+        queue_(queue),
+        info_(wiring_->Describe(queue)),
+        exchange_(*wiring_->exchanges[queue]) {
+    for (int plane = 0; plane < info_.port_count; ++plane) {
+      lanes_.push_back(std::make_unique<Lane>(*wiring_, plane, queue));
+      must_poll_ |= lanes_.back()->traits().descriptors.empty();
     }
   }
 
   ~EthdevDriver() override { Flush(); }
 
   const DriverInfo& info() const override { return info_; }
-  MacAddress PortMac(int port) const override { return ports_[port]->traits().mac; }
+  MacAddress PortMac(int port) const override { return lanes_[port]->traits().mac; }
 
   Route RouteTo(const IpAddress& destination, uint32_t /*qpn*/) override {
     // Traffic is about to start, so naps begin again from the shortest.
-    last_busy_ = MonotonicNow();
-    sleeper_.Interrupt();
+    now_ = MonotonicNow();
+    if (now_ - std::exchange(last_busy_, now_) > kIdleTimePerNap * kShortestNap) Interrupt();
     if (destination.is_multicast()) return {.next_hop = kGroup};
-    Route route = plan_.RouteTo(destination);
-    route.next_hop = plan_.IsOwn(destination) ? kSelf : neighbors_.Add(destination);
+    Route route = wiring_->plan.RouteTo(destination);
+    route.next_hop = wiring_->plan.IsOwn(destination) ? kSelf : Aim(destination);
     return route;
   }
 
   PortMask LivePorts(Nanos now) override {
-    PortMask live = 0;
-    for (size_t port = 0; port < ports_.size(); ++port) {
-      if (ports_[port]->HasLink(now)) {
-        live |= PortMask{1} << port;
-      } else {
-        queues_[port]->Drain(now);  // What was meant for one peer is not kept for the next.
-      }
-    }
-    return live;
+    return LanesWhere([&](Lane& lane) { return lane.CheckLink(now); });
   }
 
   size_t Receive(std::span<RxFrame> frames, Nanos now) override {
     now_ = now;
-    UnblockedPorts();
+    LanesWithRoom();
     if (arrived_.empty()) Fetch();
     lent_ = std::min(frames.size(), arrived_.size());
     for (size_t i = 0; i < lent_; ++i) {
@@ -134,19 +83,22 @@ class EthdevDriver final : public Driver {
   }
 
   void Release() override {
-    for (size_t i = 0; i < lent_; ++i) rte_pktmbuf_free(arrived_[i].mbuf);
+    for (size_t i = 0; i < lent_; ++i) exchange_.Free(arrived_[i]);
     arrived_.erase(arrived_.begin(), arrived_.begin() + std::exchange(lent_, 0));
+    exchange_.Publish();
   }
 
   TxRoom Room(NextHop next_hop, Nanos now) override {
     now_ = now;
-    PortMask ports = 0;
+    PortMask ports = FirstPorts(info_.port_count);
+    if (next_hop < kGroup) {
+      ports = LanesWhere([&](Lane& lane) { return lane.Reaches(next_hop, now); });
+    }
     if (next_hop != kSelf) {
-      ports = UnblockedPorts();
       // A dead port always has room, and must not draw the traffic of live ones that are full.
       if (const PortMask live = LivePorts(now); live != 0) ports &= live;
-    } else {
-      ports = FirstPorts(info_.port_count);
+      if (ports == 0) return {.retry_at = now + kNeighborRetryInterval};
+      ports &= LanesWithRoom();
     }
     if (next_hop >= kGroup && looped_.size() >= kLoopbackFullAt) ports = 0;
     if (ports == 0) return {.retry_at = now + kRetryInterval};
@@ -157,123 +109,179 @@ class EthdevDriver final : public Driver {
     now_ = last_busy_ = now;
     size_t dropped = 0;
     for (TxFrame& frame : frames) dropped += Send(frame) ? 0 : 1;
-    for (const auto& queue : queues_) queue->Settle(now);
+    for (const auto& lane : lanes_) lane->Settle(now);
     return dropped;
   }
 
   void Flush() override {
-    for (const auto& queue : queues_) queue->Drain(now_);
+    for (const auto& lane : lanes_) lane->Flush(now_);
+    if (sleeps_long_ && HasBacklog()) {
+      sleeps_long_ = false;
+      Interrupt();
+    }
   }
 
   Nanos PrepareToWait(Nanos now) override {
     now_ = now;
-    const bool blocked = UnblockedPorts() != FirstPorts(info_.port_count);
-    if (arrived_.empty()) Fetch();
-    if (!arrived_.empty()) return now;
-    if (!must_poll_ && !blocked) return now + kLongestSleep;
+    LivePorts(now);
+    LanesWithRoom();
+    exchange_.ExpectToSleep();
+    if (!arrived_.empty() || Fetch()) return now;
+    sleeps_long_ = !must_poll_ && !HasBacklog();
+    if (sleeps_long_) return now + kLongestSleep;
     return now + std::clamp((now - last_busy_) / kIdleTimePerNap, kShortestNap, kLongestNap);
   }
 
-  void Wait(Nanos until) override { sleeper_.SleepUntil(until); }
-  void Interrupt() override { sleeper_.Interrupt(); }
+  void Wait(Nanos until) override { exchange_.sleeper().SleepUntil(until); }
+  void Interrupt() override { exchange_.sleeper().Interrupt(); }
 
  private:
-  // Any that are left at the end go with their pool.
-  struct Arrival {
-    rte_mbuf* mbuf;
-    uint8_t port;
+  struct Destination {
+    NextHop next_hop;
+    Nanos aim_at = 0;
   };
 
-  // Retries the others first.
-  PortMask UnblockedPorts() {
-    PortMask unblocked = 0;
-    for (size_t port = 0; port < queues_.size(); ++port) {
-      TxQueue& queue = *queues_[port];
-      if (queue.blocked()) queue.Drain(now_);
-      unblocked |= PortMask{!queue.blocked()} << port;
+  template <typename Test>
+  PortMask LanesWhere(Test test) {
+    PortMask mask = 0;
+    for (size_t i = 0; i < lanes_.size(); ++i) mask |= PortMask{test(*lanes_[i])} << i;
+    return mask;
+  }
+
+  PortMask LanesWithRoom() {
+    return LanesWhere([&](Lane& lane) { return lane.HasRoom(now_); });
+  }
+
+  bool HasBacklog() {
+    return exchange_.congested() || LanesWhere([](Lane& lane) { return lane.has_backlog(); }) != 0;
+  }
+
+  NextHop Aim(const IpAddress& address) {
+    const Destination fresh{.next_hop = static_cast<NextHop>(destinations_.size())};
+    Destination& destination = destinations_.try_emplace(address, fresh).first->second;
+    if (now_ >= destination.aim_at) {
+      destination.aim_at = now_ + kAimInterval;
+      for (const auto& lane : lanes_) lane->Aim(destination.next_hop, address, now_);
     }
-    return unblocked;
+    return destination.next_hop;
   }
 
   bool Send(TxFrame& frame) {
-    if (frame.port >= ports_.size() || frame.size() > info_.max_frame_size) return false;
-    Port& port = *ports_[frame.port];
-    const MacAddress& own = port.traits().mac;
+    if (frame.port >= lanes_.size() || frame.size() > info_.max_frame_size) return false;
+    Lane& lane = *lanes_[frame.port];
+    const MacAddress& own = lane.traits().mac;
     StoreRaw(&frame.header[ethernet::kSource], own);
+    if (frame.next_hop < kGroup) return lane.SendToNeighbor(frame, now_);
     if (frame.next_hop == kSelf) {
       StoreRaw(&frame.header[ethernet::kDestination], own);
       return LoopBack(frame);
     }
-    if (frame.next_hop == kGroup) [[unlikely]] {
-      StoreRaw(&frame.header[ethernet::kDestination],
-               MulticastMac(DestinationOf(FrameView::Of(frame))));
-      LoopBack(frame);  // No switch returns a frame to the port that it came from.
-    } else {
-      StoreRaw(&frame.header[ethernet::kDestination], neighbors_.MacOf(frame.next_hop, frame.port));
-    }
-    return port.HasLink(now_) && queues_[frame.port]->Push(frame, now_);
+    StoreRaw(&frame.header[ethernet::kDestination],
+             MulticastMac(DestinationOf(FrameView::Of(frame))));
+    LoopBack(frame);  // No switch returns a frame to the port that it came from.
+    return lane.SendAsAddressed(frame, now_);
   }
 
   bool LoopBack(const TxFrame& frame) {
     if (looped_.size() == kMaxQueuedFrames) return false;
-    rte_mbuf* mbuf = CopyFrame(frame, ports_[frame.port]->pool());
+    rte_mbuf* mbuf = CopyFrame(frame, lanes_[frame.port]->pool());
     if (mbuf == nullptr) return false;
-    if (looped_.empty()) sleeper_.Interrupt();
-    looped_.push_back({mbuf, frame.port});
+    if (looped_.empty()) Interrupt();
+    looped_.push_back({mbuf, frame.port, queue_});
     return true;
   }
 
-  // Takes a burst from every source, so that none can starve another.
-  void Fetch() {
-    for (size_t i = 0; i < kReceiveBurst && !looped_.empty(); ++i) {
-      arrived_.push_back(looped_.front());
-      looped_.pop_front();
-    }
-    std::array<rte_mbuf*, kReceiveBurst> burst;
-    for (size_t port = 0; port < ports_.size(); ++port) {
-      const size_t count = ports_[port]->Receive(burst);
-      const bool shared = ports_[port]->traits().sees_host_traffic;
-      for (rte_mbuf* mbuf : std::span(burst).first(count)) {
-        if (shared && BelongsToHost(BytesOf(mbuf))) {
-          rte_pktmbuf_free(mbuf);
-          continue;
-        }
-        neighbors_.Observe(BytesOf(mbuf), port);
-        arrived_.push_back({mbuf, static_cast<uint8_t>(port)});
+  // Takes a burst from every source, so that none can starve another. False if all were empty.
+  bool Fetch() {
+    exchange_.Collect(arrived_);
+    size_t fetched = arrived_.size();
+    if (!exchange_.congested()) {
+      for (size_t i = 0; i < kReceiveBurst && !looped_.empty(); ++i, ++fetched) {
+        Sort(looped_.front());
+        looped_.pop_front();
+      }
+      std::array<rte_mbuf*, kReceiveBurst> burst;
+      for (uint8_t port = 0; port < info_.port_count; ++port) {
+        const size_t count = lanes_[port]->Receive(burst);
+        for (rte_mbuf* mbuf : std::span(burst).first(count)) Sort({mbuf, port, queue_});
+        fetched += count;
       }
     }
-    if (!arrived_.empty()) last_busy_ = now_;
+    if (fetched == 0) return false;
+    last_busy_ = now_;
+    std::erase_if(arrived_, [this](const Arrival& arrival) { return ConsumeIfControl(arrival); });
+    exchange_.Publish();
+    return true;
   }
 
-  // Such frames are not the NIC's to count or capture.
-  bool BelongsToHost(Bytes frame) const {
+  // Gives a frame to the queues that it is for, which may be none.
+  void Sort(const Arrival& arrival) {
+    const std::optional<int> owner = OwnerOf(arrival);
+    if (!owner) return rte_pktmbuf_free(arrival.mbuf);
+    if (*owner == Steering::kEveryQueue) {
+      for (int other = 0; other < wiring_->steering.queue_count(); ++other) {
+        if (other == queue_) continue;
+        rte_mbuf_refcnt_update(arrival.mbuf, 1);
+        exchange_.Hand(other, arrival);
+      }
+    } else if (*owner != queue_) {
+      return exchange_.Hand(*owner, arrival);
+    }
+    arrived_.push_back(arrival);
+  }
+
+  // Empty for the host's frames, which are not the NIC's to count or capture.
+  std::optional<int> OwnerOf(const Arrival& arrival) const {
+    const Steering& steering = wiring_->steering;
+    const bool shared = lanes_[arrival.port]->traits().sees_host_traffic;
+    if (!shared && steering.queue_count() == 1) return queue_;
+    const Bytes frame = BytesOf(arrival.mbuf);
+    if (neighbor::IsControl(frame)) return Steering::kEveryQueue;
     Envelope envelope;
     const ParseResult result = ParseEnvelope(frame, envelope);
-    return result == ParseResult::kOtherProtocol ||
-           (result == ParseResult::kOk && !plan_.IsOwn(envelope.destination) &&
-            !IsRoceMulticast(envelope));
+    if (result == ParseResult::kOk && steering.IsOfATransport(envelope) &&
+        (wiring_->plan.IsOwn(envelope.destination) || envelope.destination.is_multicast())) {
+      return steering.OwnerOf(envelope, queue_);
+    }
+    if (shared && result != ParseResult::kMalformed) return std::nullopt;
+    return queue_;
   }
 
-  const Ports ports_;
-  const AddressPlan plan_;
+  bool ConsumeIfControl(const Arrival& arrival) {
+    Lane& lane = *lanes_[arrival.port];
+    const Bytes frame = BytesOf(arrival.mbuf);
+    if (!neighbor::IsControl(frame)) [[likely]] {
+      lane.Overhear(frame);
+      return false;
+    }
+    lane.OnControl(frame, /*answer=*/arrival.home == queue_, now_);
+    exchange_.Free(arrival);
+    return true;
+  }
+
+  const std::shared_ptr<const Wiring> wiring_;
+  const uint8_t queue_;
   const DriverInfo info_;
-  const Sleeper sleeper_;
-  std::vector<std::unique_ptr<TxQueue>> queues_;
-  Neighbors neighbors_;
+  Exchange& exchange_;
+  std::vector<std::unique_ptr<Lane>> lanes_;
+  absl::flat_hash_map<IpAddress, Destination> destinations_;
   std::deque<Arrival> looped_;
   std::vector<Arrival> arrived_;
   size_t lent_ = 0;  // How many of `arrived_` the NIC is reading.
   bool must_poll_ = false;
+  bool sleeps_long_ = false;  // The last sleep counted on a descriptor to end it.
   Nanos now_ = 0;
   Nanos last_busy_ = 0;
 };
 
-absl::StatusOr<std::unique_ptr<Driver>> Open(const EthdevOptions& options) {
-  ASSIGN_OR_RETURN(std::vector<Subnet> subnets, Subnet::ParseList(options.address));
-  ASSIGN_OR_RETURN(Ports ports, Port::OpenAll(options.ports, options.eal_args));
-  ASSIGN_OR_RETURN(AddressPlan plan,
-                   AddressPlan::Make(std::move(subnets), options.topology, ports.size()));
-  return std::make_unique<EthdevDriver>(std::move(ports), std::move(plan));
+absl::StatusOr<std::vector<std::unique_ptr<Driver>>> Open(const EthdevOptions& options,
+                                                          int queue_count) {
+  ASSIGN_OR_RETURN(const std::shared_ptr<const Wiring> wiring, Wiring::Open(options, queue_count));
+  std::vector<std::unique_ptr<Driver>> drivers(queue_count);
+  for (int queue = 0; queue < queue_count; ++queue) {
+    drivers[queue] = std::make_unique<EthdevDriver>(wiring, queue);
+  }
+  return drivers;
 }
 
 }  // namespace

@@ -20,7 +20,7 @@ std::optional<Interface> Interface::Named(const std::string& name) {
   if (name.size() >= sizeof request.ifr_name) return std::nullopt;
   name.copy(request.ifr_name, name.size());
   const FileDescriptor query(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  Interface interface;
+  Interface interface{.name = name};
   if (ioctl(query.get(), SIOCGIFFLAGS, &request) != 0) return std::nullopt;
   interface.up = (request.ifr_flags & IFF_UP) != 0;
   interface.carrier = (request.ifr_flags & IFF_RUNNING) != 0;

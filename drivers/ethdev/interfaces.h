@@ -13,6 +13,7 @@ struct Interface {
   static std::optional<Interface> Named(const std::string& name);
   static std::optional<Interface> Numbered(unsigned index);
 
+  std::string name;
   bool ethernet = false;
   bool up = false;
   bool carrier = false;

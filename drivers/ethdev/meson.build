@@ -1,4 +1,5 @@
 dpdk_dep = dependency('libdpdk', version: '>= 22.11', include_type: 'system')
+xdp_deps = [dependency('libbpf'), dependency('libxdp')]
 
 # memif_control.h explains why this PMD is linked, although no symbol of it is used.
 memif_link_args = ['-Wl,--push-state,--no-as-needed,-lrte_net_memif,--pop-state']
@@ -8,7 +9,7 @@ ethdev_port_lib = static_library('ethdev_port',
   'port.cc', 'port_setup.cc', 'port_spec.cc',
   # For rte_intr_fd_get, whose status differs between releases.
   cpp_args: ['-DALLOW_EXPERIMENTAL_API', '-DALLOW_INTERNAL_API'],
-  dependencies: [driver_dep, dpdk_dep])
+  dependencies: [driver_dep, dpdk_dep, xdp_deps])
 
 # DPDK ports without the Driver, for programs that may link DPDK.
 ethdev_port_dep = declare_dependency(
@@ -17,9 +18,10 @@ ethdev_port_dep = declare_dependency(
   dependencies: [driver_dep, dpdk_dep, threads_dep])
 
 ethdev_module = shared_module('spraynic-ethdev',
-  'address_plan.cc', 'ethdev_driver.cc', 'neighbors.cc', 'sleeper.cc', 'tx_queue.cc',
+  'address_plan.cc', 'ethdev_driver.cc', 'exchange.cc', 'frame_filters.cc', 'host_share.cc',
+  'kernel_routes.cc', 'lane.cc', 'sleeper.cc', 'steering.cc', 'tx_queue.cc', 'wiring.cc',
   name_prefix: '',
-  dependencies: [ethdev_port_dep, fabric_dep],
+  dependencies: [ethdev_port_dep, fabric_dep, neighbor_dep, xdp_deps, dependency('libmnl')],
   install: true,
   install_dir: private_libdir)
 

@@ -12,31 +12,34 @@ constexpr Nanos kDialInterval = 100 * kMillisecond;
 
 }  // namespace
 
-size_t Port::Receive(std::span<rte_mbuf*> mbufs) {
-  const auto burst = [&] { return rte_eth_rx_burst(id_, 0, mbufs.data(), mbufs.size()); };
-  if (pmd_ != Pmd::kMemif) return burst();
+size_t Port::Receive(std::span<rte_mbuf*> mbufs, int queue) {
+  if (tap_trigger_ != nullptr) tap_trigger_(0);
+  const auto burst = [&] { return rte_eth_rx_burst(id_, queue, mbufs.data(), mbufs.size()); };
+  if (traits_.pmd != Pmd::kMemif) return burst();
   const BurstLock lock;
   return lock && started_ ? burst() : 0;
 }
 
-size_t Port::Send(std::span<rte_mbuf*> mbufs) {
-  const auto burst = [&] { return rte_eth_tx_burst(id_, 0, mbufs.data(), mbufs.size()); };
-  if (pmd_ != Pmd::kMemif) return burst();
+size_t Port::Send(std::span<rte_mbuf*> mbufs, int queue) {
+  const auto burst = [&] { return rte_eth_tx_burst(id_, queue, mbufs.data(), mbufs.size()); };
+  if (traits_.pmd != Pmd::kMemif) return burst();
   const BurstLock lock;
   return lock && started_ ? burst() : 0;
 }
 
 void Port::CheckLink(Nanos now) {
+  const std::unique_lock lock(checking_link_, std::try_to_lock);
+  if (!lock) return;
   next_link_check_ = now + kLinkCheckInterval;
-  if (interface_ != 0) {
+  if (traits_.interface != 0) {
     // af_packet and af_xdp report a link for as long as they are started.
-    const std::optional<Interface> interface = Interface::Numbered(interface_);
+    const std::optional<Interface> interface = Interface::Numbered(traits_.interface);
     link_ = interface && interface->carrier;
     return;
   }
   rte_eth_link link{};
   link_ = rte_eth_link_get_nowait(id_, &link) == 0 && link.link_status == RTE_ETH_LINK_UP;
-  if (link_ || pmd_ != Pmd::kMemif) return;
+  if (link_ || traits_.pmd != Pmd::kMemif) return;
   // A new peer sends at once and must get its answer, and here asking is only a load.
   next_link_check_ = now;
   if (dials_ && now >= next_dial_) Redial(now);

@@ -1,15 +1,18 @@
-// One DPDK Ethernet device, with one queue each way.
+// One DPDK Ethernet device, with one or more pairs of queues. One thread at a time uses each pair.
 #pragma once
 
 #include <rte_ethdev.h>
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "drivers/ethdev/descriptors.h"
 #include "drivers/ethdev/mbuf_pool.h"
 #include "drivers/ethdev/port_spec.h"
 #include "lib/base/nanos.h"
@@ -20,17 +23,21 @@ namespace spraynic::ethdev {
 // The most mbufs that a user of a port may hold in one queue of its own.
 inline constexpr size_t kMaxQueuedFrames = 1024;
 
+enum class Pmd : uint8_t { kAfPacket, kAfXdp, kTap, kMemif, kOther };
+
 struct PortTraits {
   std::string name;
+  Pmd pmd = Pmd::kOther;
+  unsigned interface = 0;  // The index of the kernel's interface, if there is one.
   MacAddress mac{};
-  uint32_t max_frame_size = 0;
+  uint32_t max_frame_size = 0;  // A VLAN tag may be added to it.
   double gbps = 0;
   Nanos host_delay = 0;
   bool is_software = false;
   // The PMD has finished with an mbuf's bytes by the time it accepts it.
   bool copies_on_send = false;
   bool sees_host_traffic = false;
-  // Readable when frames are waiting. If there are none, the port must be polled.
+  // One for each queue, readable when frames are waiting. With none, the port must be polled.
   std::vector<int> descriptors;
 };
 
@@ -38,7 +45,8 @@ class Port {
  public:
   // Starts DPDK and the named ports, or if none is named, every port that `eal_args` makes.
   static absl::StatusOr<std::vector<std::unique_ptr<Port>>> OpenAll(
-      const std::vector<std::string>& names, const std::vector<std::string>& eal_args);
+      const std::vector<std::string>& names, const std::vector<std::string>& eal_args,
+      int queue_count = 1);
 
   Port(const Port&) = delete;
   Port& operator=(const Port&) = delete;
@@ -46,28 +54,32 @@ class Port {
 
   const PortTraits& traits() const { return traits_; }
   uint16_t id() const { return id_; }
-  rte_mempool* pool() const { return pool_.get(); }
+  rte_mempool* pool(int queue = 0) const { return pools_[queue].frames.get(); }
   // Mbufs with no buffer, to point at bytes that lie elsewhere.
-  rte_mempool* pointer_pool() const { return pointer_pool_.get(); }
+  rte_mempool* pointer_pool(int queue = 0) const { return pools_[queue].pointers.get(); }
 
-  // Asks the device only now and then.
+  // Asks the device only now and then. Any thread may call it.
   bool HasLink(Nanos now) {
-    if (now >= next_link_check_) CheckLink(now);
-    return link_;
+    if (now >= next_link_check_.load(std::memory_order_relaxed)) CheckLink(now);
+    return link_.load(std::memory_order_relaxed);
   }
 
-  size_t Receive(std::span<rte_mbuf*> mbufs);
+  size_t Receive(std::span<rte_mbuf*> mbufs, int queue = 0);
   // Takes over the first mbufs, and returns how many.
-  size_t Send(std::span<rte_mbuf*> mbufs);
+  size_t Send(std::span<rte_mbuf*> mbufs, int queue = 0);
 
  private:
-  enum class Pmd { kAfPacket, kAfXdp, kTap, kMemif, kOther };
+  struct Pools {
+    MbufPool frames;
+    MbufPool pointers;
+  };
 
-  explicit Port(std::string name) : traits_{.name = std::move(name)} {}
+  Port(std::string name, int queue_count) : traits_{.name = std::move(name)}, pools_(queue_count) {}
 
   absl::Status Create(const PortSpec& spec);
   absl::Status Adopt(uint16_t id);
   absl::Status Configure(const rte_eth_dev_info& device);
+  absl::Status SetUpQueue(uint16_t queue);
   absl::Status Describe(const rte_eth_dev_info& device);
   absl::Status AwaitServer();
   void CheckLink(Nanos now);
@@ -75,15 +87,14 @@ class Port {
 
   PortTraits traits_;
   uint16_t id_ = RTE_MAX_ETHPORTS;
-  Pmd pmd_ = Pmd::kOther;
   rte_device* created_ = nullptr;  // Null for a device that EAL made, which outlives the port.
-  unsigned interface_ = 0;         // The index of the kernel's interface, if there is one.
   bool dials_ = false;             // A memif client.
   bool started_ = false;           // Only a client may be open and not started.
-  MbufPool pool_;
-  MbufPool pointer_pool_;
-  bool link_ = false;
-  Nanos next_link_check_ = 0;
+  std::vector<Pools> pools_;       // One for each queue.
+  TapTrigger tap_trigger_ = nullptr;
+  std::atomic<bool> link_ = false;
+  std::atomic<Nanos> next_link_check_ = 0;
+  std::mutex checking_link_;
   Nanos next_dial_ = 0;
 };
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <bitset>
 #include <chrono>
+#include <iterator>
 #include <set>
 #include <thread>
 
@@ -27,14 +28,15 @@ namespace spraynic::ethdev {
 namespace {
 
 constexpr uint16_t kDescriptorCount = 512;
-// The send backlog, frames to this NIC itself, both hardware rings, and bursts in hand.
-constexpr uint32_t kPoolSize = 2 * kMaxQueuedFrames + 2 * kDescriptorCount + 256;
+// The send backlog, frames to this NIC itself, those that wait for a neighbour or another queue,
+// both hardware rings, and bursts in hand.
+constexpr uint32_t kPoolSize = 3 * kMaxQueuedFrames + 2 * kDescriptorCount + 256;
 // af_xdp keeps three rings of 2,048 buffers supplied.
 constexpr uint32_t kAfXdpPoolSize = kPoolSize + 3 * 2048;
 constexpr uint32_t kPointerPoolSize = 256;
 
 constexpr uint32_t kPmdDefaultBufferSize = 2048;  // Of memif's bsize and af_packet's framesz.
-constexpr uint32_t kAfPacketSlotOverhead = 80;
+constexpr uint32_t kAfPacketSlotOverhead = 80 + RTE_VLAN_HLEN;
 // Each object is exactly one page. XDP allows no more, and with less the pool would have gaps,
 // which the PMD leaves out when it tells the kernel the pool's size.
 constexpr uint32_t kAfXdpBufferSize =
@@ -88,8 +90,22 @@ const char* Remedy(PortSpec::Kind kind) {
 }
 
 absl::Status WithRemedy(const absl::Status& status, PortSpec::Kind kind) {
-  if (status.ok()) return status;
+  // A limit that has been passed comes with its own remedy.
+  if (status.ok() || absl::IsOutOfRange(status)) return status;
   return {status.code(), absl::StrCat(status.message(), "; ", Remedy(kind))};
+}
+
+std::vector<int> DescriptorsSince(const std::set<int>& earlier) {
+  std::vector<int> added;
+  std::ranges::set_difference(PacketDescriptors(), earlier, std::back_inserter(added));
+  return added;
+}
+
+// The largest that both the device and the NIC can use.
+uint32_t LargestMtu(const rte_eth_dev_info& device) {
+  constexpr uint32_t kOverhead = RTE_ETHER_HDR_LEN + RTE_ETHER_CRC_LEN + 2 * RTE_VLAN_HLEN;
+  return std::min<uint32_t>({kMaxFrameSize - ethernet::kSize, device.max_mtu,
+                             std::max<uint32_t>(device.max_rx_pktlen - kOverhead, RTE_ETHER_MTU)});
 }
 
 std::vector<uint16_t> UnusedPorts() {
@@ -105,20 +121,21 @@ std::vector<uint16_t> UnusedPorts() {
 }  // namespace
 
 absl::StatusOr<std::vector<std::unique_ptr<Port>>> Port::OpenAll(
-    const std::vector<std::string>& names, const std::vector<std::string>& eal_args) {
+    const std::vector<std::string>& names, const std::vector<std::string>& eal_args,
+    int queue_count) {
   ASSIGN_OR_RETURN(const std::vector<PortSpec> specs, ParsePortSpecs(names));
   if (specs.empty() && eal_args.empty()) {
     return absl::InvalidArgumentError(
         absl::StrCat("no port was named; name one such as af_packet:IFACE; ", UsableInterfaces()));
   }
-  if (const absl::Status started = StartEal(eal_args, specs); !started.ok()) {
+  if (const absl::Status started = StartEal(eal_args, specs, queue_count); !started.ok()) {
     const auto pci = std::ranges::find(specs, PortSpec::Kind::kPci, &PortSpec::kind);
     return pci == specs.end() ? started : PortError(pci->text, WithRemedy(started, pci->kind));
   }
 
   std::vector<std::unique_ptr<Port>> ports;
   for (const PortSpec& spec : specs) {
-    const absl::Status status = ports.emplace_back(new Port(spec.text))->Create(spec);
+    const absl::Status status = ports.emplace_back(new Port(spec.text, queue_count))->Create(spec);
     if (!status.ok()) return PortError(spec.text, status);
   }
   if (!ports.empty()) return ports;
@@ -134,7 +151,7 @@ absl::StatusOr<std::vector<std::unique_ptr<Port>>> Port::OpenAll(
   for (const uint16_t id : ids) {
     char name[RTE_ETH_NAME_MAX_LEN] = "";
     rte_eth_dev_get_name_by_port(id, name);
-    Port& port = *ports.emplace_back(new Port(name));
+    Port& port = *ports.emplace_back(new Port(name, queue_count));
     const ControlLock lock(&port);
     if (const absl::Status status = port.Adopt(id); !status.ok()) return PortError(name, status);
   }
@@ -142,7 +159,7 @@ absl::StatusOr<std::vector<std::unique_ptr<Port>>> Port::OpenAll(
 }
 
 absl::Status Port::Create(const PortSpec& spec) {
-  ASSIGN_OR_RETURN(Devargs devargs, Devargs::For(spec));
+  ASSIGN_OR_RETURN(Devargs devargs, Devargs::For(spec, pools_.size()));
   {
     const ControlLock lock(this);
     ForgetDpdkLog();
@@ -156,12 +173,11 @@ absl::Status Port::Create(const PortSpec& spec) {
       RETURN_IF_ERROR(WithRemedy(Check(result, "create it"), spec.kind));
       created_ = device.device;
     }
+    const std::vector<int> probed = DescriptorsSince(earlier);
     RETURN_IF_ERROR(WithRemedy(Adopt(id), spec.kind));
-    for (const int fd : PacketDescriptors()) {
-      if (earlier.contains(fd)) continue;
-      HideFromProgram(fd);
-      traits_.descriptors.push_back(fd);
-    }
+    // The other PMDs make a queue's descriptor as they set it up.
+    if (traits_.pmd == Pmd::kAfPacket) traits_.descriptors = probed;
+    for (const int fd : DescriptorsSince(earlier)) HideFromProgram(fd);
   }
   devargs.election = {};
   return devargs.peer_is_waiting ? AwaitServer() : absl::OkStatus();
@@ -174,16 +190,16 @@ absl::Status Port::Adopt(uint16_t id) {
   rte_eth_dev_info device{};
   RETURN_IF_ERROR(Check(rte_eth_dev_info_get(id_, &device), "query it"));
   const absl::string_view driver = device.driver_name;
-  pmd_ = driver == "net_af_packet" ? Pmd::kAfPacket
-         : driver == "net_af_xdp"  ? Pmd::kAfXdp
-         : driver == "net_tap"     ? Pmd::kTap
-         : driver == "net_memif"   ? Pmd::kMemif
-                                   : Pmd::kOther;
-  if (pmd_ != Pmd::kMemif && pmd_ != Pmd::kOther) interface_ = device.if_index;
-  dials_ = pmd_ == Pmd::kMemif && Devarg(device, "role") != "server";
+  traits_.pmd = driver == "net_af_packet" ? Pmd::kAfPacket
+                : driver == "net_af_xdp"  ? Pmd::kAfXdp
+                : driver == "net_tap"     ? Pmd::kTap
+                : driver == "net_memif"   ? Pmd::kMemif
+                                          : Pmd::kOther;
+  if (traits_.pmd != Pmd::kMemif && traits_.pmd != Pmd::kOther) traits_.interface = device.if_index;
+  dials_ = traits_.pmd == Pmd::kMemif && Devarg(device, "role") != "server";
 
   // A server that EAL made goes on accepting clients between users. This hangs up on them.
-  if (pmd_ == Pmd::kMemif && device.nb_rx_queues != 0 && rte_eth_dev_start(id_) == 0) {
+  if (traits_.pmd == Pmd::kMemif && device.nb_rx_queues != 0 && rte_eth_dev_start(id_) == 0) {
     rte_eth_dev_stop(id_);
   }
   RETURN_IF_ERROR(Configure(device));
@@ -195,57 +211,81 @@ absl::Status Port::Adopt(uint16_t id) {
 }
 
 absl::Status Port::Configure(const rte_eth_dev_info& device) {
-  const int socket = rte_eth_dev_socket_id(id_);
-  const bool xdp = pmd_ == Pmd::kAfXdp;
-  const uint16_t room = RTE_PKTMBUF_HEADROOM + (xdp ? kAfXdpBufferSize : kBufferSize);
-  ASSIGN_OR_RETURN(pool_, MakeMbufPool(xdp ? kAfXdpPoolSize : kPoolSize, room, socket));
-  ASSIGN_OR_RETURN(pointer_pool_, MakeMbufPool(kPointerPoolSize, 0, socket));
-
-  rte_eth_conf config{};
-  traits_.copies_on_send =
-      pmd_ == Pmd::kAfPacket || (pmd_ == Pmd::kMemif && Devarg(device, "zero-copy") != "yes");
-  if (traits_.copies_on_send) config.txmode.offloads = RTE_ETH_TX_OFFLOAD_MULTI_SEGS;
-  if (pmd_ == Pmd::kOther) {
-    constexpr uint32_t kOverhead = RTE_ETHER_HDR_LEN + RTE_ETHER_CRC_LEN + 2 * RTE_VLAN_HLEN;
-    config.rxmode.mtu =
-        std::min<uint32_t>({kMaxFrameSize - ethernet::kSize, device.max_mtu,
-                            std::max<uint32_t>(device.max_rx_pktlen - kOverhead, RTE_ETHER_MTU)});
+  const uint16_t queue_count = pools_.size();
+  const uint16_t most = std::min(device.max_rx_queues, device.max_tx_queues);
+  if (queue_count > most) {
+    return absl::OutOfRangeError(
+        absl::StrCat("it has ", most, " queues, so give --queues no more than that"));
   }
-  RETURN_IF_ERROR(Check(rte_eth_dev_configure(id_, 1, 1, &config), "configure it"));
+  rte_eth_conf config{};
+  traits_.copies_on_send = traits_.pmd == Pmd::kAfPacket ||
+                           (traits_.pmd == Pmd::kMemif && Devarg(device, "zero-copy") != "yes");
+  if (traits_.copies_on_send) config.txmode.offloads = RTE_ETH_TX_OFFLOAD_MULTI_SEGS;
+  if (traits_.pmd == Pmd::kOther || traits_.pmd == Pmd::kTap)
+    config.rxmode.mtu = LargestMtu(device);
+  // The cores then share the work of sorting whatever the device cannot steer.
+  const uint64_t hashes = device.flow_type_rss_offloads & (RTE_ETH_RSS_IP | RTE_ETH_RSS_UDP);
+  if (traits_.pmd == Pmd::kOther && queue_count > 1 && hashes != 0) {
+    config.rxmode.mq_mode = RTE_ETH_MQ_RX_RSS;
+    config.rx_adv_conf.rss_conf.rss_hf = hashes;
+  }
+  RETURN_IF_ERROR(
+      Check(rte_eth_dev_configure(id_, queue_count, queue_count, &config), "configure it"));
 
   // Starting a port imposes DPDK's idea of this flag on the host's interface.
-  if (const auto interface = Interface::Numbered(interface_); interface && interface->promiscuous) {
+  if (const auto interface = Interface::Numbered(traits_.interface);
+      interface && interface->promiscuous) {
     rte_eth_promiscuous_enable(id_);
   }
   // The NIC filters by its groups. The flags of a host's interface are not ours to change.
-  if (pmd_ == Pmd::kOther) rte_eth_allmulticast_enable(id_);
+  if (traits_.pmd == Pmd::kOther) rte_eth_allmulticast_enable(id_);
+  for (uint16_t queue = 0; queue < queue_count; ++queue) RETURN_IF_ERROR(SetUpQueue(queue));
+  return absl::OkStatus();
+}
+
+absl::Status Port::SetUpQueue(uint16_t queue) {
+  const int socket = rte_eth_dev_socket_id(id_);
+  const bool xdp = traits_.pmd == Pmd::kAfXdp;
+  const uint16_t room = RTE_PKTMBUF_HEADROOM + (xdp ? kAfXdpBufferSize : kBufferSize);
+  Pools& pools = pools_[queue];
+  ASSIGN_OR_RETURN(pools.frames, MakeMbufPool(xdp ? kAfXdpPoolSize : kPoolSize, room, socket));
+  ASSIGN_OR_RETURN(pools.pointers, MakeMbufPool(kPointerPoolSize, 0, socket));
+
   uint16_t rx_count = kDescriptorCount;
   uint16_t tx_count = kDescriptorCount;
   RETURN_IF_ERROR(Check(rte_eth_dev_adjust_nb_rx_tx_desc(id_, &rx_count, &tx_count), "size it"));
-  RETURN_IF_ERROR(Check(rte_eth_rx_queue_setup(id_, 0, rx_count, socket, nullptr, pool_.get()),
+  const std::set<int> earlier = PacketDescriptors();
+  RETURN_IF_ERROR(Check(rte_eth_rx_queue_setup(id_, queue, rx_count, socket, nullptr, pool(queue)),
                         "set up its receive queue"));
-  return Check(rte_eth_tx_queue_setup(id_, 0, tx_count, socket, nullptr), "set up its send queue");
+  if (const std::vector<int> added = DescriptorsSince(earlier); !added.empty()) {
+    traits_.descriptors.push_back(added.front());
+    tap_trigger_ = HideFromProgram(added.front());
+  }
+  return Check(rte_eth_tx_queue_setup(id_, queue, tx_count, socket, nullptr),
+               "set up its send queue");
 }
 
 absl::Status Port::Describe(const rte_eth_dev_info& device) {
   rte_ether_addr mac{};
   rte_eth_macaddr_get(id_, &mac);
   // The PMD's address is that of the kernel's end, and this is the other end of the wire.
-  if (pmd_ == Pmd::kTap) rte_eth_random_addr(mac.addr_bytes);
+  if (traits_.pmd == Pmd::kTap) rte_eth_random_addr(mac.addr_bytes);
   traits_.mac = LoadRaw<MacAddress>(mac.addr_bytes);
 
   uint16_t mtu = 0;
   rte_eth_dev_get_mtu(id_, &mtu);
-  const std::optional<Interface> interface = Interface::Numbered(interface_);
+  const std::optional<Interface> interface = Interface::Numbered(traits_.interface);
   uint32_t limit = ethernet::kSize + (interface ? interface->mtu : mtu);
-  if (pmd_ == Pmd::kMemif) limit = BufferSize(device, "bsize");
-  if (pmd_ == Pmd::kAfXdp) limit = std::min(limit, kAfXdpBufferSize - kXdpHeadroom);
-  if (pmd_ == Pmd::kAfPacket) {
+  if (traits_.pmd == Pmd::kTap) limit = std::min<uint32_t>(limit, ethernet::kSize + mtu);
+  if (traits_.pmd == Pmd::kMemif) limit = BufferSize(device, "bsize") - RTE_VLAN_HLEN;
+  if (traits_.pmd == Pmd::kAfXdp)
+    limit = std::min(limit, kAfXdpBufferSize - kXdpHeadroom - RTE_VLAN_HLEN);
+  if (traits_.pmd == Pmd::kAfPacket) {
     limit = std::min(limit, BufferSize(device, "framesz") - kAfPacketSlotOverhead);
   }
   if (limit < kMinFrameSize) {
-    return absl::FailedPreconditionError(
-        absl::StrCat("its frames hold ", limit, " bytes, and the least is ", kMinFrameSize));
+    return absl::OutOfRangeError(absl::StrCat(
+        "its frames hold ", limit, " bytes, and the least is ", kMinFrameSize, "; raise its MTU"));
   }
   traits_.max_frame_size = std::min(limit, kMaxFrameSize);
 
@@ -255,9 +295,9 @@ absl::Status Port::Describe(const rte_eth_dev_info& device) {
                          link.link_speed != RTE_ETH_SPEED_NUM_NONE &&
                          link.link_speed != RTE_ETH_SPEED_NUM_UNKNOWN;
   traits_.gbps = has_speed ? link.link_speed / 1e3 : kUnknownGbps;
-  traits_.host_delay = interface_ != 0 ? kKernelHostDelay : kPolledHostDelay;
-  traits_.is_software = pmd_ != Pmd::kOther;
-  traits_.sees_host_traffic = interface_ != 0;
+  traits_.host_delay = traits_.interface != 0 ? kKernelHostDelay : kPolledHostDelay;
+  traits_.is_software = traits_.pmd != Pmd::kOther;
+  traits_.sees_host_traffic = traits_.interface != 0;
   return absl::OkStatus();
 }
 
@@ -267,7 +307,7 @@ absl::Status Port::AwaitServer() {
     if (MonotonicNow() > deadline) {
       return absl::UnavailableError(
           "its server does not accept this process; a memif joins just two, so if it has both "
-          "ends choose another socket");
+          "ends choose another socket, and otherwise give both ends the same id and --queues");
     }
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
@@ -281,7 +321,7 @@ Port::~Port() {
     rte_eth_dev_stop(id_);
   }
   if (created_ != nullptr) rte_dev_remove(created_);
-  if (pmd_ == Pmd::kMemif) lock.CloseOwnersSockets();
+  if (traits_.pmd == Pmd::kMemif) lock.CloseOwnersSockets();
 }
 
 }  // namespace spraynic::ethdev

@@ -25,21 +25,30 @@ rte_mbuf* Flatten(rte_mbuf* chain, rte_mempool* pool) {
 }  // namespace
 
 bool TxQueue::Push(const TxFrame& frame, Nanos now) {
-  if (queue_.size() == kMaxQueuedFrames) Drain(now);
-  if (queue_.size() == kMaxQueuedFrames) return false;
   const bool borrow =
       port_.traits().copies_on_send && frame.payload_size >= kLeastBorrowedPayload && !blocked();
-  rte_mbuf* mbuf = borrow ? BorrowFrame(frame, trailers_[borrowed_], port_.pointer_pool())
-                          : CopyFrame(frame, port_.pool());
+  if (!borrow) return Push(CopyFrame(frame, port_.pool(number_)), now);
+  if (!Push(BorrowFrame(frame, trailers_[borrowed_], port_.pointer_pool(number_)), now)) {
+    return false;
+  }
+  if (++borrowed_ == kBurst) Drain(now);
+  return true;
+}
+
+bool TxQueue::Push(rte_mbuf* mbuf, Nanos now) {
   if (mbuf == nullptr) return false;
+  if (queue_.size() == kMaxQueuedFrames) {
+    rte_pktmbuf_free(mbuf);
+    return false;
+  }
   queue_.push_back(mbuf);
-  if (borrow && ++borrowed_ == kBurst) Drain(now);
+  if (queue_.size() == kMaxQueuedFrames) Drain(now);
   return true;
 }
 
 void TxQueue::Drain(Nanos now) {
   if (queue_.empty()) return;
-  const size_t sent = port_.Send(queue_);
+  const size_t sent = port_.Send(queue_, number_);
   queue_.erase(queue_.begin(), queue_.begin() + sent);
   if (borrowed_ != 0) CopyBorrowed();
   if (queue_.empty()) {
@@ -57,7 +66,7 @@ void TxQueue::Drain(Nanos now) {
 void TxQueue::CopyBorrowed() {
   borrowed_ = 0;
   for (rte_mbuf*& mbuf : queue_) {
-    if (mbuf->pool == port_.pointer_pool()) mbuf = Flatten(mbuf, port_.pool());
+    if (mbuf->pool == port_.pointer_pool(number_)) mbuf = Flatten(mbuf, port_.pool(number_));
   }
   std::erase(queue_, nullptr);
 }

@@ -14,7 +14,9 @@ class TxQueue {
  public:
   static constexpr size_t kBurst = 16;
 
-  explicit TxQueue(Port& port) : port_(port) { queue_.reserve(kMaxQueuedFrames); }
+  explicit TxQueue(Port& port, int number = 0) : port_(port), number_(number) {
+    queue_.reserve(kMaxQueuedFrames);
+  }
   TxQueue(const TxQueue&) = delete;
   TxQueue& operator=(const TxQueue&) = delete;
   ~TxQueue() { Discard(); }
@@ -24,6 +26,8 @@ class TxQueue {
 
   // Returns false if the frame had to be dropped. The frame must stay valid until Settle.
   bool Push(const TxFrame& frame, Nanos now);
+  // Takes over `mbuf`, which may be null, even if it has to be dropped.
+  bool Push(rte_mbuf* mbuf, Nanos now);
 
   // Sends or copies every frame that is still in its caller's memory.
   void Settle(Nanos now) {
@@ -38,6 +42,7 @@ class TxQueue {
   void Discard();
 
   Port& port_;
+  const int number_;  // Of the port's queue.
   std::vector<rte_mbuf*> queue_;
   std::array<Trailer, kBurst> trailers_{};
   size_t borrowed_ = 0;

@@ -2,6 +2,7 @@
 
 #include <immintrin.h>
 #include <pthread.h>
+#include <sched.h>
 #include <sys/prctl.h>
 
 #include <algorithm>
@@ -9,6 +10,7 @@
 #include <csignal>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "lib/base/clock.h"
 
 namespace spraynic {
@@ -38,22 +40,42 @@ constexpr Nanos kYieldAfter = 50 * kMicrosecond;
 
 constexpr auto kRelaxed = std::memory_order_relaxed;
 
+// A thread that waits for a polling core lets others run now and then, in case they share one.
+void Relax(int spins) {
+  constexpr int kSpinsPerYield = 256;
+  spins % kSpinsPerYield == 0 ? std::this_thread::yield() : _mm_pause();
+}
+
+bool BindCallerTo(int core) {
+  cpu_set_t cores;
+  CPU_ZERO(&cores);
+  CPU_SET(core, &cores);
+  return sched_setaffinity(0, sizeof cores, &cores) == 0;
+}
+
 }  // namespace
 
-Device::Device(std::unique_ptr<Driver> driver, NicConfig config, Counters& counters)
-    : driver_(std::move(driver)), nic_(*driver_, std::move(config), counters) {
+Device::Device(std::unique_ptr<Driver> driver, NicConfig config, Counters& counters,
+               std::optional<int> polling_core)
+    : polling_core_(polling_core),
+      driver_(std::move(driver)),
+      nic_(*driver_, std::move(config), counters) {
   nic_.Poll(MonotonicNow());
   // The program's signals are for its own threads.
   sigset_t all, former;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &former);
-  helper_ = std::thread(&Device::RunHelper, this);
+  helper_ = std::thread([this] {
+    pthread_setname_np(pthread_self(), "spraynic");
+    polling_core_ ? RunOnOwnCore(*polling_core_) : RunHelper();
+  });
   pthread_sigmask(SIG_SETMASK, &former, nullptr);
 }
 
 Device::~Device() {
   {
-    const std::scoped_lock lock(mutex_, nap_mutex_);
+    const std::lock_guard lock(Enter(), std::adopt_lock);
+    const std::lock_guard nap_lock(nap_mutex_);
     stopping_ = true;
     driver_->Interrupt();
   }
@@ -62,11 +84,20 @@ Device::~Device() {
   nic_.Transmit(MonotonicNow());  // The last words of destroyed QPs.
 }
 
+absl::Status Device::CheckCore(int core) {
+  bool usable = false;
+  std::thread([&] { usable = BindCallerTo(core); }).join();
+  if (usable) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat("this process cannot run on core ", core,
+                                                 "; give --poll-cores some that `lscpu` lists"));
+}
+
 absl::Status Device::PostSend(QueuePair& qp, const ibv_send_wr& requests,
                               const ibv_send_wr** refused, bool all_or_none) {
   const Access nic(*this);
   const uint32_t unfinished = qp.unfinished_sends();
   absl::Status status = nic->PostSend(qp, requests, refused, all_or_none);
+  if (polling_core_) return status;
   unsent_posts_ += std::max(qp.unfinished_sends(), unfinished) - unfinished;
   lone_request_ = unfinished == 0;
   messages_at_post_ = nic->counters()[Counter::kRxMessages];
@@ -85,6 +116,10 @@ absl::Status Device::PostSend(QueuePair& qp, const ibv_send_wr& requests,
 }
 
 size_t Device::PollCq(CompletionQueue& cq, std::span<ibv_wc> out) {
+  if (polling_core_) {
+    const Access nic(*this);
+    return cq.Pop(out);
+  }
   bool starved = false;
   size_t count = 0;
   {
@@ -140,8 +175,25 @@ void Device::AlertHelper() {
   driver_->Interrupt();
 }
 
+// The polling core wants the mutex always, and so may a program that spins on a CQ. Left to the
+// mutex, whichever held it last would keep it, so they take turns.
+std::mutex& Device::EnterInTurn() {
+  for (int spins = 1; next_in_line_.exchange(true, std::memory_order_acquire); ++spins)
+    Relax(spins);
+  for (int spins = 1; !mutex_.try_lock(); ++spins) Relax(spins);
+  next_in_line_.store(false, std::memory_order_release);
+  return mutex_;
+}
+
+void Device::RunOnOwnCore(int core) {
+  BindCallerTo(core);
+  while (!stopping_) {
+    const std::lock_guard lock(EnterInTurn(), std::adopt_lock);
+    nic_.Poll(MonotonicNow());
+  }
+}
+
 void Device::RunHelper() {
-  pthread_setname_np(pthread_self(), "spraynic");
   prctl(PR_SET_TIMERSLACK, kMicrosecond);
   Nanos nap = kShortestNap;
   Nanos last_work = 0;

@@ -7,6 +7,7 @@
 #include <condition_variable>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <thread>
 
@@ -18,13 +19,14 @@
 namespace spraynic {
 
 // Posting and polling drive the NIC on the caller's thread, with no hand-off. A helper thread takes
-// over when the program stops polling, and sleeps when there is no traffic. Thread-safe.
+// over when the program stops polling, and sleeps when there is no traffic. Given a core of its
+// own, the helper does all the work and never sleeps. Thread-safe.
 class Device {
  public:
   // Exclusive use of the NIC, and of its QPs and CQs, while it lives.
   class Access {
    public:
-    explicit Access(Device& device) : device_(device), lock_(device.mutex_) {}
+    explicit Access(Device& device) : device_(device), lock_(device.Enter(), std::adopt_lock) {}
     Access(const Access&) = delete;
     Access& operator=(const Access&) = delete;
     ~Access() { device_.AlertHelper(); }
@@ -38,11 +40,15 @@ class Device {
     std::lock_guard<std::mutex> lock_;
   };
 
-  // `counters` outlives the device.
-  Device(std::unique_ptr<Driver> driver, NicConfig config, Counters& counters);
+  // `counters` outlives the device. `polling_core` has passed CheckCore.
+  Device(std::unique_ptr<Driver> driver, NicConfig config, Counters& counters,
+         std::optional<int> polling_core = std::nullopt);
   Device(const Device&) = delete;
   Device& operator=(const Device&) = delete;
   ~Device();
+
+  // Whether a thread of this process could be bound to `core`.
+  static absl::Status CheckCore(int core);
 
   const DriverInfo& link() const { return nic_.link(); }
   Access Lock() { return Access(*this); }
@@ -58,14 +64,24 @@ class Device {
   void HandOver();
 
  private:
+  // Returns the mutex, locked.
+  std::mutex& Enter() {
+    if (polling_core_) return EnterInTurn();
+    mutex_.lock();
+    return mutex_;
+  }
+  std::mutex& EnterInTurn();
+
   bool Poll(Nanos now);
   void AlertHelper();
   void AwaitReply(Nanos now);
 
+  void RunOnOwnCore(int core);
   void RunHelper();
   Nanos Nap(Nanos duration);
   void Park(std::unique_lock<std::mutex>& lock, Nanos now);
 
+  const std::optional<int> polling_core_;
   std::unique_ptr<Driver> driver_;
   std::mutex mutex_;
   Nic nic_;
@@ -81,6 +97,7 @@ class Device {
 
   std::atomic<Nanos> last_poll_{0};
   std::atomic<Nanos> last_post_{0};
+  std::atomic<bool> next_in_line_{false};  // Some thread is to have the mutex next.
   std::atomic<bool> stopping_{false};
   std::mutex nap_mutex_;
   bool handed_over_ = false;  // Guarded by `nap_mutex_`.

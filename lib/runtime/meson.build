@@ -17,7 +17,7 @@ process_device_lib = static_library('process_device',
     ethdev_module.extract_objects('address_plan.cc'),
     ethdev_port_lib.extract_objects('interfaces.cc'),
   ],
-  dependencies: [control_dep, json_dep, local_driver_dep, runtime_dep])
+  dependencies: [control_dep, json_dep, local_driver_dep, neighbor_dep, runtime_dep])
 
 process_device_dep = declare_dependency(
   link_with: process_device_lib,

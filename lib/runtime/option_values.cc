@@ -1,5 +1,7 @@
 #include "lib/runtime/option_values.h"
 
+#include <sched.h>
+
 #include <algorithm>
 #include <array>
 #include <string>
@@ -105,6 +107,30 @@ absl::Status ParseDscpPlan(absl::string_view text, DscpPlan& out) {
     }
   }
   return absl::OkStatus();
+}
+
+absl::Status ParseCores(absl::string_view text, std::vector<int>& out) {
+  for (const absl::string_view item : absl::StrSplit(text, ',', absl::SkipWhitespace())) {
+    const std::vector<absl::string_view> ends = absl::StrSplit(item, absl::MaxSplits('-', 1));
+    ASSIGN_OR_RETURN(const int first, NumberBetween(ends.front(), 0, CPU_SETSIZE - 1));
+    ASSIGN_OR_RETURN(const int last, NumberBetween(ends.back(), first, CPU_SETSIZE - 1));
+    for (int core = first; core <= last; ++core) {
+      if (std::ranges::count(out, core) != 0 || out.size() == kMaxQueues) {
+        return IsNot(text, absl::StrCat("a list of at most ", kMaxQueues, " different cores"));
+      }
+      out.push_back(core);
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ParseVlan(absl::string_view text, std::optional<VlanTag>& out) {
+  const std::vector<absl::string_view> fields = absl::StrSplit(text, ',');
+  if (fields.size() > 2) return IsNot(text, "ID or ID,PRIORITY");
+  VlanTag& tag = out.emplace();
+  RETURN_IF_ERROR(ParseNumber(fields[0], 0, VlanTag::kMaxId, tag.id));
+  if (fields.size() == 1) return absl::OkStatus();
+  return ParseNumber(fields[1], 0, VlanTag::kMaxPriority, tag.priority);
 }
 
 absl::Status ParseRetryPolicy(absl::string_view text, std::optional<RetryPolicy>& out) {

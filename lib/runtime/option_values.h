@@ -3,10 +3,12 @@
 
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "drivers/ethdev/ethdev.h"
 #include "lib/base/status.h"
 #include "lib/nic/opcode_support.h"
 #include "lib/transport/retry_timer.h"
@@ -29,6 +31,10 @@ absl::Status ParseTransport(absl::string_view text, Transport& out);
 absl::Status ParseEvMode(absl::string_view text, std::optional<EvMode>& out);
 // NAME=VALUE,... Code points that are not named keep their values.
 absl::Status ParseDscpPlan(absl::string_view text, DscpPlan& out);
+// N or FIRST-LAST, with commas between them.
+absl::Status ParseCores(absl::string_view text, std::vector<int>& out);
+// ID[,PRIORITY]
+absl::Status ParseVlan(absl::string_view text, std::optional<VlanTag>& out);
 // TIMEOUT,LINEAR,EXPONENTIAL
 absl::Status ParseRetryPolicy(absl::string_view text, std::optional<RetryPolicy>& out);
 

@@ -1,5 +1,6 @@
 #include "lib/runtime/options.h"
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <limits>
@@ -34,6 +35,10 @@ absl::Status SplitInto(Text text, Text separators, std::vector<std::string>& out
   return absl::OkStatus();
 }
 
+absl::Status SplitList(Text text, std::vector<std::string>& out) {
+  return SplitInto(text, {&DeviceOption::kListSeparator, 1}, out);
+}
+
 constexpr auto kOptions =
     std::to_array<DeviceOption>(
         {
@@ -55,9 +60,7 @@ constexpr auto kOptions =
              "A DPDK port, once for each plane: af_packet:IFACE, af_xdp:IFACE, tap:NAME, "
              "memif:SOCKET, "
              "a PCI address or devargs",
-             [](Text text, DeviceOptions& out) {
-               return SplitInto(text, {&DeviceOption::kListSeparator, 1}, out.ethdev.ports);
-             },
+             [](Text text, DeviceOptions& out) { return SplitList(text, out.ethdev.ports); },
              Kind::kList},
             {"--address", "SPRAYNIC_ADDRESS", "IP/LEN",
              "The address on those ports, or one of each family",
@@ -65,10 +68,30 @@ constexpr auto kOptions =
             {"--topology", "SPRAYNIC_TOPOLOGY", "SPEC",
              "The network behind those ports, if its switches follow uSIDs",
              [](Text text, DeviceOptions& out) { return Keep(text, out.ethdev.topology); }},
+            {"--gateway", "SPRAYNIC_GATEWAY", "HOP[@PLANE]",
+             "The router, by IP or MAC address, for what is outside the subnet",
+             [](Text text, DeviceOptions& out) { return SplitList(text, out.ethdev.gateways); },
+             Kind::kList},
+            {"--route", "SPRAYNIC_ROUTE", "PREFIX=HOP[@PLANE]",
+             "A static next hop, by IP or MAC address",
+             [](Text text, DeviceOptions& out) { return SplitList(text, out.ethdev.routes); },
+             Kind::kList},
+            {"--vlan", "SPRAYNIC_VLAN", "ID[,PRIORITY]", "The VLAN to be in on those ports",
+             [](Text text, DeviceOptions& out) { return ParseVlan(text, out.ethdev.vlan); }},
             {"--eal", "SPRAYNIC_EAL", "ARGUMENTS", "More arguments for DPDK's EAL",
              [](Text text, DeviceOptions& out) {
                return SplitInto(text, " \t\r\n", out.ethdev.eal_args);
              }},
+
+            // Cores.
+            {"--queues", "SPRAYNIC_QUEUES", "N",
+             "Queues that run in parallel; each opening of the device takes the least used",
+             [](Text text, DeviceOptions& out) {
+               return ParseNumber(text, 1, kMaxQueues, out.queues);
+             }},
+            {"--poll-cores", "SPRAYNIC_POLL_CORES", "LIST",
+             "A core for each queue, such as 2,4-6, that does nothing but drive it",
+             [](Text text, DeviceOptions& out) { return ParseCores(text, out.polling_cores); }},
 
             // Records.
             {"--pcap", "SPRAYNIC_PCAP", "FILE", "Capture every frame sent or received",
@@ -77,8 +100,8 @@ constexpr auto kOptions =
              [](Text text, DeviceOptions& out) { return Keep(text, out.stats_file); }, Kind::kFile},
 
             // MRC.
-            {"--ev-mode", "SPRAYNIC_EV_MODE", "MODE",
-             "Where the entropy value goes: udp, structured, srv6 or srv6-srh",
+            {"--ev-mode", "SPRAYNIC_EV_MODE",
+             "MODE", "Where the entropy value goes: udp, structured, srv6 or srv6-srh",
              [](Text text, DeviceOptions& out) { return ParseEvMode(text, out.nic.mrc.ev_mode); }},
             {"--evs", "SPRAYNIC_EVS", "N", "Entropy values, and so paths, for each QP",
              [](Text text, DeviceOptions& out) {
@@ -91,9 +114,8 @@ constexpr auto kOptions =
              }},
             {"--cc-profile", "SPRAYNIC_CC_PROFILE", "ID",
              "Likewise, its congestion control profile",
-             [](Text text, DeviceOptions& out) {
-               return ParseNumber(text, 0, UINT64_MAX, out.cc_profile);
-             }},
+             [](Text text,
+                DeviceOptions& out) { return ParseNumber(text, 0, UINT64_MAX, out.cc_profile); }},
             {"--mpr", "SPRAYNIC_MPR", "N", "The maximum PSN range, in units of 128 packets",
              [](Text text, DeviceOptions& out) {
                return ParseNumber(text, 1, mrc::Capabilities::kMaxMpr, out.nic.mrc.local.mpr);
@@ -147,7 +169,13 @@ constexpr auto kOptions =
         });
 
 absl::Status CheckTogether(const DeviceOptions& options) {
+  if (!options.polling_cores.empty() && std::ssize(options.polling_cores) != options.queues) {
+    return absl::InvalidArgumentError("--poll-cores needs one core for each of the --queues");
+  }
   if (!options.uses_dpdk()) {
+    if (!options.ethdev.gateways.empty() || !options.ethdev.routes.empty() || options.ethdev.vlan) {
+      return absl::InvalidArgumentError("--gateway, --route and --vlan need a port; add --port");
+    }
     if (options.ethdev.topology.empty()) return absl::OkStatus();
     return absl::InvalidArgumentError(
         "--topology describes the network behind --port; for a local fabric, give it to "
@@ -185,9 +213,11 @@ absl::StatusOr<DeviceOptions> OptionsFromEnvironment() {
       return absl::InvalidArgumentError(absl::StrCat(option.variable, ": ", status.message()));
     }
   }
+  if (options.queues == 0) options.queues = std::max<int>(options.polling_cores.size(), 1);
   RETURN_IF_ERROR(CheckTogether(options));
   // Verbs has no field in which two ends could exchange these, so the peer is taken to be alike.
   options.nic.mrc.peer = options.nic.mrc.local;
+  options.ethdev.roce_port = options.nic.wire.udp_port;
   return options;
 }
 

@@ -4,6 +4,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
@@ -22,6 +23,8 @@ struct DeviceOptions {
   std::optional<std::string> fabric;
   std::optional<int> host;
   EthdevOptions ethdev;
+  int queues = 0;                  // OptionsFromEnvironment makes it at least 1.
+  std::vector<int> polling_cores;  // None, or one for each queue.
   NicConfig nic;
   std::optional<uint64_t> ev_profile;
   std::optional<uint64_t> cc_profile;

@@ -13,6 +13,7 @@
 #include "drivers/local/local_fabric.h"
 #include "lib/base/status.h"
 #include "lib/base/user_directory.h"
+#include "lib/runtime/device.h"
 
 namespace spraynic {
 namespace {
@@ -47,14 +48,13 @@ absl::Status CheckInterface(absl::string_view port) {
 
 absl::Status CheckEthdev(const EthdevOptions& options) {
   for (const std::string& port : options.ports) RETURN_IF_ERROR(CheckInterface(port));
-  ASSIGN_OR_RETURN(auto subnets, ethdev::Subnet::ParseList(options.address));
+  RETURN_IF_ERROR(ethdev::Subnet::ParseList(options.address).status());
   // With no port named, the number of planes is not known until DPDK has started.
   if (options.ports.empty()) return absl::OkStatus();
   if (options.ports.size() > kMaxPorts) {
     return absl::InvalidArgumentError(absl::StrCat("the limit is ", kMaxPorts, " ports"));
   }
-  return ethdev::AddressPlan::Make(std::move(subnets), options.topology, options.ports.size())
-      .status();
+  return ethdev::AddressPlan::Make(options, options.ports.size()).status();
 }
 
 }  // namespace
@@ -63,6 +63,7 @@ absl::Status Precheck(const DeviceOptions& options) {
   RETURN_IF_ERROR(UserDirectory().status());
   RETURN_IF_ERROR(CheckWritable(options.pcap_file));
   RETURN_IF_ERROR(CheckWritable(options.stats_file));
+  for (const int core : options.polling_cores) RETURN_IF_ERROR(Device::CheckCore(core));
   return options.uses_dpdk() ? CheckEthdev(options.ethdev) : CheckFabric(options);
 }
 

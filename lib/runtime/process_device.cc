@@ -3,12 +3,17 @@
 #include <pthread.h>
 #include <sys/random.h>
 
+#include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <filesystem>
 #include <mutex>
 #include <new>
+#include <span>
 #include <utility>
+#include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "drivers/capture/capture.h"
 #include "drivers/local/local_driver.h"
 #include "drivers/local/local_fabric.h"
@@ -24,9 +29,11 @@ namespace {
 
 // Has no destructor to run, so other threads may go on using it while the process exits.
 struct Registry {
+  std::span<ProcessDevice*> open() { return {queues.data(), queue_count}; }
+
   std::mutex mutex;
-  ProcessDevice* open = nullptr;
-  int handles = 0;
+  std::array<ProcessDevice*, kMaxQueues> queues{};
+  size_t queue_count = 0;
 };
 constinit Registry registry;
 
@@ -40,14 +47,22 @@ Number SecureRandom() {
   return number;
 }
 
-absl::StatusOr<std::unique_ptr<Driver>> OpenDriver(const DeviceOptions& options) {
-  ASSIGN_OR_RETURN(
-      std::unique_ptr<Driver> driver,
-      options.uses_dpdk()
-          ? OpenEthdev(options.ethdev)
-          : AttachToLocalFabric(options.fabric.value_or(kDefaultFabric), options.host));
-  if (options.pcap_file.empty()) return driver;
-  return CaptureTo(options.pcap_file, std::move(driver));
+// One for each queue. On a local fabric they share a host, as processes can.
+absl::StatusOr<std::vector<std::unique_ptr<Driver>>> OpenDrivers(const DeviceOptions& options) {
+  if (options.uses_dpdk()) return OpenEthdevQueues(options.ethdev, options.queues);
+  std::vector<std::unique_ptr<Driver>> drivers(options.queues);
+  std::optional<int> host = options.host;
+  for (std::unique_ptr<Driver>& driver : drivers) {
+    ASSIGN_OR_RETURN(driver, AttachToLocalFabric(options.fabric.value_or(kDefaultFabric), host));
+    host = HostOf(driver->info().addresses.front());
+  }
+  return drivers;
+}
+
+// a.pcap gives a.pcap, a.q1.pcap and so on.
+std::string CaptureFile(std::filesystem::path file, int queue) {
+  if (queue == 0) return file;
+  return file.replace_extension(absl::StrCat("q", queue, file.extension().string()));
 }
 
 // A local fabric's controller state goes when the fabric does. A NIC on DPDK ports knows of no
@@ -83,53 +98,69 @@ absl::StatusOr<std::unique_ptr<control::Subscriber>> Subscribe(DeviceOptions& op
 
 ProcessDevice::ProcessDevice(std::unique_ptr<Driver> driver, std::unique_ptr<CounterPage> page,
                              std::unique_ptr<control::Subscriber> subscriber,
-                             const DeviceOptions& options)
+                             const DeviceOptions& options, int queue)
     : subscriber_(std::move(subscriber)),
       options_(options),
       stats_file_(options.stats_file),
       page_(std::move(page)),
-      device_(std::move(driver), options.nic, page_->counters()) {}
+      device_(std::move(driver), options.nic, page_->counters(),
+              options.polling_cores.empty() ? std::nullopt
+                                            : std::optional(options.polling_cores[queue])) {}
 
-absl::StatusOr<ProcessDevice*> ProcessDevice::Open() {
+absl::Status ProcessDevice::OpenQueues() {
   ASSIGN_OR_RETURN(DeviceOptions options, OptionsFromEnvironment());
-  options.nic.seed = SecureRandom<uint64_t>();
+  for (const int core : options.polling_cores) RETURN_IF_ERROR(Device::CheckCore(core));
   options.nic.key_source = SecureRandom<uint32_t>;
   if (!options.stats_file.empty()) {
     RETURN_IF_ERROR(AppendToFile(options.stats_file, ""));
     options.stats_file = std::filesystem::absolute(options.stats_file);
   }
-  ASSIGN_OR_RETURN(std::unique_ptr<Driver> driver, OpenDriver(options));
-  ASSIGN_OR_RETURN(auto subscriber, Subscribe(options, driver->info()));
-  ASSIGN_OR_RETURN(std::unique_ptr<CounterPage> page, CounterPage::Create(driver->info()));
-  LogInfo("the device is " + driver->info().description);
-  return new ProcessDevice(std::move(driver), std::move(page), std::move(subscriber), options);
+  ASSIGN_OR_RETURN(std::vector<std::unique_ptr<Driver>> drivers, OpenDrivers(options));
+  std::vector<std::unique_ptr<ProcessDevice>> queues;
+  for (int queue = 0; queue < options.queues; ++queue) {
+    std::unique_ptr<Driver> driver = std::move(drivers[queue]);
+    if (!options.pcap_file.empty()) {
+      ASSIGN_OR_RETURN(driver, CaptureTo(CaptureFile(options.pcap_file, queue), std::move(driver)));
+    }
+    options.nic.seed = SecureRandom<uint64_t>();
+    ASSIGN_OR_RETURN(auto subscriber, Subscribe(options, driver->info()));
+    ASSIGN_OR_RETURN(std::unique_ptr<CounterPage> page, CounterPage::Create(driver->info()));
+    LogInfo("the device is " + driver->info().description);
+    queues.emplace_back(new ProcessDevice(std::move(driver), std::move(page), std::move(subscriber),
+                                          options, queue));
+  }
+  for (auto& queue : queues) registry.queues[registry.queue_count++] = queue.release();
+  return absl::OkStatus();
 }
 
 absl::StatusOr<ProcessDevice::Handle> ProcessDevice::Acquire() {
   [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, AfterForkInChild);
   const std::lock_guard lock(registry.mutex);
-  if (registry.open == nullptr) {
-    ASSIGN_OR_RETURN(registry.open, Open());
-  }
-  ++registry.handles;
-  return Handle(registry.open);
+  if (registry.open().empty()) RETURN_IF_ERROR(OpenQueues());
+  ProcessDevice* queue = std::ranges::min(registry.open(), {}, &ProcessDevice::handles_);
+  ++queue->handles_;
+  return Handle(queue);
 }
 
 void ProcessDevice::Releaser::operator()(ProcessDevice* device) const {
   if (device->inherited_) return;
   // Held to the end, so that the next Acquire finds the host and the ports free.
   const std::lock_guard lock(registry.mutex);
-  if (--registry.handles != 0) return;
-  registry.open = nullptr;
-  device->Report();
-  delete device;
+  --device->handles_;
+  const std::span<ProcessDevice*> queues = registry.open();
+  if (std::ranges::any_of(queues, &ProcessDevice::handles_)) return;
+  registry.queue_count = 0;
+  for (ProcessDevice* queue : queues) {
+    queue->Report();
+    delete queue;
+  }
 }
 
 void ProcessDevice::AfterForkInChild() {
-  if (registry.open != nullptr) {
-    registry.open->inherited_ = true;
+  for (ProcessDevice* queue : registry.open()) {
+    queue->inherited_ = true;
     // Otherwise the child's share in the lock would keep the page listed after the parent's death.
-    registry.open->page_.reset();
+    queue->page_.reset();
   }
   // The mutex may belong to a thread that the child does not have.
   new (&registry) Registry;
@@ -138,7 +169,7 @@ void ProcessDevice::AfterForkInChild() {
 // The device is left running, since other threads may be inside it.
 void ProcessDevice::AtExit() {
   const std::unique_lock lock(registry.mutex, std::try_to_lock);
-  if (lock && registry.open != nullptr) registry.open->Report();
+  if (lock) std::ranges::for_each(registry.open(), &ProcessDevice::Report);
 }
 
 void ProcessDevice::Report() {

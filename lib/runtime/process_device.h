@@ -1,4 +1,5 @@
-// The one device of a process, set up from its environment.
+// The one device of a process, set up from its environment. It has one or more queues, each a NIC
+// in itself with its own QP numbers, memory keys, counters and lock.
 #pragma once
 
 #include <memory>
@@ -15,6 +16,7 @@ namespace control {
 class Subscriber;
 }
 
+// One queue of the device.
 class ProcessDevice {
  public:
   struct Releaser {
@@ -23,6 +25,8 @@ class ProcessDevice {
   using Handle = std::unique_ptr<ProcessDevice, Releaser>;
 
   // The first handle opens the device and the last closes it. A process may exit while it is open.
+  // Each handle is to the queue that has the fewest, so what is made through one handle must not be
+  // used with what is made through another.
   static absl::StatusOr<Handle> Acquire();
 
   // True in a forked child, for the device of its parent. Its rings are still the parent's, so
@@ -37,15 +41,17 @@ class ProcessDevice {
 
  private:
   ProcessDevice(std::unique_ptr<Driver> driver, std::unique_ptr<CounterPage> page,
-                std::unique_ptr<control::Subscriber> subscriber, const DeviceOptions& options);
+                std::unique_ptr<control::Subscriber> subscriber, const DeviceOptions& options,
+                int queue);
 
-  static absl::StatusOr<ProcessDevice*> Open();
+  static absl::Status OpenQueues();
   static void AfterForkInChild();
   // Runs after the program's own exit handlers, which may still use the device.
   [[gnu::destructor]] static void AtExit();
   void Report();
 
   bool inherited_ = false;
+  int handles_ = 0;
   std::unique_ptr<control::Subscriber> subscriber_;
   const DeviceOptions options_;
   std::string stats_file_;

@@ -6,6 +6,7 @@
 
 #include <atomic>
 #include <cerrno>
+#include <mutex>
 #include <tuple>
 
 #include "lib/verbs/operations.h"
@@ -23,13 +24,15 @@ class ThreadDomain : public ibv_td, public Resource {
 };
 
 absl::StatusOr<std::shared_ptr<XrcDomain>> DomainOfFile(Device& device, int fd, int open_flags) {
-  // The device is in the key because a forked child inherits its parent's entries.
+  // The device is in the key because a forked child inherits its parent's entries, and
+  // because each queue has domains of its own.
   using Key = std::tuple<const Device*, dev_t, ino_t>;
   static auto& domains = *new absl::flat_hash_map<Key, std::weak_ptr<XrcDomain>>;
+  static std::mutex mutex;
 
   struct stat file{};
   if (fstat(fd, &file) != 0) return absl::InvalidArgumentError("fd is not an open file");
-  const Device::Access guards_domains = device.Lock();
+  const std::lock_guard lock(mutex);
   absl::erase_if(domains, [](const auto& entry) { return entry.second.expired(); });
   std::weak_ptr<XrcDomain>& known = domains[{&device, file.st_dev, file.st_ino}];
   if (std::shared_ptr<XrcDomain> domain = known.lock()) {

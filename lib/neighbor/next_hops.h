@@ -1,0 +1,65 @@
+// Static routes: which neighbour takes the frames for a destination.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "absl/numeric/int128.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "lib/wire/address.h"
+
+namespace spraynic::neighbor {
+
+// Six pairs of hexadecimal digits, with colons or hyphens between them.
+std::optional<MacAddress> ParseMac(absl::string_view text);
+std::string MacText(const MacAddress& mac);
+
+// Whether it can be the address of one host.
+bool IsUnicast(const IpAddress& address);
+
+struct Prefix {
+  // IP/LEN, or IP alone for one address.
+  static absl::StatusOr<Prefix> Parse(absl::string_view text);
+
+  bool Contains(const IpAddress& other) const;
+  // The bits that follow the prefix.
+  absl::uint128 HostPartOf(const IpAddress& other) const;
+
+  IpAddress address;
+  int length = 0;  // Counts the bits of the mapped form, so IPv4's /24 is 120.
+};
+
+// A neighbour to look up, or its MAC address.
+using Hop = std::variant<IpAddress, MacAddress>;
+
+class NextHops {
+ public:
+  // A gateway is HOP, and a route is PREFIX=HOP. A HOP is an IP or MAC address, and holds on every
+  // plane unless @PLANE follows it. A text may hold several, with commas between them.
+  static absl::StatusOr<NextHops> Parse(const std::vector<std::string>& gateways,
+                                        const std::vector<std::string>& routes, int plane_count);
+
+  // Destinations in `subnet` need no gateway.
+  void AddDirect(const Prefix& subnet) { routes_.push_back({.prefix = subnet}); }
+
+  // By the longest prefix, and then by gateway, for which the destination's family goes first.
+  // Empty if the destination is direct or nothing matches.
+  std::optional<Hop> Find(const IpAddress& destination, int plane) const;
+
+ private:
+  struct StaticRoute {
+    std::optional<Prefix> prefix;  // None for a gateway.
+    std::optional<Hop> hop;
+    std::optional<int> plane;
+  };
+
+  static absl::StatusOr<StaticRoute> ParseGateway(absl::string_view text, int plane_count);
+  static absl::StatusOr<StaticRoute> ParseRoute(absl::string_view text, int plane_count);
+
+  std::vector<StaticRoute> routes_;
+};
+
+}  // namespace spraynic::neighbor
