@@ -190,7 +190,7 @@ std::vector<sock_filter> PacketSocketFilter(const EthdevOptions& options) {
 absl::StatusOr<FileDescriptor> LoadDropProgram(const EthdevOptions& options,
                                                const std::vector<IpAddress>& addresses) {
   Classifier program(BPF_FUNC_skb_load_bytes, std::nullopt, options, addresses);
-  program.Compute(BPF_MOV, Classifier::kR0, TC_ACT_STOLEN);
+  program.Compute(BPF_MOV, Classifier::kR0, TC_ACT_SHOT);
   return program.LoadAs(BPF_PROG_TYPE_SCHED_CLS, TC_ACT_UNSPEC);
 }
 
