@@ -15,7 +15,7 @@ product_packages=(
 test_packages=(
   libgmock-dev libgtest-dev
   clang-format-19 clang-tidy-22 shellcheck
-  ethtool iperf3 python3-pyverbs ucx-utils
+  dpdk-dev ethtool iperf3 iputils-ping python3-pyverbs ucx-utils
   libfabric-bin libopenmpi-dev openmpi-bin qperf rdmacm-utils tshark
 )
 

@@ -39,6 +39,15 @@ Measure Latency(const char* program, const char* transport) {
   return [=] { return PerftestMicroseconds({program, transport, 8, 20'000}); };
 }
 
+Comparison OnKernelWire(const char* name, const std::string& wire, const Perftest& run) {
+  return {name,
+          "MRC, 1 MiB, on " + wire,
+          "Gb/s",
+          Gbps(run),
+          {{"testpmd, the same frames", [run] { return TestpmdGbps(run); }},
+           {"kernel TCP (cubic) on veth", [run] { return KernelTcpGbps("cubic", run.wire); }}}};
+}
+
 std::vector<Comparison> Comparisons() {
   const Yardstick cubic{"kernel TCP (cubic) on veth", [] { return KernelTcpGbps("cubic"); }};
   const Yardstick reno{"kernel TCP (reno) on veth", [] { return KernelTcpGbps("reno"); }};
@@ -61,11 +70,9 @@ std::vector<Comparison> Comparisons() {
        "Gb/s",
        Gbps({.wire = Wire::kMemif}),
        {{"bare memif", BareMemifGbps}}},
-      {"veth",
-       "MRC, 1 MiB, on af_packet, veth",
-       "Gb/s",
-       Gbps({.iterations = 300, .wire = Wire::kVeth}),
-       {cubic}},
+      OnKernelWire("veth", "af_packet, veth", {.iterations = 500, .wire = Wire::kAfPacket}),
+      OnKernelWire("xdp", "af_xdp, veth", {.iterations = 300, .wire = Wire::kAfXdp}),
+      OnKernelWire("tap", "tap, bridged", {.iterations = 150, .wire = Wire::kTap}),
       {"loss1", "MRC, 1 MiB, with 1% loss", "Gb/s", Gbps({.loss = 0.01}), {no_loss}},
       {"loss5", "MRC, 1 MiB, with 5% loss", "Gb/s", Gbps({.loss = 0.05}), {no_loss}},
       {"rate", "MRC ib_write_bw, 8 bytes", "M/s", rate, {tag_bw}},

@@ -8,6 +8,8 @@
 #include <chrono>
 #include <ctime>
 #include <filesystem>
+#include <fstream>
+#include <map>
 #include <memory>
 #include <nlohmann/json.hpp>
 #include <optional>
@@ -15,7 +17,7 @@
 #include <thread>
 #include <utility>
 
-#include "absl/cleanup/cleanup.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
@@ -29,7 +31,6 @@ using testing::VethPair;
 using Words = std::vector<std::string>;
 
 constexpr int kClient = 0, kServer = 1;  // Each is also its core, and its side of a veth pair.
-constexpr int kVethMtu = 4200;
 
 Words operator+(Words first, const Words& second) {
   first.insert(first.end(), second.begin(), second.end());
@@ -72,32 +73,93 @@ double FieldOf(const std::string& output, const std::string& first, size_t field
 
 std::string KernelAddress(int side) { return absl::StrCat("10.77.0.", side + 1); }
 
-std::unique_ptr<VethPair> AddressedVeth() {
-  auto veth = std::make_unique<VethPair>(kVethMtu);
-  for (const int side : {kClient, kServer}) veth->AddAddress(side, KernelAddress(side) + "/24");
-  return veth;
-}
+// Where the two sides run, if that is on a kernel's interfaces.
+class KernelWire {
+ public:
+  static bool Needs(Wire wire) { return wire != Wire::kLocalFabric && wire != Wire::kMemif; }
 
-Words DeviceOptions(const Perftest& run, int side, const std::filesystem::path& directory) {
+  explicit KernelWire(Wire wire) : wire_(wire), veth_(wire == Wire::kAfPacket ? 4200 : 1500) {
+    for (const int side : {kClient, kServer}) veth_.AddAddress(side, KernelAddress(side) + "/24");
+    if (wire != Wire::kTap) return;
+    Ip({"link", "add", "bridge0", "up", "type", "bridge"});
+    for (const int side : {kClient, kServer}) {
+      Ip({"tuntap", "add", InterfaceOf(side), "mode", "tap", "multi_queue"});
+      Ip({"link", "set", InterfaceOf(side), "master", "bridge0"});
+    }
+  }
+
+  const VethPair& veth() const { return veth_; }
+  const char* pmd() const {
+    return wire_ == Wire::kTap ? "tap" : wire_ == Wire::kAfXdp ? "af_xdp" : "af_packet";
+  }
+  std::string InterfaceOf(int side) const {
+    return wire_ == Wire::kTap ? absl::StrCat("tap", side) : VethPair::kInterface;
+  }
+  // Both taps are in the server's namespace.
+  Command Inside(int side, const Command& command) const {
+    return veth_.Inside(wire_ == Wire::kTap ? kServer : side, command);
+  }
+
+ private:
+  void Ip(const Words& words) const {
+    OutputOf(testing::Finish(veth_.Inside(kServer, {.argv = Words{"ip"} + words})));
+  }
+
+  Wire wire_;
+  VethPair veth_;
+};
+
+// A program that reads its orders from standard input.
+class Prompt {
+ public:
+  explicit Prompt(Command command) {
+    if (pipe2(pipe_.data(), O_CLOEXEC) != 0) throw std::runtime_error("cannot make a pipe");
+    command.input_fd = pipe_[0];
+    process_ = testing::Start(command);
+  }
+  Prompt(const Prompt&) = delete;
+  Prompt& operator=(const Prompt&) = delete;
+  ~Prompt() { std::ranges::for_each(pipe_, close); }
+
+  Process& process() const { return *process_; }
+  void Type(const char* lines) const { dprintf(pipe_[1], "%s", lines); }
+
+  void Await(const char* text) const {
+    const auto said = [&] { return absl::StrContains(process_->out(), text); };
+    testing::Eventually([&] { return said() || !process_->Running(); });
+    if (!said()) throw std::runtime_error(process_->out() + process_->err());
+  }
+
+ private:
+  std::array<int, 2> pipe_{};
+  std::unique_ptr<Process> process_;
+};
+
+Words DeviceOptions(const Perftest& run, int side, const std::filesystem::path& directory,
+                    const std::optional<KernelWire>& kernel) {
   if (run.wire == Wire::kLocalFabric) return {"--fabric", "bench"};
-  const std::string port = run.wire == Wire::kMemif
-                               ? "memif:" + (directory / "memif").string()
-                               : std::string("af_packet:") + VethPair::kInterface;
+  if (kernel) {
+    return {"--port", absl::StrCat(kernel->pmd(), ":", kernel->InterfaceOf(side)), "--address",
+            KernelAddress(side) + "/24"};
+  }
+  const std::string port = "memif:" + (directory / "memif").string();
   // Hosts 0 and 8, which are on different leaves and so have routes of four uSIDs.
   return {"--port",     port,
           "--address",  absl::StrCat("10.200.0.", 1 + 8 * side, "/14"),
           "--topology", "multiplane:planes=1"};
 }
 
-double PerftestField(const Perftest& run, size_t field) {
+// Returns the client's output. `options` are for its device.
+std::string RunPerftest(const Perftest& run, const Words& options = {}) {
   const testing::TemporaryDirectory directory;
   OutputOf(testing::Finish(
       testing::Spraynic({"fabric", "create", "bench", "--loss", absl::StrCat(run.loss)})));
-  const std::unique_ptr<VethPair> veth = run.wire == Wire::kVeth ? AddressedVeth() : nullptr;
+  std::optional<KernelWire> kernel;
+  if (KernelWire::Needs(run.wire)) kernel.emplace(run.wire);
   const uint16_t port = testing::FreeTcpPort();
   const auto command = [&](int side, const Words& peer) {
     Words words = Words{testing::SpraynicPath(), "run", "--transport", run.transport} +
-                  DeviceOptions(run, side, directory.path()) +
+                  DeviceOptions(run, side, directory.path(), kernel) + (side == kClient ? options : Words()) +
                   Words{"--",
                         run.program,
                         "-F",
@@ -109,11 +171,38 @@ double PerftestField(const Perftest& run, size_t field) {
                         absl::StrCat(run.iterations)};
     if (run.program.ends_with("_bw")) words = words + Words{"--report_gbits", "--noPeak"};
     const Command pinned = OnCore(side, words + peer);
-    return veth ? veth->Inside(side, pinned) : pinned;
+    return kernel ? kernel->Inside(side, pinned) : pinned;
   };
-  const std::string output = RunPair(
-      command(kServer, {}), port, command(kClient, {veth ? KernelAddress(kServer) : "127.0.0.1"}));
-  return FieldOf(output, absl::StrCat(run.size), field);
+  return RunPair(
+      command(kServer, {}), port, command(kClient, {kernel ? KernelAddress(kServer) : "127.0.0.1"}));
+}
+
+double PerftestField(const Perftest& run, size_t field) {
+  return FieldOf(RunPerftest(run), absl::StrCat(run.size), field);
+}
+
+// The mean of those that the client sends.
+uint64_t FrameSizeOf(Perftest run) {
+  const testing::TemporaryDirectory directory;
+  const std::filesystem::path stats = directory.path() / "stats";
+  run.iterations = 10;
+  RunPerftest(run, {"--stats", stats});
+  const nlohmann::json plane = nlohmann::json::parse(std::ifstream(stats))["planes"][0];
+  return plane["tx_bytes"].get<uint64_t>() / plane["tx_frames"].get<uint64_t>();
+}
+
+Command Testpmd(const KernelWire& kernel, int side, const Words& mode) {
+  std::string device = absl::StrCat("--vdev=net_", kernel.pmd(), "0,iface=", kernel.InterfaceOf(side));
+  Words buffers = {"--total-num-mbufs=8192"};
+  if (absl::string_view(kernel.pmd()) == "af_packet") {
+    device += ",framesz=4608,blocksz=36864";
+    buffers.emplace_back("--mbuf-size=4800");
+  }
+  return kernel.Inside(
+      side, {.argv = Words{"stdbuf", "-oL", "dpdk-testpmd", absl::StrCat("--lcores=(0,1)@", side),
+                           "--no-huge", "-m256", "--no-pci", "--no-shconf", "--no-telemetry",
+                           device, "--", "--interactive", "--auto-start"} +
+                     buffers + mode});
 }
 
 double OwnYardstick(const char* program) {
@@ -141,15 +230,34 @@ double PerftestGbps(const Perftest& run) { return PerftestField(run, 3); }
 double PerftestMillionsPerSecond(const Perftest& run) { return PerftestField(run, 4); }
 double PerftestMicroseconds(const Perftest& run) { return PerftestField(run, 4); }
 
-double KernelTcpGbps(const std::string& algorithm) {
+double KernelTcpGbps(const std::string& algorithm, Wire wire) {
   constexpr uint16_t kPort = 5201;
-  const std::unique_ptr<VethPair> veth = AddressedVeth();
+  const KernelWire kernel(wire);
+  const VethPair& veth = kernel.veth();
   const std::string output = RunPair(
-      veth->Inside(kServer, OnCore(kServer, {"iperf3", "-s", "-1"})), kPort,
-      veth->Inside(kClient, OnCore(kClient, {"iperf3", "-c", KernelAddress(kServer), "-l", "1M",
+      veth.Inside(kServer, OnCore(kServer, {"iperf3", "-s", "-1"})), kPort,
+      veth.Inside(kClient, OnCore(kClient, {"iperf3", "-c", KernelAddress(kServer), "-l", "1M",
                                              "-n", "2G", "-C", algorithm, "--json"})));
   return nlohmann::json::parse(output)["end"]["sum_received"]["bits_per_second"].get<double>() /
          1e9;
+}
+
+double TestpmdGbps(const Perftest& run) {
+  static std::map<Wire, uint64_t> frame_sizes;
+  if (!frame_sizes.contains(run.wire)) frame_sizes[run.wire] = FrameSizeOf(run);
+  const KernelWire kernel(run.wire);
+  const Prompt receiver(Testpmd(kernel, kServer, {"--forward-mode=rxonly"}));
+  receiver.Await("RX desc=");
+  const Prompt sender(Testpmd(
+      kernel, kClient, {"--forward-mode=txonly", absl::StrCat("--txpkts=", frame_sizes[run.wire])}));
+  sender.Await("RX desc=");
+  for (const int milliseconds : {100, 700}) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(milliseconds));
+    receiver.Type("show port stats 0\n");
+  }
+  receiver.Type("show port summary 0\n");
+  receiver.Await("Number of available ports");
+  return FieldOf(receiver.process().out(), "Rx-pps:", 3) / 1e9;
 }
 
 double DevinfoMilliseconds() {
@@ -162,20 +270,16 @@ double DevinfoMilliseconds() {
 // Of the generator waiting at its prompt, with 64 connected QPs that have carried traffic.
 double IdlePercentOfCore() {
   const testing::TemporaryDirectory directory;
-  std::array<int, 2> prompt{};
-  if (pipe2(prompt.data(), O_CLOEXEC) != 0) throw std::runtime_error("cannot make a pipe");
-  const absl::Cleanup close_prompt = [&] { std::ranges::for_each(prompt, close); };
-  Command command = testing::Spraynic({"gen", "-i", "--qps", "64", "--count", "1000"});
-  command.input_fd = prompt[0];
-  const std::unique_ptr<Process> process = testing::Start(command);
-  dprintf(prompt[1], "start\nwait\n");
+  const Prompt prompt(testing::Spraynic({"gen", "-i", "--qps", "64", "--count", "1000"}));
+  const Process& process = prompt.process();
+  prompt.Type("start\nwait\n");
   std::this_thread::sleep_for(std::chrono::milliseconds(500));
 
   const auto used = [&] {
     clockid_t clock = 0;
     timespec time{};
-    if (clock_getcpuclockid(process->pid(), &clock) != 0 || clock_gettime(clock, &time) != 0) {
-      throw std::runtime_error(process->out() + process->err());
+    if (clock_getcpuclockid(process.pid(), &clock) != 0 || clock_gettime(clock, &time) != 0) {
+      throw std::runtime_error(process.out() + process.err());
     }
     return time.tv_sec * kSecond + time.tv_nsec;
   };

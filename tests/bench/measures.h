@@ -8,7 +8,8 @@
 
 namespace spraynic::bench {
 
-enum class Wire : uint8_t { kLocalFabric, kMemif, kVeth };
+// af_packet and af_xdp are on a veth pair, and the two taps are joined by a Linux bridge.
+enum class Wire : uint8_t { kLocalFabric, kMemif, kAfPacket, kAfXdp, kTap };
 
 struct Perftest {
   std::string program = "ib_write_bw";
@@ -24,8 +25,11 @@ double PerftestMillionsPerSecond(const Perftest& run);
 // The median of a *_lat program: half of a round trip.
 double PerftestMicroseconds(const Perftest& run);
 
-// iperf3 over veth with an MTU of 4,200 and offloads on.
-double KernelTcpGbps(const std::string& algorithm);
+// iperf3 over veth with offloads on, and the MTU of `wire`: 4,200 for af_packet and otherwise 1,500.
+double KernelTcpGbps(const std::string& algorithm, Wire wire = Wire::kAfPacket);
+// What testpmd in rxonly mode gets from another in txonly mode, headers and all, on the wire of
+// `run` and with frames as long as its own.
+double TestpmdGbps(const Perftest& run);
 double RingCeilingGbps();
 double BareMemifGbps();
 
