@@ -8,6 +8,7 @@
 #include "apps/ctl/actions.h"
 #include "lib/base/status.h"
 #include "lib/runtime/option_values.h"
+#include "lib/runtime/options.h"
 
 namespace spraynic::ctl {
 namespace {
@@ -23,6 +24,20 @@ CLI::Validator ProfileNumber(uint64_t least) {
     return std::string(number.status().message());
   };
   return {to_decimal, ""};
+}
+
+// The program under control has the DPDK ports, and only a probe sends on them. The other commands
+// need just their number, so the device opens on as many that lead nowhere.
+absl::Status LeavePortsAlone() {
+  ASSIGN_OR_RETURN(const DeviceOptions options, OptionsFromEnvironment());
+  if (options.ethdev.ports.empty()) return absl::OkStatus();
+  std::string ports;
+  for (size_t plane = 0; plane < options.ethdev.ports.size(); ++plane) {
+    ports += "net_null" + std::to_string(plane) + ",no-rx=1" + DeviceOption::kListSeparator;
+  }
+  setenv("SPRAYNIC_PORT", ports.c_str(), 1);
+  unsetenv("SPRAYNIC_EAL");
+  return absl::OkStatus();
 }
 
 class CommandLine {
@@ -41,6 +56,7 @@ class CommandLine {
   CLI::App& app() { return app_; }
 
   absl::Status Run() const {
+    if (action_ != Probe) RETURN_IF_ERROR(LeavePortsAlone());
     ASSIGN_OR_RETURN(const std::unique_ptr<Controller> controller, Controller::Open());
     return action_(*controller, request_);
   }
@@ -146,8 +162,8 @@ class CommandLine {
 
 int main(int argc, char** argv) {
   // A shell may export these for the traffic, whose files and profiles are not this program's.
-  for (const char* name :
-       {"SPRAYNIC_EV_PROFILE", "SPRAYNIC_CC_PROFILE", "SPRAYNIC_PCAP", "SPRAYNIC_STATS"})
+  for (const char* name : {"SPRAYNIC_EV_PROFILE", "SPRAYNIC_CC_PROFILE", "SPRAYNIC_PCAP",
+                           "SPRAYNIC_STATS", "SPRAYNIC_POLL_CORES"})
     unsetenv(name);
   absl::Status status;
   try {

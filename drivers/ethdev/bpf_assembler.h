@@ -1,4 +1,4 @@
-// eBPF instructions, with forward jumps to labels.
+// Builds an eBPF program that picks out some frames, and loads it into the kernel.
 #pragma once
 
 #include <linux/bpf.h>
@@ -6,6 +6,9 @@
 #include <cstdint>
 #include <utility>
 #include <vector>
+
+#include "absl/status/statusor.h"
+#include "drivers/ethdev/file_descriptor.h"
 
 namespace spraynic::ethdev {
 
@@ -16,6 +19,12 @@ class BpfAssembler {
     std::vector<size_t> jumps;
   };
   enum Register : uint8_t { kR0, kR1, kR2, kR3, kR4, kR5, kR6, kR7, kR8, kR9, kFramePointer };
+  static constexpr Register kContext = kR6;
+
+  BpfAssembler() { Combine(BPF_MOV, kContext, kR1); }
+
+  // Where frames go that the program does not pick.
+  Label& other() { return other_; }
 
   // `operation` is BPF_MOV, BPF_ADD or the like.
   void Compute(uint8_t operation, Register to, int32_t value) {
@@ -49,16 +58,22 @@ class BpfAssembler {
   }
 
   void Call(int32_t helper) { Emit(BPF_JMP | BPF_CALL, kR0, kR0, 0, helper); }
-  void Exit() { Emit(BPF_JMP | BPF_EXIT, kR0, kR0, 0, 0); }
 
-  const std::vector<bpf_insn>& code() const { return code_; }
+  // The verdict on a frame that it picks is in R0.
+  absl::StatusOr<FileDescriptor> Finish(bpf_prog_type type, int32_t other_verdict);
 
  private:
+  void Exit() { Emit(BPF_JMP | BPF_EXIT, kR0, kR0, 0, 0); }
   void Emit(uint8_t code, Register to, Register from, int16_t offset, int32_t value) {
     code_.push_back({.code = code, .dst_reg = to, .src_reg = from, .off = offset, .imm = value});
   }
 
   std::vector<bpf_insn> code_;
+  Label other_;
 };
+
+// The program runs at `hook`, a bpf_attach_type, for as long as the result is open.
+absl::StatusOr<FileDescriptor> AttachBpf(const FileDescriptor& program, unsigned interface,
+                                         int hook);
 
 }  // namespace spraynic::ethdev

@@ -1,7 +1,6 @@
 #include "drivers/ethdev/devargs.h"
 
 #include <fcntl.h>
-#include <net/if.h>
 #include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -20,7 +19,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "drivers/ethdev/interfaces.h"
+#include "drivers/ethdev/xdp_hook.h"
 #include "lib/base/status.h"
 
 namespace spraynic::ethdev {
@@ -128,7 +127,6 @@ absl::StatusOr<Devargs> Devargs::For(const PortSpec& spec, int queue_count) {
   Options options = spec.options;
   switch (spec.kind) {
     case PortSpec::Kind::kAfPacket:
-      RETURN_IF_ERROR(CheckAttachable(spec.target));
       devargs.name = UniqueName("net_af_packet");
       Default(options, "iface", spec.target);
       Default(options, "qpairs", queue_count);
@@ -137,16 +135,12 @@ absl::StatusOr<Devargs> Devargs::For(const PortSpec& spec, int queue_count) {
       Default(options, "framecnt", kAfPacketSlots);
       break;
     case PortSpec::Kind::kAfXdp:
-      RETURN_IF_ERROR(CheckAttachable(spec.target));
+      RETURN_IF_ERROR(XdpHook::CheckVacant(spec.target));
       devargs.name = UniqueName("net_af_xdp");
       Default(options, "queue_count", queue_count);
       Default(options, "iface", spec.target);
       break;
     case PortSpec::Kind::kTap:
-      if (spec.target.size() >= IF_NAMESIZE) {
-        return absl::InvalidArgumentError(
-            absl::StrCat("an interface's name has at most ", IF_NAMESIZE - 1, " bytes"));
-      }
       devargs.name = UniqueName("net_tap");
       Default(options, "iface", spec.target);
       break;

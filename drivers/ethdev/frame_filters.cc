@@ -1,15 +1,11 @@
 #include "drivers/ethdev/frame_filters.h"
 
-#include <bpf/bpf.h>
 #include <linux/if_ether.h>
 #include <linux/if_packet.h>
-#include <linux/pkt_cls.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <cstddef>
 
-#include "drivers/ethdev/bpf_assembler.h"
 #include "drivers/ethdev/vlan.h"
 #include "lib/neighbor/messages.h"
 #include "lib/wire/ip.h"
@@ -17,17 +13,13 @@
 namespace spraynic::ethdev {
 namespace {
 
-// Emits the test for a transport's packet. What follows it runs for one, and `other` for the rest.
 class Classifier : public BpfAssembler {
  public:
-  static constexpr Register kContext = kR6;
-
   // `copy_helper` reads bytes of the frame. A frame must show `vlan`, if there is one.
   Classifier(int32_t copy_helper, std::optional<VlanTag> vlan, const EthdevOptions& options,
              const std::vector<IpAddress>& addresses)
       : copy_helper_(copy_helper) {
     Label v4, v6, ports, found;
-    Combine(BPF_MOV, kContext, kR1);
     SkipEthernet(vlan, v4);
     SkipTunnel(v4, v6);
     Place(v6);
@@ -36,22 +28,10 @@ class Classifier : public BpfAssembler {
     MatchIpv4(addresses);
     Place(ports);
     JumpIf(BPF_JEQ, kProtocol, protocol::kUet, found);
-    JumpIf(BPF_JNE, kProtocol, protocol::kUdp, other_);
+    JumpIf(BPF_JNE, kProtocol, protocol::kUdp, other());
     JumpIf(BPF_JEQ, kPort, htobe16(options.roce_port), found);
-    JumpIf(BPF_JNE, kPort, htobe16(options.uet_port), other_);
+    JumpIf(BPF_JNE, kPort, htobe16(options.uet_port), other());
     Place(found);
-  }
-
-  // Ends the program, which gives `verdict` for other frames.
-  absl::StatusOr<FileDescriptor> LoadAs(bpf_prog_type type, int32_t verdict) {
-    Exit();
-    Place(other_);
-    Compute(BPF_MOV, kR0, verdict);
-    Exit();
-    FileDescriptor program(
-        bpf_prog_load(type, "spraynic", "Dual BSD/GPL", code().data(), code().size(), nullptr));
-    if (program.get() < 0) return absl::ErrnoToStatus(errno, "cannot load a BPF program");
-    return program;
   }
 
  private:
@@ -66,7 +46,7 @@ class Classifier : public BpfAssembler {
     Compute(BPF_ADD, kR3, kCopy);
     Compute(BPF_MOV, kR4, size);
     Call(copy_helper_);
-    JumpIf(BPF_JNE, kR0, 0, other_);
+    JumpIf(BPF_JNE, kR0, 0, other());
   }
 
   // Fields keep the network's byte order.
@@ -77,7 +57,7 @@ class Classifier : public BpfAssembler {
   void Expect(uint8_t size, size_t field, uint32_t value, int32_t mask = -1) {
     Read(size, kR0, field);
     Compute(BPF_AND, kR0, mask);
-    JumpIf(BPF_JNE, kR0, value, other_);
+    JumpIf(BPF_JNE, kR0, value, other());
   }
 
   // Goes on if the packet is IPv6.
@@ -92,7 +72,7 @@ class Classifier : public BpfAssembler {
     Compute(BPF_MOV, kOffset, ethernet::kSize + tag_size);
     Read(BPF_H, kR0, ethernet::kType + tag_size);
     JumpIf(BPF_JEQ, kR0, htobe16(ethernet::kTypeIpv4), v4);
-    JumpIf(BPF_JNE, kR0, htobe16(ethernet::kTypeIpv6), other_);
+    JumpIf(BPF_JNE, kR0, htobe16(ethernet::kTypeIpv6), other());
   }
 
   // Goes on if IPv6 is inside.
@@ -112,7 +92,7 @@ class Classifier : public BpfAssembler {
     Combine(BPF_ADD, kOffset, kR0);
     Place(inner);
     JumpIf(BPF_JEQ, kProtocol, protocol::kIpv4, v4);
-    JumpIf(BPF_JNE, kProtocol, protocol::kIpv6, other_);
+    JumpIf(BPF_JNE, kProtocol, protocol::kIpv6, other());
   }
 
   // With no address of the family, it expects the unspecified one, to which nothing is sent.
@@ -143,7 +123,6 @@ class Classifier : public BpfAssembler {
   }
 
   const int32_t copy_helper_;
-  Label other_;
 };
 
 }  // namespace
@@ -187,22 +166,12 @@ std::vector<sock_filter> PacketSocketFilter(const EthdevOptions& options) {
   return code;
 }
 
-absl::StatusOr<FileDescriptor> LoadDropProgram(const EthdevOptions& options,
-                                               const std::vector<IpAddress>& addresses) {
-  Classifier program(BPF_FUNC_skb_load_bytes, std::nullopt, options, addresses);
-  program.Compute(BPF_MOV, Classifier::kR0, TC_ACT_SHOT);
-  return program.LoadAs(BPF_PROG_TYPE_SCHED_CLS, TC_ACT_UNSPEC);
-}
-
-absl::StatusOr<FileDescriptor> LoadRedirectProgram(const EthdevOptions& options,
-                                                   const std::vector<IpAddress>& addresses,
-                                                   int socket_map) {
-  Classifier program(BPF_FUNC_xdp_load_bytes, options.vlan, options, addresses);
-  program.LoadMap(Classifier::kR1, socket_map);
-  program.Load(BPF_W, Classifier::kR2, Classifier::kContext, offsetof(xdp_md, rx_queue_index));
-  program.Compute(BPF_MOV, Classifier::kR3, XDP_PASS);
-  program.Call(BPF_FUNC_redirect_map);
-  return program.LoadAs(BPF_PROG_TYPE_XDP, XDP_PASS);
+BpfAssembler TransportTest(bpf_prog_type type, const EthdevOptions& options,
+                           const std::vector<IpAddress>& addresses) {
+  // Only XDP comes before the kernel takes off the tag.
+  const bool xdp = type == BPF_PROG_TYPE_XDP;
+  return Classifier(xdp ? BPF_FUNC_xdp_load_bytes : BPF_FUNC_skb_load_bytes,
+                    xdp ? options.vlan : std::nullopt, options, addresses);
 }
 
 }  // namespace spraynic::ethdev

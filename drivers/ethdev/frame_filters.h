@@ -6,9 +6,8 @@
 
 #include <vector>
 
-#include "absl/status/statusor.h"
+#include "drivers/ethdev/bpf_assembler.h"
 #include "drivers/ethdev/ethdev.h"
-#include "drivers/ethdev/file_descriptor.h"
 
 namespace spraynic::ethdev {
 
@@ -16,13 +15,9 @@ namespace spraynic::ethdev {
 // and whatever may be of a transport.
 std::vector<sock_filter> PacketSocketFilter(const EthdevOptions& options);
 
-// Both pick the transports' packets to `addresses`, bare or under SRv6, and leave the rest alone.
-// This one, for traffic control's ingress hook, drops them. Packet sockets have had them by then.
-absl::StatusOr<FileDescriptor> LoadDropProgram(const EthdevOptions& options,
-                                               const std::vector<IpAddress>& addresses);
-// This one, for XDP, sends them to the socket that `socket_map` has for their queue, if any.
-absl::StatusOr<FileDescriptor> LoadRedirectProgram(const EthdevOptions& options,
-                                                   const std::vector<IpAddress>& addresses,
-                                                   int socket_map);
+// The start of a program for XDP or for traffic control. It picks the transports' packets to
+// `addresses`, bare or under SRv6.
+BpfAssembler TransportTest(bpf_prog_type type, const EthdevOptions& options,
+                           const std::vector<IpAddress>& addresses);
 
 }  // namespace spraynic::ethdev

@@ -1,12 +1,10 @@
 #include "drivers/ethdev/host_share.h"
 
-#include <bpf/bpf.h>
+#include <linux/pkt_cls.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
-#include <xdp/libxdp.h>
 
 #include <cerrno>
-#include <cstring>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -61,21 +59,12 @@ bool Bind(int socket, const IpAddress& address, uint16_t port, unsigned interfac
                           : bind(socket, reinterpret_cast<const sockaddr*>(&v6), sizeof v6)) == 0;
 }
 
-// The PMD's own program takes every frame, and would outlive a process that was killed.
-void DetachXdp(unsigned interface) {
-  xdp_multiprog* attached = xdp_multiprog__get_from_ifindex(interface);
-  if (libxdp_get_error(attached) != 0) return;
-  xdp_multiprog__detach(attached);
-  xdp_multiprog__close(attached);
-}
-
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<HostShare>> HostShare::For(const Port& port,
                                                           const EthdevOptions& options,
                                                           const std::vector<IpAddress>& addresses) {
-  const Pmd pmd = port.traits().pmd;
-  if (pmd != Pmd::kAfPacket && pmd != Pmd::kAfXdp) return nullptr;
+  if (port.traits().pmd != Pmd::kAfPacket && !port.xdp_hook()) return nullptr;
   std::unique_ptr<HostShare> share(new HostShare(port, options, addresses));
   if (const absl::Status status = share->Start(); !status.ok()) {
     return PortError(port.traits().name, status);
@@ -84,14 +73,16 @@ absl::StatusOr<std::unique_ptr<HostShare>> HostShare::For(const Port& port,
 }
 
 absl::Status HostShare::Start() {
-  if (port_.traits().pmd == Pmd::kAfXdp) {
+  if (const std::optional<XdpHook>& hook = port_.xdp_hook()) {
     const std::string name =
         Interface::Numbered(port_.traits().interface).value_or(Interface()).name;
     ASSIGN_OR_RETURN(auto ports, Port::OpenAll({"af_packet:" + name}, {}));
     companion_ = std::move(ports.front());
-    if (const absl::Status status = RedirectToSockets(); !status.ok()) {
-      return absl::FailedPreconditionError(absl::StrCat(
-          status.message(), "; af_xdp needs root and Linux 5.18, and af_packet needs neither"));
+    if (const absl::Status status =
+            hook->Narrow(TransportTest(BPF_PROG_TYPE_XDP, options_, addresses_));
+        !status.ok()) {
+      return absl::FailedPreconditionError(
+          absl::StrCat(status.message(), "; af_xdp needs Linux 5.18, so use af_packet"));
     }
   }
   TunePacketSockets(companion_ ? *companion_ : port_, options_);
@@ -104,32 +95,15 @@ absl::Status HostShare::Start() {
   return absl::OkStatus();
 }
 
-absl::Status HostShare::RedirectToSockets() {
-  const std::vector<int>& sockets = port_.traits().descriptors;
-  DetachXdp(port_.traits().interface);
-  const FileDescriptor map(bpf_map_create(BPF_MAP_TYPE_XSKMAP, "spraynic", sizeof(uint32_t),
-                                          sizeof(int), sockets.size(), nullptr));
-  for (uint32_t queue = 0; queue < sockets.size(); ++queue) {
-    if (map.get() < 0 || bpf_map_update_elem(map.get(), &queue, &sockets[queue], BPF_ANY) != 0) {
-      return absl::ErrnoToStatus(errno, "cannot make a map of XDP sockets");
-    }
-  }
-  ASSIGN_OR_RETURN(const FileDescriptor program,
-                   LoadRedirectProgram(options_, addresses_, map.get()));
-  return Attach(program, BPF_XDP);
-}
-
-// Saves the stack's time, and keeps a host that forwards from sending the packets on.
+// Packet sockets have had a frame by then. It saves the stack's time, and keeps a host that
+// forwards from sending the packet on.
 absl::Status HostShare::DropBeforeStack() {
-  ASSIGN_OR_RETURN(const FileDescriptor program, LoadDropProgram(options_, addresses_));
-  return Attach(program, kIngressHook);
-}
-
-absl::Status HostShare::Attach(const FileDescriptor& program, int hook) {
-  FileDescriptor link(bpf_link_create(program.get(), port_.traits().interface,
-                                      static_cast<bpf_attach_type>(hook), nullptr));
-  if (link.get() < 0) return absl::ErrnoToStatus(errno, "cannot attach a BPF program");
-  held_.push_back(std::move(link));
+  BpfAssembler test = TransportTest(BPF_PROG_TYPE_SCHED_CLS, options_, addresses_);
+  test.Compute(BPF_MOV, BpfAssembler::kR0, TC_ACT_SHOT);
+  ASSIGN_OR_RETURN(const FileDescriptor program,
+                   test.Finish(BPF_PROG_TYPE_SCHED_CLS, TC_ACT_UNSPEC));
+  ASSIGN_OR_RETURN(held_.emplace_back(),
+                   AttachBpf(program, port_.traits().interface, kIngressHook));
   return absl::OkStatus();
 }
 

@@ -29,11 +29,9 @@ class HostShare {
       : port_(port), options_(options), addresses_(std::move(addresses)) {}
 
   absl::Status Start();
-  absl::Status RedirectToSockets();
   absl::Status DropBeforeStack();
   void OpenSinks(const IpAddress& address);
   void JoinSolicitedNodeGroup(const IpAddress& address);
-  absl::Status Attach(const FileDescriptor& program, int hook);
 
   const Port& port_;
   const EthdevOptions options_;

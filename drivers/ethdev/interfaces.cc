@@ -1,11 +1,19 @@
 #include "drivers/ethdev/interfaces.h"
 
+#include <linux/ethtool.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <linux/sockios.h>
 #include <net/if.h>
 #include <net/if_arp.h>
 #include <sys/ioctl.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 
-#include <cerrno>
+#include <array>
+#include <cstddef>
+#include <future>
 #include <memory>
 #include <vector>
 
@@ -24,7 +32,6 @@ std::optional<Interface> Interface::Named(const std::string& name) {
   if (ioctl(query.get(), SIOCGIFFLAGS, &request) != 0) return std::nullopt;
   interface.up = (request.ifr_flags & IFF_UP) != 0;
   interface.carrier = (request.ifr_flags & IFF_RUNNING) != 0;
-  interface.promiscuous = (request.ifr_flags & IFF_PROMISC) != 0;
   if (ioctl(query.get(), SIOCGIFMTU, &request) != 0) return std::nullopt;
   interface.mtu = request.ifr_mtu;
   if (ioctl(query.get(), SIOCGIFHWADDR, &request) != 0) return std::nullopt;
@@ -36,6 +43,15 @@ std::optional<Interface> Interface::Numbered(unsigned index) {
   char name[IF_NAMESIZE];
   if (if_indextoname(index, name) == nullptr) return std::nullopt;
   return Named(name);
+}
+
+bool Interface::AskForCarrier() const {
+  ethtool_value link{.cmd = ETHTOOL_GLINK};
+  ifreq request{};
+  name.copy(request.ifr_name, name.size());
+  request.ifr_data = reinterpret_cast<char*>(&link);
+  const FileDescriptor query(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  return ioctl(query.get(), SIOCETHTOOL, &request) == 0 ? link.data != 0 : carrier;
 }
 
 std::string UsableInterfaces() {
@@ -50,21 +66,23 @@ std::string UsableInterfaces() {
   return absl::StrCat("usable interfaces: ", absl::StrJoin(names, ", "));
 }
 
-absl::Status CheckAttachable(const std::string& name) {
-  const auto refuse = [](const std::string& why) {
-    return absl::FailedPreconditionError(absl::StrCat(why, "; ", UsableInterfaces()));
+int LeavingInterfacesAlone(const std::function<int()>& step) {
+  auto code = std::to_array<sock_filter>({
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_ioctl, 0, 3),
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, args) + sizeof(uint64_t)),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SIOCSIFFLAGS, 2, 0),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SIOCSIFHWADDR, 1, 0),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO),  // Skips the call, with an errno of 0.
+  });
+  const auto confined = [&] {
+    const sock_fprog filter{code.size(), code.data()};
+    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+    prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter);
+    return step();
   };
-  const std::optional<Interface> interface = Interface::Named(name);
-  if (!interface) return refuse(absl::StrCat("there is no interface ", name, ", so name another"));
-  if (!interface->ethernet) return refuse(absl::StrCat(name, " is not Ethernet, so name another"));
-  if (!interface->up) {
-    return refuse(absl::StrCat(name, " is down, so run `ip link set ", name, " up`"));
-  }
-  const FileDescriptor trial(socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0));
-  if (trial.get() < 0 && errno == EPERM) {
-    return refuse("packet sockets need CAP_NET_RAW, so run as root or use memif:SOCKET");
-  }
-  return absl::OkStatus();
+  return std::async(std::launch::async, confined).get();
 }
 
 }  // namespace spraynic::ethdev

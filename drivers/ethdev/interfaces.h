@@ -2,10 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
-
-#include "absl/status/status.h"
 
 namespace spraynic::ethdev {
 
@@ -13,18 +12,22 @@ struct Interface {
   static std::optional<Interface> Named(const std::string& name);
   static std::optional<Interface> Numbered(unsigned index);
 
+  // The kernel may take a second to show a change in `carrier`. This asks the driver, but it
+  // waits for any change to the network's settings that is under way.
+  bool AskForCarrier() const;
+
   std::string name;
   bool ethernet = false;
   bool up = false;
   bool carrier = false;
-  bool promiscuous = false;
   uint32_t mtu = 0;
 };
 
 // A clause for error messages that lists the Ethernet interfaces that are up.
 std::string UsableInterfaces();
 
-// Whether a packet socket can be attached to `name`; if not, why and what to do.
-absl::Status CheckAttachable(const std::string& name);
+// Runs `step` on a thread whose changes to an interface's flags and MAC address do nothing.
+// Starting a port makes both, which would disturb the host and would need CAP_NET_ADMIN.
+int LeavingInterfacesAlone(const std::function<int()>& step);
 
 }  // namespace spraynic::ethdev

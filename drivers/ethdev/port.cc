@@ -34,7 +34,7 @@ void Port::CheckLink(Nanos now) {
   if (traits_.interface != 0) {
     // af_packet and af_xdp report a link for as long as they are started.
     const std::optional<Interface> interface = Interface::Numbered(traits_.interface);
-    link_ = interface && interface->carrier;
+    link_ = interface && (interface->carrier || (interface->up && now < carrier_shown_by_));
     return;
   }
   rte_eth_link link{};

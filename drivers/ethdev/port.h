@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -15,6 +16,7 @@
 #include "drivers/ethdev/descriptors.h"
 #include "drivers/ethdev/mbuf_pool.h"
 #include "drivers/ethdev/port_spec.h"
+#include "drivers/ethdev/xdp_hook.h"
 #include "lib/base/nanos.h"
 #include "lib/wire/address.h"
 
@@ -54,6 +56,8 @@ class Port {
 
   const PortTraits& traits() const { return traits_; }
   uint16_t id() const { return id_; }
+  // Of a port named af_xdp:IFACE, unless the user gave it a program.
+  const std::optional<XdpHook>& xdp_hook() const { return xdp_hook_; }
   rte_mempool* pool(int queue = 0) const { return pools_[queue].frames.get(); }
   // Mbufs with no buffer, to point at bytes that lie elsewhere.
   rte_mempool* pointer_pool(int queue = 0) const { return pools_[queue].pointers.get(); }
@@ -81,6 +85,7 @@ class Port {
   absl::Status Configure(const rte_eth_dev_info& device);
   absl::Status SetUpQueue(uint16_t queue);
   absl::Status Describe(const rte_eth_dev_info& device);
+  absl::Status TakeXdpHook();
   absl::Status AwaitServer();
   void CheckLink(Nanos now);
   void Redial(Nanos now);
@@ -91,11 +96,13 @@ class Port {
   bool dials_ = false;             // A memif client.
   bool started_ = false;           // Only a client may be open and not started.
   std::vector<Pools> pools_;       // One for each queue.
+  std::optional<XdpHook> xdp_hook_;
   TapTrigger tap_trigger_ = nullptr;
   std::atomic<bool> link_ = false;
   std::atomic<Nanos> next_link_check_ = 0;
   std::mutex checking_link_;
   Nanos next_dial_ = 0;
+  Nanos carrier_shown_by_ = 0;  // The interface had one at the start, which its flags may not show.
 };
 
 }  // namespace spraynic::ethdev

@@ -18,6 +18,7 @@
 #include "drivers/ethdev/interfaces.h"
 #include "drivers/ethdev/memif_control.h"
 #include "drivers/ethdev/port.h"
+#include "drivers/ethdev/port_checks.h"
 #include "lib/base/clock.h"
 #include "lib/base/ports.h"
 #include "lib/base/status.h"
@@ -42,8 +43,6 @@ constexpr uint32_t kAfPacketSlotOverhead = 80 + RTE_VLAN_HLEN;
 constexpr uint32_t kAfXdpBufferSize =
     4096 - RTE_CACHE_LINE_SIZE - sizeof(rte_mbuf) - RTE_PKTMBUF_HEADROOM;
 constexpr uint32_t kXdpHeadroom = 256;
-// Enough for the smallest path MTU of InfiniBand.
-constexpr uint32_t kMinFrameSize = TxFrame::kMaxHeaderSize + 256 + kIcrcSize;
 
 constexpr double kUnknownGbps = 10;
 constexpr Nanos kPolledHostDelay = 40 * kMicrosecond;
@@ -66,9 +65,13 @@ std::string Devarg(const rte_eth_dev_info& device, const char* key) {
   return value == nullptr ? "" : value;
 }
 
+uint32_t NumberDevarg(const rte_eth_dev_info& device, const char* key, uint32_t otherwise) {
+  uint32_t number = 0;
+  return absl::SimpleAtoi(Devarg(device, key), &number) ? number : otherwise;
+}
+
 uint32_t BufferSize(const rte_eth_dev_info& device, const char* key) {
-  uint32_t size = 0;
-  return absl::SimpleAtoi(Devarg(device, key), &size) ? size : kPmdDefaultBufferSize;
+  return NumberDevarg(device, key, kPmdDefaultBufferSize);
 }
 
 const char* Remedy(PortSpec::Kind kind) {
@@ -76,12 +79,14 @@ const char* Remedy(PortSpec::Kind kind) {
     case PortSpec::Kind::kAfPacket:
       return "check its options, and that `ulimit -l` allows 5 MB for each port";
     case PortSpec::Kind::kAfXdp:
-      return "it needs root, an MTU below 3500 and no other XDP program; af_packet needs less";
+      return "it needs root, an MTU below 3500, and as many channels as --queues (`ethtool -L`); "
+             "af_packet needs less";
     case PortSpec::Kind::kTap:
-      return "it needs CAP_NET_ADMIN, /dev/net/tun and a name that no other interface has";
+      return "it needs CAP_NET_ADMIN, and a new name or that of a tap made with `ip tuntap add "
+             "NAME mode tap multi_queue`";
     case PortSpec::Kind::kPci:
-      return "it needs huge pages and a DPDK driver, as `dpdk-devbind.py --status` shows, and must "
-             "be among the first ports that the process opens";
+      return "it needs free huge pages and no other user, and must be among the first ports that "
+             "the process opens";
     case PortSpec::Kind::kMemif:
     case PortSpec::Kind::kDevargs:
       break;
@@ -128,6 +133,7 @@ absl::StatusOr<std::vector<std::unique_ptr<Port>>> Port::OpenAll(
     return absl::InvalidArgumentError(
         absl::StrCat("no port was named; name one such as af_packet:IFACE; ", UsableInterfaces()));
   }
+  for (const PortSpec& spec : specs) RETURN_IF_ERROR(CheckPort(spec, eal_args));
   if (const absl::Status started = StartEal(eal_args, specs, queue_count); !started.ok()) {
     const auto pci = std::ranges::find(specs, PortSpec::Kind::kPci, &PortSpec::kind);
     return pci == specs.end() ? started : PortError(pci->text, WithRemedy(started, pci->kind));
@@ -178,6 +184,7 @@ absl::Status Port::Create(const PortSpec& spec) {
     // The other PMDs make a queue's descriptor as they set it up.
     if (traits_.pmd == Pmd::kAfPacket) traits_.descriptors = probed;
     for (const int fd : DescriptorsSince(earlier)) HideFromProgram(fd);
+    if (spec.kind == PortSpec::Kind::kAfXdp) RETURN_IF_ERROR(WithRemedy(TakeXdpHook(), spec.kind));
   }
   devargs.election = {};
   return devargs.peer_is_waiting ? AwaitServer() : absl::OkStatus();
@@ -203,7 +210,9 @@ absl::Status Port::Adopt(uint16_t id) {
     rte_eth_dev_stop(id_);
   }
   RETURN_IF_ERROR(Configure(device));
-  const int result = rte_eth_dev_start(id_);
+  const auto start = [this] { return rte_eth_dev_start(id_); };
+  const bool hosts_own = traits_.pmd == Pmd::kAfPacket || traits_.pmd == Pmd::kAfXdp;
+  const int result = hosts_own ? LeavingInterfacesAlone(start) : start();
   started_ = result == 0;
   // A client whose server has yet to come is just a port with no link.
   if (!started_ && !dials_) return DpdkError("start it", result);
@@ -218,8 +227,9 @@ absl::Status Port::Configure(const rte_eth_dev_info& device) {
         absl::StrCat("it has ", most, " queues, so give --queues no more than that"));
   }
   rte_eth_conf config{};
-  traits_.copies_on_send = traits_.pmd == Pmd::kAfPacket ||
-                           (traits_.pmd == Pmd::kMemif && Devarg(device, "zero-copy") != "yes");
+  traits_.copies_on_send = (device.tx_offload_capa & RTE_ETH_TX_OFFLOAD_MULTI_SEGS) != 0 &&
+                           (traits_.pmd == Pmd::kAfPacket ||
+                            (traits_.pmd == Pmd::kMemif && Devarg(device, "zero-copy") != "yes"));
   if (traits_.copies_on_send) config.txmode.offloads = RTE_ETH_TX_OFFLOAD_MULTI_SEGS;
   if (traits_.pmd == Pmd::kOther || traits_.pmd == Pmd::kTap)
     config.rxmode.mtu = LargestMtu(device);
@@ -232,11 +242,6 @@ absl::Status Port::Configure(const rte_eth_dev_info& device) {
   RETURN_IF_ERROR(
       Check(rte_eth_dev_configure(id_, queue_count, queue_count, &config), "configure it"));
 
-  // Starting a port imposes DPDK's idea of this flag on the host's interface.
-  if (const auto interface = Interface::Numbered(traits_.interface);
-      interface && interface->promiscuous) {
-    rte_eth_promiscuous_enable(id_);
-  }
   // The NIC filters by its groups. The flags of a host's interface are not ours to change.
   if (traits_.pmd == Pmd::kOther) rte_eth_allmulticast_enable(id_);
   for (uint16_t queue = 0; queue < queue_count; ++queue) RETURN_IF_ERROR(SetUpQueue(queue));
@@ -297,7 +302,18 @@ absl::Status Port::Describe(const rte_eth_dev_info& device) {
   traits_.gbps = has_speed ? link.link_speed / 1e3 : kUnknownGbps;
   traits_.host_delay = traits_.interface != 0 ? kKernelHostDelay : kPolledHostDelay;
   traits_.is_software = traits_.pmd != Pmd::kOther;
+  if (interface && interface->AskForCarrier()) carrier_shown_by_ = MonotonicNow() + kSecond;
   traits_.sees_host_traffic = traits_.interface != 0;
+  return absl::OkStatus();
+}
+
+absl::Status Port::TakeXdpHook() {
+  rte_eth_dev_info device{};
+  RETURN_IF_ERROR(Check(rte_eth_dev_info_get(id_, &device), "query it"));
+  if (!Devarg(device, "xdp_prog").empty()) return absl::OkStatus();
+  ASSIGN_OR_RETURN(xdp_hook_,
+                   XdpHook::Take(traits_.interface, NumberDevarg(device, "start_queue", 0),
+                                 traits_.descriptors));
   return absl::OkStatus();
 }
 
@@ -316,6 +332,7 @@ absl::Status Port::AwaitServer() {
 
 Port::~Port() {
   const ControlLock lock(this);
+  xdp_hook_.reset();
   if (id_ != RTE_MAX_ETHPORTS) {
     ports_in_use[id_] = false;
     rte_eth_dev_stop(id_);

@@ -1,12 +1,15 @@
 #include "drivers/ethdev/port_spec.h"
 
-#include <rte_pci.h>
-
+#include <algorithm>
+#include <array>
+#include <optional>
 #include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "drivers/ethdev/interfaces.h"
 #include "lib/base/ports.h"
@@ -30,6 +33,18 @@ absl::Status UnknownForm(absl::string_view text) {
                 UsableInterfaces())));
 }
 
+// [DOMAIN:]BUS:DEVICE.FUNCTION, as sysfs spells it.
+std::optional<std::string> PciAddress(absl::string_view text) {
+  std::vector<absl::string_view> fields = absl::StrSplit(text, absl::ByAnyChar(":."));
+  if (fields.size() == 3) fields.insert(fields.begin(), "0");
+  std::array<uint32_t, 4> numbers{};
+  if (fields.size() != numbers.size() || std::ranges::count(text, '.') != 1) return std::nullopt;
+  for (size_t i = 0; i < numbers.size(); ++i) {
+    if (!absl::SimpleHexAtoi(fields[i], &numbers[i])) return std::nullopt;
+  }
+  return absl::StrFormat("%04x:%02x:%02x.%x", numbers[0], numbers[1], numbers[2], numbers[3]);
+}
+
 }  // namespace
 
 absl::StatusOr<PortSpec> PortSpec::Parse(absl::string_view text) {
@@ -48,11 +63,9 @@ absl::StatusOr<PortSpec> PortSpec::Parse(absl::string_view text) {
     if (spec.target.empty()) return UnknownForm(spec.text);
     return spec;
   }
-  if (rte_pci_addr address{}; rte_pci_addr_parse(head.c_str(), &address) == 0) {
-    char name[PCI_PRI_STR_SIZE];
-    rte_pci_device_name(&address, name, sizeof name);
+  if (std::optional<std::string> address = PciAddress(head)) {
     spec.kind = Kind::kPci;
-    spec.target = name;
+    spec.target = *std::move(address);
     return spec;
   }
   if (!absl::StartsWith(head, "net_") && !absl::StrContains(head, "virtio_user")) {

@@ -15,7 +15,7 @@ process_device_lib = static_library('process_device',
   # The parts of the ethdev driver that need no DPDK.
   objects: [
     ethdev_module.extract_objects('address_plan.cc'),
-    ethdev_port_lib.extract_objects('interfaces.cc'),
+    ethdev_port_lib.extract_objects('interfaces.cc', 'port_checks.cc', 'port_spec.cc'),
   ],
   dependencies: [control_dep, json_dep, local_driver_dep, neighbor_dep, runtime_dep])
 

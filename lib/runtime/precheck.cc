@@ -5,11 +5,8 @@
 #include <cerrno>
 #include <filesystem>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
 #include "drivers/ethdev/address_plan.h"
-#include "drivers/ethdev/interfaces.h"
+#include "drivers/ethdev/port_checks.h"
 #include "drivers/local/local_fabric.h"
 #include "lib/base/status.h"
 #include "lib/base/user_directory.h"
@@ -35,25 +32,12 @@ absl::Status CheckFabric(const DeviceOptions& options) {
   return (options.host ? LocalFabric::Join(name, options.host) : LocalFabric::Open(name)).status();
 }
 
-// Only whether the interface will do. The full syntax is the driver's, and needs DPDK.
-absl::Status CheckInterface(absl::string_view port) {
-  const std::vector<absl::string_view> words = absl::StrSplit(port, absl::ByAnyChar(":,"));
-  const std::string kind = absl::AsciiStrToLower(absl::StripAsciiWhitespace(words[0]));
-  if (words.size() < 2 || (kind != "af_packet" && kind != "af_xdp")) return absl::OkStatus();
-  const std::string interface(absl::StripAsciiWhitespace(words[1]));
-  const absl::Status status = ethdev::CheckAttachable(interface);
-  if (status.ok()) return absl::OkStatus();
-  return {status.code(), absl::StrCat("port ", port, ": ", status.message())};
-}
-
 absl::Status CheckEthdev(const EthdevOptions& options) {
-  for (const std::string& port : options.ports) RETURN_IF_ERROR(CheckInterface(port));
   RETURN_IF_ERROR(ethdev::Subnet::ParseList(options.address).status());
+  ASSIGN_OR_RETURN(const auto ports, ethdev::ParsePortSpecs(options.ports));
+  for (const auto& port : ports) RETURN_IF_ERROR(ethdev::CheckPort(port, options.eal_args));
   // With no port named, the number of planes is not known until DPDK has started.
   if (options.ports.empty()) return absl::OkStatus();
-  if (options.ports.size() > kMaxPorts) {
-    return absl::InvalidArgumentError(absl::StrCat("the limit is ", kMaxPorts, " ports"));
-  }
   return ethdev::AddressPlan::Make(options, options.ports.size()).status();
 }
 

@@ -159,7 +159,8 @@ std::string RunPerftest(const Perftest& run, const Words& options = {}) {
   const uint16_t port = testing::FreeTcpPort();
   const auto command = [&](int side, const Words& peer) {
     Words words = Words{testing::SpraynicPath(), "run", "--transport", run.transport} +
-                  DeviceOptions(run, side, directory.path(), kernel) + (side == kClient ? options : Words()) +
+                  DeviceOptions(run, side, directory.path(), kernel) +
+                  (side == kClient ? options : Words()) +
                   Words{"--",
                         run.program,
                         "-F",
@@ -173,8 +174,8 @@ std::string RunPerftest(const Perftest& run, const Words& options = {}) {
     const Command pinned = OnCore(side, words + peer);
     return kernel ? kernel->Inside(side, pinned) : pinned;
   };
-  return RunPair(
-      command(kServer, {}), port, command(kClient, {kernel ? KernelAddress(kServer) : "127.0.0.1"}));
+  return RunPair(command(kServer, {}), port,
+                 command(kClient, {kernel ? KernelAddress(kServer) : "127.0.0.1"}));
 }
 
 double PerftestField(const Perftest& run, size_t field) {
@@ -192,7 +193,8 @@ uint64_t FrameSizeOf(Perftest run) {
 }
 
 Command Testpmd(const KernelWire& kernel, int side, const Words& mode) {
-  std::string device = absl::StrCat("--vdev=net_", kernel.pmd(), "0,iface=", kernel.InterfaceOf(side));
+  std::string device =
+      absl::StrCat("--vdev=net_", kernel.pmd(), "0,iface=", kernel.InterfaceOf(side));
   Words buffers = {"--total-num-mbufs=8192"};
   if (absl::string_view(kernel.pmd()) == "af_packet") {
     device += ",framesz=4608,blocksz=36864";
@@ -234,10 +236,10 @@ double KernelTcpGbps(const std::string& algorithm, Wire wire) {
   constexpr uint16_t kPort = 5201;
   const KernelWire kernel(wire);
   const VethPair& veth = kernel.veth();
-  const std::string output = RunPair(
-      veth.Inside(kServer, OnCore(kServer, {"iperf3", "-s", "-1"})), kPort,
-      veth.Inside(kClient, OnCore(kClient, {"iperf3", "-c", KernelAddress(kServer), "-l", "1M",
-                                             "-n", "2G", "-C", algorithm, "--json"})));
+  const std::string output =
+      RunPair(veth.Inside(kServer, OnCore(kServer, {"iperf3", "-s", "-1"})), kPort,
+              veth.Inside(kClient, OnCore(kClient, {"iperf3", "-c", KernelAddress(kServer), "-l",
+                                                    "1M", "-n", "2G", "-C", algorithm, "--json"})));
   return nlohmann::json::parse(output)["end"]["sum_received"]["bits_per_second"].get<double>() /
          1e9;
 }
@@ -248,8 +250,9 @@ double TestpmdGbps(const Perftest& run) {
   const KernelWire kernel(run.wire);
   const Prompt receiver(Testpmd(kernel, kServer, {"--forward-mode=rxonly"}));
   receiver.Await("RX desc=");
-  const Prompt sender(Testpmd(
-      kernel, kClient, {"--forward-mode=txonly", absl::StrCat("--txpkts=", frame_sizes[run.wire])}));
+  const Prompt sender(
+      Testpmd(kernel, kClient,
+              {"--forward-mode=txonly", absl::StrCat("--txpkts=", frame_sizes[run.wire])}));
   sender.Await("RX desc=");
   for (const int milliseconds : {100, 700}) {
     std::this_thread::sleep_for(std::chrono::milliseconds(milliseconds));

@@ -2,8 +2,14 @@ ethdev_peer = executable('ethdev_peer', 'peer.cc',
   dependencies: [ethdev_loader_dep, test_support_dep])
 
 test('ethdev',
-  executable('ethdev_test', 'ethdev_test.cc', dependencies: [ethdev_loader_dep, test_support_dep]),
-  env: {'ETHDEV_PEER': ethdev_peer.full_path(), 'BARE_MEMIF': bare_memif_exe.full_path()},
-  depends: [ethdev_peer, bare_memif_exe],
+  executable('ethdev_test', 'ethdev_test.cc', 'network_test.cc',
+    link_with: process_device_lib,
+    dependencies: [ethdev_loader_dep, local_driver_dep, test_support_dep, verbs_dep]),
+  env: {
+    'SPRAYNIC_BIN': spraynic_exe.full_path(),
+    'ETHDEV_PEER': ethdev_peer.full_path(),
+    'BARE_MEMIF': bare_memif_exe.full_path(),
+  },
+  depends: [bare_memif_exe, ctl_exe, ethdev_peer, gen_exe, spraynic_exe],
   suite: 'system',
   timeout: 300)

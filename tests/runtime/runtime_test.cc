@@ -43,6 +43,8 @@ TEST(Options, AreReadAsPeopleTypeThem) {
                                                   {"TRIM_NACKS", "Off"},
                                                   {"MRC_RETRY", "12, 3, 4"},
                                                   {"REORDER_MEMORY", "2"},
+                                                  {"VLAN", " 7, 3"},
+                                                  {"POLL_CORES", "5, 2 - 3,"},
                                                   {"PORT", "tap:a; net_null0,size=64"},
                                                   {"ADDRESS", "10.0.0.1/24"}}));
   EXPECT_EQ(options.nic.transport, Transport::kMrc);
@@ -56,6 +58,9 @@ TEST(Options, AreReadAsPeopleTypeThem) {
   EXPECT_EQ(options.nic.wire.dscp.control, 48);
   EXPECT_EQ(options.nic.wire.dscp.no_trim, 1);
   EXPECT_EQ(options.nic.reorder_memory, 2 << 20);
+  EXPECT_EQ(options.ethdev.vlan->priority, 3);
+  EXPECT_EQ(options.queues, 3);
+  EXPECT_THAT(options.polling_cores, ElementsAre(5, 2, 3));
   EXPECT_THAT(options.ethdev.ports, ElementsAre("tap:a", "net_null0,size=64"));
 }
 
@@ -72,6 +77,10 @@ TEST(Options, MistakesAreExplained) {
       {"add --address", {{"PORT", "tap:a"}}},
       {"add --port", {{"ADDRESS", "10.0.0.1/24"}}},
       {"give one kind", {{"PORT", "tap:a"}, {"FABRIC", "lab"}}},
+      {"from 0 to 4094", {{"VLAN", "4095"}}},
+      {"need a port", {{"GATEWAY", "10.0.0.254"}}},
+      {"different cores", {{"POLL_CORES", "0-2,1"}}},
+      {"one core for each", {{"POLL_CORES", "0"}, {"QUEUES", "2"}}},
       {"spraynic fabric create", {{"TOPOLOGY", "multiplane"}}}};
   for (const auto& [message, variables] : cases) {
     EXPECT_THAT(OptionsFrom(variables).status().ToString(), HasSubstr(message));

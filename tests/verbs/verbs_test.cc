@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -39,6 +40,25 @@ INSTANTIATE_TEST_SUITE_P(, Writes, ::testing::Values("roce", "mrc"),
                          [](const auto& test) { return test.param; });
 
 size_t OpenDevices() { return Must(CounterPage::ReadAll()).size(); }
+
+TEST_P(Writes, CrossBetweenTheQueuesOfOneHost) {
+  setenv("SPRAYNIC_QUEUES", "2", 1);
+  Loopback pair;
+  unsetenv("SPRAYNIC_QUEUES");
+  EXPECT_EQ(pair.Write(), IBV_WC_SUCCESS);
+  EXPECT_TRUE(pair.Delivered());
+  EXPECT_EQ(pair.sender.Count("rx_messages"), 0);
+  EXPECT_THAT(GidOf(pair.sender.context).raw,
+              ::testing::ElementsAreArray(GidOf(pair.receiver.context).raw));
+}
+
+TEST_P(Writes, CompleteOnAPollingCore) {
+  setenv("SPRAYNIC_POLL_CORES", std::to_string(sched_getcpu()).c_str(), 1);
+  Loopback pair;
+  unsetenv("SPRAYNIC_POLL_CORES");
+  for (int i = 0; i < 10; ++i) ASSERT_EQ(pair.Write(), IBV_WC_SUCCESS);
+  EXPECT_TRUE(pair.Delivered());
+}
 
 TEST_F(Verbs, ContextsShareOneDeviceThatOpensLateAndClosesWithTheLast) {
   ibv_device** list = ibv_get_device_list(nullptr);
