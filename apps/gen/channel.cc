@@ -73,12 +73,6 @@ absl::Status NotAGenerator() {
 
 }  // namespace
 
-bool WaitForInput(int fd, Nanos timeout) {
-  pollfd watched{.fd = fd, .events = POLLIN};
-  const timespec limit{.tv_sec = timeout / kSecond, .tv_nsec = timeout % kSecond};
-  return ppoll(&watched, 1, timeout == kNever ? nullptr : &limit, nullptr) > 0;
-}
-
 absl::StatusOr<Channel> Channel::Accept(const std::string& where) {
   ASSIGN_OR_RETURN(const Addresses address, Resolve(where));
   const Channel listener = TcpSocket(address->ai_family);

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/status/statusor.h"
+#include "apps/common/wait_for_input.h"
 #include "lib/base/nanos.h"
 
 namespace spraynic::gen {
@@ -14,9 +15,6 @@ using Json = nlohmann::ordered_json;
 
 // How long a peer may take to answer before it is taken for dead.
 inline constexpr Nanos kAnswerTimeout = 15 * kSecond;
-
-// True once `fd` has input or has ended. False after `timeout`, which may be kNever, or a signal.
-bool WaitForInput(int fd, Nanos timeout);
 
 class Channel {
  public:

@@ -8,12 +8,13 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "apps/common/interrupt.h"
+#include "apps/common/prompt.h"
 #include "apps/gen/cores.h"
-#include "apps/gen/interrupt.h"
 #include "apps/gen/options.h"
-#include "apps/gen/prompt.h"
 #include "apps/gen/report.h"
 #include "apps/gen/server.h"
+#include "apps/gen/shell.h"
 #include "lib/base/process.h"
 #include "lib/base/status.h"
 
@@ -42,8 +43,8 @@ absl::Status RunBatch(Generator& generator) {
   return generator.Stop();
 }
 
-absl::Status RunCommands(const Options& options, Generator& generator, Shell& shell) {
-  Prompt prompt(generator, shell);
+absl::Status RunCommands(const Options& options, Shell& shell) {
+  Prompt prompt(shell, "spraynic gen", "spraynic> ");
   if (options.cmdline_file) RETURN_IF_ERROR(prompt.RunFile(*options.cmdline_file));
   if (options.interactive) prompt.RunStandardInput();
   RETURN_IF_ERROR(shell.Finish());
@@ -58,7 +59,7 @@ absl::Status Send(const Options& options, const Device& device, Channel& channel
   Shell shell(generator, options.traffic);
   absl::Status status;
   if (options.interactive || options.cmdline_file) {
-    status = RunCommands(options, generator, shell);
+    status = RunCommands(options, shell);
   } else {
     RETURN_IF_ERROR(generator.Start(options.traffic));
     status = RunBatch(generator);

@@ -13,9 +13,9 @@ gen_link_dep = declare_dependency(
   dependencies: [gen_core_dep, json_dep, verbs_dep])
 
 gen_exe = executable('spraynic-gen',
-  'cores.cc', 'generator.cc', 'main.cc', 'options.cc', 'prompt.cc', 'receiver.cc', 'report.cc',
+  'cores.cc', 'generator.cc', 'main.cc', 'options.cc', 'receiver.cc', 'report.cc',
   'sender.cc', 'server.cc', 'shell.cc',
-  dependencies: [device_flags_dep, gen_link_dep, dependency('libedit', include_type: 'system')],
+  dependencies: [device_flags_dep, gen_link_dep, prompt_dep],
   install: true,
   install_dir: private_libdir,
   install_rpath: '$ORIGIN')

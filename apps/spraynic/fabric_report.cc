@@ -65,10 +65,15 @@ Json Describe(const LocalFabric& fabric) {
         std::visit([](const auto& value) { return Json(value); }, setting.get(config));
   }
   for (const Member& member : fabric.Members()) {
-    report["attached"].push_back({{"host", member.host},
-                                  {"pid", member.pid},
-                                  {"ipv4", HostIpv4(member.host).ToString()},
-                                  {"ipv6", HostIpv6(member.host).ToString()}});
+    if (member.host == kSwitchHost) {
+      report["switch_pid"] = member.pid;
+      continue;
+    }
+    Json attached = {{"host", member.host}, {"pid", member.pid}, {"ipv4", ""}, {"ipv6", ""}};
+    for (const IpAddress& address : fabric.AddressesOf(member.host)) {
+      attached[address.is_v4() ? "ipv4" : "ipv6"] = address.ToString();
+    }
+    report["attached"].push_back(attached);
   }
   for (const Part part : fabric.state().PartsDown())
     report["down"].push_back(topology.PartName(part));
@@ -122,6 +127,10 @@ std::string FabricAsText(const LocalFabric& fabric) {
   std::string out = absl::StrFormat("%s: %s, %s hosts, %s switches, %s links\n", fabric.name(),
                                     Text(report["topology"]), Text(report["hosts"]),
                                     Text(report["switches"]), Text(report["links"]));
+  if (fabric.wiring()) {
+    const Json pid = report.value("switch_pid", Json("not running"));
+    absl::StrAppend(&out, "Behind spraynic switch (", Text(pid), "), which does the forwarding\n");
+  }
   AppendSection(out, "Settings", settings);
   AppendSection(out, "Attached", attached);
   AppendSection(out, "Down", down);

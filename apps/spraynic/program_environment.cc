@@ -3,9 +3,12 @@
 #include <cstdlib>
 #include <filesystem>
 #include <string>
+#include <vector>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "apps/spraynic/install_paths.h"
 #include "lib/base/status.h"
 #include "lib/sysfs/paths.h"
@@ -16,6 +19,26 @@ namespace {
 
 namespace fs = std::filesystem;
 
+struct Library {
+  const char* name;
+  const char* source_directory;
+};
+
+constexpr Library kSysfs{"libspraynic-sysfs.so", "lib/sysfs"};
+constexpr Library kRdmacm{"librdmacm.so.1", "lib/rdmacm"};
+constexpr Library kVerbs{"libibverbs.so.1", "lib/verbs"};
+
+void Remove(const char* variable, const char* separators, const fs::path& unwanted) {
+  const char* set = std::getenv(variable);
+  if (set == nullptr) return;
+  std::vector<std::string> entries = absl::StrSplit(set, absl::ByAnyChar(separators));
+  std::erase_if(entries, [&](const std::string& entry) {
+    std::error_code ignored;
+    return entry == unwanted.filename() || fs::equivalent(entry, unwanted, ignored);
+  });
+  setenv(variable, absl::StrJoin(entries, ":").c_str(), 1);
+}
+
 void Prepend(const char* variable, const std::string& value) {
   const char* set = std::getenv(variable);
   const std::string former = set == nullptr ? "" : set;
@@ -25,7 +48,8 @@ void Prepend(const char* variable, const std::string& value) {
 
 // The search path serves dlopen of an unversioned name, and the preload beats a program's own
 // DT_RPATH. Returns the library's path.
-absl::StatusOr<fs::path> Preload(const char* name, const char* source_directory) {
+absl::StatusOr<fs::path> Preload(const Library& wanted) {
+  const auto [name, source_directory] = wanted;
   ASSIGN_OR_RETURN(fs::path library, PrivateFile(name, source_directory));
   const std::string directory = library.parent_path();
   if (directory.find_first_of(":;$") != std::string::npos) {
@@ -42,12 +66,12 @@ absl::StatusOr<fs::path> Preload(const char* name, const char* source_directory)
 absl::Status PresentDeviceFiles() {
   ASSIGN_OR_RETURN(const fs::path root, sysfs::ProvideTree());
   setenv(sysfs::kRootVariable, root.c_str(), 1);
-  return Preload("libspraynic-sysfs.so", "lib/sysfs").status();
+  return Preload(kSysfs).status();
 }
 
 absl::Status SubstituteLibraries() {
-  RETURN_IF_ERROR(Preload("librdmacm.so.1", "lib/rdmacm").status());
-  ASSIGN_OR_RETURN(const fs::path verbs, Preload("libibverbs.so.1", "lib/verbs"));
+  RETURN_IF_ERROR(Preload(kRdmacm).status());
+  ASSIGN_OR_RETURN(const fs::path verbs, Preload(kVerbs));
   // NCCL opens the unversioned name, and may have a DT_RPATH as well.
   setenv("NCCL_IBVERBS_LIB", verbs.c_str(), 1);
   // A program built with AddressSanitizer would refuse to start behind a preloaded library.
@@ -71,6 +95,15 @@ absl::Status PrepareProgramEnvironment() {
   RETURN_IF_ERROR(SubstituteLibraries());
   SteerMiddleware();
   return absl::OkStatus();
+}
+
+void UndoProgramEnvironment() {
+  for (const auto& [name, source_directory] : {kSysfs, kRdmacm, kVerbs}) {
+    const absl::StatusOr<fs::path> library = PrivateFile(name, source_directory);
+    if (!library.ok()) continue;
+    Remove("LD_PRELOAD", ": ", *library);
+    Remove("LD_LIBRARY_PATH", ":;", library->parent_path());
+  }
 }
 
 }  // namespace spraynic

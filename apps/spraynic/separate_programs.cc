@@ -1,4 +1,5 @@
-// `spraynic gen` and `spraynic ctl`. Each is a program of its own, because it links libibverbs.
+// `spraynic gen`, `ctl` and `switch`. Each is a program of its own, because it links libibverbs or
+// DPDK.
 #include <unistd.h>
 
 #include <algorithm>
@@ -10,6 +11,7 @@
 
 #include "apps/spraynic/commands.h"
 #include "apps/spraynic/install_paths.h"
+#include "apps/spraynic/program_environment.h"
 #include "lib/base/status.h"
 
 namespace spraynic {
@@ -23,6 +25,8 @@ absl::Status Become(const std::string& name, std::span<char*> command_line) {
   std::vector<char*> arguments(verb, command_line.end());
   arguments.at(0) = program.data();
   arguments.push_back(nullptr);
+  // DPDK's mlx5 driver finds a ConnectX only through the system's own libibverbs.
+  if (name == "switch") UndoProgramEnvironment();
   execv(program.c_str(), arguments.data());
   return absl::ErrnoToStatus(errno, "cannot run " + program);
 }
@@ -38,6 +42,7 @@ void AddSeparatePrograms(CLI::App& app, std::span<char*> command_line) {
   };
   add("gen", "Generate, measure and verify traffic, in the manner of testpmd");
   add("ctl", "Control MRC: EV and congestion profiles, ports, probes and events");
+  add("switch", "Run a switch, or a whole topology, on DPDK ports");
 }
 
 }  // namespace spraynic

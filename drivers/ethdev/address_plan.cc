@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/numeric/int128.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
@@ -21,7 +20,7 @@ absl::Status BadAddress(absl::string_view text, absl::string_view why) {
 }
 
 absl::StatusOr<Subnet> ParseSubnet(absl::string_view text) {
-  const absl::StatusOr<neighbor::Prefix> prefix = neighbor::Prefix::Parse(text);
+  const absl::StatusOr<IpPrefix> prefix = IpPrefix::Parse(text);
   if (!prefix.ok()) return BadAddress(text, prefix.status().message());
   if (!neighbor::IsUnicast(prefix->address)) {
     return BadAddress(text, "it is not the address of one host");
@@ -44,12 +43,6 @@ absl::StatusOr<std::vector<Subnet>> Subnet::ParseList(absl::string_view text) {
   }
   if (subnets.empty()) return BadAddress(text, "a port needs an address");
   return subnets;
-}
-
-uint32_t Subnet::HostOf(const IpAddress& other) const {
-  if (!Contains(other)) return kNoHost;
-  const absl::uint128 host = HostPartOf(other) - 1;
-  return host < kNoHost ? static_cast<uint32_t>(host) : kNoHost;
 }
 
 absl::StatusOr<AddressPlan> AddressPlan::Make(const EthdevOptions& options, int port_count) {

@@ -16,12 +16,9 @@
 namespace spraynic::ethdev {
 
 // An address of the NIC, with the length of its subnet's prefix.
-struct Subnet : neighbor::Prefix {
+struct Subnet : IpPrefix {
   // IP/LEN, or one of each family with a comma between them. IPv4 comes first in the result.
   static absl::StatusOr<std::vector<Subnet>> ParseList(absl::string_view text);
-
-  // As on an emulated fabric, host n has the host part n + 1. kNoHost outside the subnet.
-  uint32_t HostOf(const IpAddress& other) const;
 };
 
 class AddressPlan {

@@ -7,7 +7,7 @@ memif_link_args = ['-Wl,--push-state,--no-as-needed,-lrte_net_memif,--pop-state'
 ethdev_port_lib = static_library('ethdev_port',
   'bpf_assembler.cc', 'port_checks.cc', 'xdp_hook.cc',
   'descriptors.cc', 'devargs.cc', 'eal.cc', 'interfaces.cc', 'mbuf_pool.cc', 'memif_control.cc',
-  'port.cc', 'port_setup.cc', 'port_spec.cc',
+  'port.cc', 'port_setup.cc', 'port_spec.cc', 'sleeper.cc', 'tx_queue.cc',
   # For rte_intr_fd_get, whose status differs between releases.
   cpp_args: ['-DALLOW_EXPERIMENTAL_API', '-DALLOW_INTERNAL_API'],
   dependencies: [driver_dep, dpdk_dep, xdp_deps])
@@ -20,7 +20,7 @@ ethdev_port_dep = declare_dependency(
 
 ethdev_module = shared_module('spraynic-ethdev',
   'address_plan.cc', 'ethdev_driver.cc', 'exchange.cc', 'frame_filters.cc', 'host_share.cc',
-  'kernel_routes.cc', 'lane.cc', 'sleeper.cc', 'steering.cc', 'tx_queue.cc', 'wiring.cc',
+  'kernel_routes.cc', 'lane.cc', 'steering.cc', 'wiring.cc',
   name_prefix: '',
   dependencies: [ethdev_port_dep, fabric_dep, neighbor_dep, xdp_deps, dependency('libmnl')],
   install: true,

@@ -35,17 +35,6 @@ bool TxQueue::Push(const TxFrame& frame, Nanos now) {
   return true;
 }
 
-bool TxQueue::Push(rte_mbuf* mbuf, Nanos now) {
-  if (mbuf == nullptr) return false;
-  if (queue_.size() == kMaxQueuedFrames) {
-    rte_pktmbuf_free(mbuf);
-    return false;
-  }
-  queue_.push_back(mbuf);
-  if (queue_.size() == kMaxQueuedFrames) Drain(now);
-  return true;
-}
-
 void TxQueue::Drain(Nanos now) {
   if (queue_.empty()) return;
   const size_t sent = port_.Send(queue_, number_);
@@ -73,6 +62,7 @@ void TxQueue::CopyBorrowed() {
 
 void TxQueue::Discard() {
   rte_pktmbuf_free_bulk(queue_.data(), queue_.size());
+  discarded_ += queue_.size();
   queue_.clear();
 }
 

@@ -23,11 +23,22 @@ class TxQueue {
 
   // Whether refused frames are waiting. A port that has stalled loses them, and so looks empty.
   bool blocked() const { return blocked_since_ != kNever && !queue_.empty(); }
+  size_t size() const { return queue_.size(); }
+  // How many frames it has accepted and then lost.
+  uint64_t discarded() const { return discarded_; }
 
   // Returns false if the frame had to be dropped. The frame must stay valid until Settle.
   bool Push(const TxFrame& frame, Nanos now);
   // Takes over `mbuf`, which may be null, even if it has to be dropped.
-  bool Push(rte_mbuf* mbuf, Nanos now);
+  bool Push(rte_mbuf* mbuf, Nanos now) {
+    if (mbuf == nullptr || queue_.size() == kMaxQueuedFrames) [[unlikely]] {
+      rte_pktmbuf_free(mbuf);
+      return false;
+    }
+    queue_.push_back(mbuf);
+    if (queue_.size() == kMaxQueuedFrames) Drain(now);
+    return true;
+  }
 
   // Sends or copies every frame that is still in its caller's memory.
   void Settle(Nanos now) {
@@ -46,6 +57,7 @@ class TxQueue {
   std::vector<rte_mbuf*> queue_;
   std::array<Trailer, kBurst> trailers_{};
   size_t borrowed_ = 0;
+  uint64_t discarded_ = 0;
   Nanos blocked_since_ = kNever;  // Since when the port has refused frames and taken none.
 };
 

@@ -10,9 +10,11 @@
 #include "drivers/fabric_host.h"
 #include "drivers/local/inbox.h"
 #include "drivers/local/local_fabric.h"
+#include "drivers/local/membership_watch.h"
 #include "drivers/local/outbox.h"
 #include "drivers/local/share.h"
 #include "lib/base/clock.h"
+#include "lib/base/log.h"
 #include "lib/base/status.h"
 #include "lib/fabric/forwarder.h"
 #include "lib/fabric/host_ports.h"
@@ -23,8 +25,6 @@ namespace {
 
 constexpr Nanos kHostDelay = 20 * kMicrosecond;
 constexpr Nanos kFullRingRetry = 10 * kMicrosecond;
-// How often to look for peers that were killed, and to try again for memory.
-constexpr Nanos kReviewPeriod = 500 * kMillisecond;
 // Flush has no fence, which would make the sender wait for every line that it has just written. So
 // it can miss a doorbell armed in the same instant, while the receiver misses its frames. The
 // receiver therefore looks once more, this long after arming, before it sleeps for good.
@@ -39,6 +39,14 @@ DriverInfo LocalInfo(const LocalFabric& fabric) {
                                    absl::StrCat("host ", host, " of fabric ", fabric.name()));
   info.gbps = std::min(info.gbps, kSoftwareGbps);
   info.host_delay = kHostDelay;
+  if (const std::optional<SwitchWiring>& wiring = fabric.wiring()) {
+    info.description = absl::StrCat("fabric ", fabric.name(), ", behind a switch");
+    info.addresses = wiring->AddressesOf(host);
+    info.max_frame_size = wiring->place.max_frame_size;
+    info.gbps = std::min(info.gbps, wiring->gbps);
+    info.host_delay += wiring->host_delay;
+    info.source_routed = wiring->place.source_routed;
+  }
   NarrowToShare(info, fabric.self().share);
   return info;
 }
@@ -66,6 +74,7 @@ class LocalDriver final : public Driver {
         host_(fabric_->self().host),
         info_(LocalInfo(*fabric_)),
         shaped_(config.shaped()),
+        wired_(fabric_->wiring().has_value()),
         counters_(fabric_->CountersOf(SeatOf(fabric_->self().id))),
         doorbell_(fabric_->seat(fabric_->self().id).doorbell),
         ports_(config, fabric_->topology(), fabric_->state(), host_),
@@ -80,6 +89,7 @@ class LocalDriver final : public Driver {
 
   Route RouteTo(const IpAddress& destination, uint32_t qpn) override {
     if (destination.is_multicast()) return {.next_hop = kMulticastHop};
+    if (wired_) return RouteBySwitch(destination, qpn);
     Route route = fabric_->topology().RouteBetween(host_, HostOf(destination));
     route.next_hop = HopTo(route.next_hop, ShareOf(qpn));
     return route;
@@ -106,7 +116,8 @@ class LocalDriver final : public Driver {
     FollowMembership(now);
     refused_ = 0;
     for (size_t done = 0; done < frames.size(); done += kBurst) {
-      TransmitBurst(frames.subspan(done, std::min(kBurst, frames.size() - done)), now);
+      const std::span<TxFrame> burst = frames.subspan(done, std::min(kBurst, frames.size() - done));
+      wired_ ? TransmitBurst<Cast::kWired>(burst, now) : TransmitBurst<Cast::kUnicast>(burst, now);
     }
     return std::min(refused_, frames.size());
   }
@@ -129,7 +140,8 @@ class LocalDriver final : public Driver {
   }
 
  private:
-  enum class Cast : uint8_t { kUnicast, kMulticast };
+  // A wired frame crosses only its host's link.
+  enum class Cast : uint8_t { kUnicast, kMulticast, kWired };
 
   // A frame at the end of its path.
   struct Walked {
@@ -140,14 +152,14 @@ class LocalDriver final : public Driver {
     NextHop member;
   };
 
-  void FollowMembership(Nanos now) {
-    const uint32_t membership = fabric_->membership();
-    if (membership == membership_ && now < next_review_) [[likely]]
-      return;
-    membership_ = membership;
-    next_review_ = now + kReviewPeriod;
-    outbox_.ReviewPeers();
-    inbox_.ScheduleReview();
+  void FollowMembership(Nanos now) { watch_.Follow(*fabric_, outbox_, inbox_, now); }
+
+  // Programs that share a host reach each other directly.
+  Route RouteBySwitch(const IpAddress& destination, uint32_t qpn) const {
+    Route route = fabric_->topology().RouteBetween(host_, fabric_->wiring()->HostOf(destination));
+    const bool own = std::ranges::count(info_.addresses, destination) != 0;
+    route.next_hop = own ? HopTo(host_, ShareOf(qpn)) : HopTo(kSwitchHost, 0);
+    return route;
   }
 
   uint32_t LeastRoom(NextHop many, Nanos now) {
@@ -160,6 +172,7 @@ class LocalDriver final : public Driver {
 
   // All frames are walked before any is copied, so that the switches' narrow stores to a header
   // have drained by the time that wide loads read it.
+  template <Cast kCast>
   void TransmitBurst(std::span<TxFrame> frames, Nanos now) {
     std::array<Walked, kBurst> walked;
     size_t count = 0;
@@ -168,7 +181,7 @@ class LocalDriver final : public Driver {
         DeliverAll(std::span(walked).first(std::exchange(count, 0)));
         TransmitCopies(frame, now);
       } else {
-        count += Walk<Cast::kUnicast>(frame, now, walked[count]) ? 1 : 0;
+        count += Walk<kCast>(frame, now, walked[count]) ? 1 : 0;
       }
     }
     DeliverAll(std::span(walked).first(count));
@@ -185,10 +198,11 @@ class LocalDriver final : public Driver {
     TxFrame copy = frame;
     copy.next_hop = member;
     Walked walked;
-    if (frame.next_hop == kMulticastHop ? Walk<Cast::kMulticast>(copy, now, walked)
-                                        : Walk<Cast::kUnicast>(copy, now, walked)) {
-      DeliverAll({&walked, 1});
-    }
+    const bool arrived = wired_ ? Walk<Cast::kWired>(copy, now, walked)
+                         : frame.next_hop == kMulticastHop
+                             ? Walk<Cast::kMulticast>(copy, now, walked)
+                             : Walk<Cast::kUnicast>(copy, now, walked);
+    if (arrived) DeliverAll({&walked, 1});
   }
 
   // Every queue on the path is consulted as of the moment that the frame left its host. Booking
@@ -211,6 +225,7 @@ class LocalDriver final : public Driver {
     if (hop.place == Hop::kDropped) ++refused_;
     const Ticks departure = ToTicks(now) + hop.delay;
     Ticks arrival = departure;
+    if (kCast == Cast::kWired && hop.place == Hop::kSwitch) hop = {Hop::kHost, destination};
     while (hop.place == Hop::kSwitch) {
       hop = kCast == Cast::kMulticast
                 ? forwarder_.ForwardCopy(hop.node, walked.view, destination, departure)
@@ -264,6 +279,7 @@ class LocalDriver final : public Driver {
   const uint32_t host_;
   const DriverInfo info_;
   const bool shaped_;
+  const bool wired_;
   const SeatCounters counters_;
   Doorbell& doorbell_;
   const HostPorts ports_;
@@ -271,10 +287,9 @@ class LocalDriver final : public Driver {
   Impairer impairer_;
   Outbox outbox_;
   Inbox inbox_;
+  MembershipWatch watch_;
 
-  size_t refused_ = 0;  // For want of a port or of ring space, during this Transmit.
-  uint32_t membership_ = 0;
-  Nanos next_review_ = 0;
+  size_t refused_ = 0;      // For want of a port or of ring space, during this Transmit.
   Nanos trusted_from_ = 0;  // When the armed doorbell can be relied on.
   std::atomic<bool> interrupted_{false};
 };
@@ -284,6 +299,9 @@ class LocalDriver final : public Driver {
 absl::StatusOr<std::unique_ptr<Driver>> AttachToLocalFabric(absl::string_view name,
                                                             std::optional<int> host) {
   ASSIGN_OR_RETURN(std::unique_ptr<LocalFabric> fabric, LocalFabric::Join(name, host));
+  if (fabric->wiring() && fabric->MemberAt(kSwitchHost, 0) == 0) {
+    LogWarning(absl::StrCat("the switch of fabric '", fabric->name(), "' is not running"));
+  }
   const FabricConfig config = fabric->config();
   const uint64_t seed = MixBits(fabric->self().id) + MonotonicNow();
   return std::make_unique<LocalDriver>(std::move(fabric), config, seed);

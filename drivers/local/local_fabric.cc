@@ -25,6 +25,7 @@ constexpr size_t kMaxNameSize = 64;
 constexpr size_t kPageSize = 4096;
 // A fabric exists exactly when its directory has this file, which appears whole or not at all.
 constexpr char kStateFile[] = "state";
+constexpr char kWiringFile[] = "wiring";
 
 constexpr size_t WholePages(size_t size) { return (size + kPageSize - 1) / kPageSize * kPageSize; }
 
@@ -79,6 +80,29 @@ absl::Status Unreadable(const std::string& name) {
                    "`spraynic fabric delete ", name, "`"));
 }
 
+absl::Status WriteWiring(const fs::path& directory, const SwitchWiring& wiring) {
+  ASSIGN_OR_RETURN(const SharedFile file,
+                   SharedFile::Create(directory / kWiringFile, sizeof wiring));
+  RETURN_IF_ERROR(file.Reserve(0, sizeof wiring));
+  ASSIGN_OR_RETURN(const Mapping mapping, file.Map());
+  StoreRaw(mapping.get(), wiring);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::optional<SwitchWiring>> ReadWiring(const fs::path& directory) {
+  std::error_code ignored;
+  if (!fs::exists(directory / kWiringFile, ignored)) return std::nullopt;
+  ASSIGN_OR_RETURN(const SharedFile file, SharedFile::Open(directory / kWiringFile));
+  if (file.size() != sizeof(SwitchWiring)) return Unreadable(directory.filename());
+  ASSIGN_OR_RETURN(const Mapping mapping, file.Map());
+  const auto wiring = LoadRaw<SwitchWiring>(mapping.get());
+  if (wiring.place.prefix_count - 1 >= wiring.place.prefixes.size() ||
+      wiring.place.host_count - 1 >= SwitchWiring::kMaxHosts) {
+    return Unreadable(directory.filename());
+  }
+  return wiring;
+}
+
 }  // namespace
 
 FabricConfig LocalFabricDefaults() { return {.link_gbps = 0, .hop_delay = 0}; }
@@ -98,9 +122,12 @@ LocalFabric::LocalFabric(const fs::path& directory, SharedFile file, Mapping map
       layout_(header_.config, topology_),
       state_(topology_, &header_ + 1) {}
 
-absl::Status LocalFabric::Build(const fs::path& directory, const FabricConfig& config) {
+absl::Status LocalFabric::Build(const fs::path& directory, const FabricConfig& config,
+                                const SwitchWiring* wiring) {
   const Topology topology(config);
   const Layout layout(config, topology);
+  std::error_code remains;
+  fs::remove_all(directory, remains);
   RETURN_IF_ERROR(MakeDirectory(directory));
   const absl::Cleanup undo = [&directory] {
     std::error_code ignored;
@@ -111,6 +138,7 @@ absl::Status LocalFabric::Build(const fs::path& directory, const FabricConfig& c
   ASSIGN_OR_RETURN(const Mapping mapping, file.Map());
   auto* header = new (mapping.get()) Header{.format = kFormat, .config = config};
   FabricState(topology, header + 1).SetImpairments(config.impairments);
+  if (wiring != nullptr) RETURN_IF_ERROR(WriteWiring(directory, *wiring));
   return file.RenameTo(directory / kStateFile);
 }
 
@@ -132,6 +160,7 @@ absl::StatusOr<std::unique_ptr<LocalFabric>> LocalFabric::Load(const fs::path& d
   std::unique_ptr<LocalFabric> fabric(
       new LocalFabric(directory, std::move(file), std::move(mapping)));
   if (size != fabric->layout_.file_size()) return Unreadable(name);
+  ASSIGN_OR_RETURN(fabric->wiring_, ReadWiring(directory));
   return fabric;
 }
 
@@ -161,6 +190,58 @@ absl::StatusOr<std::unique_ptr<LocalFabric>> LocalFabric::Join(absl::string_view
   ASSIGN_OR_RETURN(const uint32_t share, fabric->ChooseShare(chosen));
   RETURN_IF_ERROR(fabric->TakeSeat(chosen, share));
   return fabric;
+}
+
+absl::StatusOr<std::unique_ptr<LocalFabric>> LocalFabric::JoinAsSwitch(absl::string_view name,
+                                                                       const FabricConfig& config,
+                                                                       const SwitchWiring& wiring) {
+  ASSIGN_OR_RETURN(const fs::path directory, DirectoryOf(name));
+  ASSIGN_OR_RETURN(const ExclusiveSection lock, LockFabrics(directory));
+  bool in_use = false;
+  if (Exists(directory)) {
+    ASSIGN_OR_RETURN(const std::unique_ptr<LocalFabric> earlier, Load(directory));
+    RETURN_IF_ERROR(earlier->CheckFitFor(config, wiring));
+    in_use = !earlier->Members().empty();
+  }
+  if (!in_use) RETURN_IF_ERROR(Build(directory, config, &wiring));
+  ASSIGN_OR_RETURN(std::unique_ptr<LocalFabric> fabric, Load(directory));
+  fabric->ClearSeatsOfTheKilled();
+  RETURN_IF_ERROR(fabric->TakeSeat(kSwitchHost, 0));
+  return fabric;
+}
+
+// An unused fabric may be replaced, unless the user made it.
+absl::Status LocalFabric::CheckFitFor(const FabricConfig& config,
+                                      const SwitchWiring& wiring) const {
+  const auto refuse = [this](absl::string_view why) {
+    return absl::FailedPreconditionError(absl::StrCat("fabric '", name_, "' ", why));
+  };
+  if (Members().empty() && (wiring_ || name_ == kDefaultFabric)) return absl::OkStatus();
+  if (!wiring_) {
+    return refuse(absl::StrCat("has switches of its own, and this one makes the fabric behind it; ",
+                               "choose another name, or run `spraynic fabric delete ", name_, "`"));
+  }
+  if (const MemberId other = MemberAt(kSwitchHost, 0); other != 0) {
+    return refuse(absl::StrCat("already has a switch, process ", seat(other).pid.load(),
+                               "; end that, or choose another name"));
+  }
+  if (wiring_->place == wiring.place &&
+      ToString(header_.config.topology) == ToString(config.topology)) {
+    return absl::OkStatus();
+  }
+  return refuse(absl::StrCat("has programs that were given other addresses, planes or frame ",
+                             "sizes; end those that `spraynic fabric show ", name_, "` lists"));
+}
+
+absl::Status LocalFabric::CheckOwnsFaults() const {
+  if (!wiring_ || self_.host == kSwitchHost) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      absl::StrCat("fabric '", name_, "' stands behind `spraynic switch`; ",
+                   "give the command at the prompt of that switch"));
+}
+
+std::vector<IpAddress> LocalFabric::AddressesOf(uint32_t host) const {
+  return wiring_ ? wiring_->AddressesOf(host) : std::vector{HostIpv4(host), HostIpv6(host)};
 }
 
 absl::Status LocalFabric::Delete(absl::string_view name) {
@@ -199,6 +280,7 @@ FabricConfig LocalFabric::config() const {
 }
 
 absl::Status LocalFabric::SetUp(std::span<const std::string> parts, bool up) {
+  RETURN_IF_ERROR(CheckOwnsFaults());
   std::vector<Part> found(parts.size());
   for (size_t i = 0; i < parts.size(); ++i) {
     ASSIGN_OR_RETURN(found[i], topology_.FindPart(parts[i]));
@@ -210,6 +292,7 @@ absl::Status LocalFabric::SetUp(std::span<const std::string> parts, bool up) {
 }
 
 absl::Status LocalFabric::EditImpairments(absl::FunctionRef<absl::Status(FabricConfig&)> edit) {
+  RETURN_IF_ERROR(CheckOwnsFaults());
   ASSIGN_OR_RETURN(const ExclusiveSection lock, LockFabrics(directory_));
   FabricConfig edited = config();
   RETURN_IF_ERROR(edit(edited));

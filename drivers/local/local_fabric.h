@@ -18,6 +18,7 @@
 #include "absl/status/statusor.h"
 #include "drivers/local/doorbell.h"
 #include "drivers/local/shared_file.h"
+#include "drivers/local/switch_wiring.h"
 #include "lib/fabric/counters.h"
 #include "lib/fabric/fabric_state.h"
 #include "lib/fabric/topology.h"
@@ -72,6 +73,10 @@ class LocalFabric {
   // Opens the fabric and takes a seat on it, which the destructor gives up.
   static absl::StatusOr<std::unique_ptr<LocalFabric>> Join(absl::string_view name,
                                                            std::optional<int> host);
+  // The same for a switch, which makes the fabric unless programs are waiting on it.
+  static absl::StatusOr<std::unique_ptr<LocalFabric>> JoinAsSwitch(absl::string_view name,
+                                                                   const FabricConfig& config,
+                                                                   const SwitchWiring& wiring);
   ~LocalFabric();
 
   const std::string& name() const { return name_; }
@@ -80,6 +85,9 @@ class LocalFabric {
   FabricConfig config() const;
   const Topology& topology() const { return topology_; }
   const FabricState& state() const { return state_; }
+  // Only on a fabric that stands behind a switch.
+  const std::optional<SwitchWiring>& wiring() const { return wiring_; }
+  std::vector<IpAddress> AddressesOf(uint32_t host) const;
 
   // Changes nothing unless every name is right.
   absl::Status SetUp(std::span<const std::string> parts, bool up);
@@ -125,8 +133,12 @@ class LocalFabric {
   LocalFabric(const std::filesystem::path& directory, SharedFile file, Mapping mapping);
 
   // For a caller that has locked the fabrics.
-  static absl::Status Build(const std::filesystem::path& directory, const FabricConfig& config);
+  static absl::Status Build(const std::filesystem::path& directory, const FabricConfig& config,
+                            const SwitchWiring* wiring = nullptr);
   static absl::StatusOr<std::unique_ptr<LocalFabric>> Load(const std::filesystem::path& directory);
+  absl::Status CheckFitFor(const FabricConfig& config, const SwitchWiring& wiring) const;
+  absl::Status CheckOwnsFaults() const;
+  absl::StatusOr<uint32_t> ChooseWiredHost(std::optional<int> wanted) const;
   absl::StatusOr<uint32_t> ChooseHost(std::optional<int> wanted) const;
   absl::StatusOr<uint32_t> ChooseShare(uint32_t host) const;
   absl::Status TakeSeat(uint32_t host, uint32_t share);
@@ -143,6 +155,7 @@ class LocalFabric {
   const Topology topology_;
   const Layout layout_;
   FabricState state_;
+  std::optional<SwitchWiring> wiring_;
   Member self_{};
 };
 

@@ -45,6 +45,7 @@ MemberId LocalFabric::MemberAt(uint32_t host, uint32_t share) const {
 }
 
 absl::StatusOr<uint32_t> LocalFabric::ChooseHost(std::optional<int> wanted) const {
+  if (wiring_) return ChooseWiredHost(wanted);
   const uint32_t count = topology_.host_count();
   if (!wanted.has_value()) {
     absl::flat_hash_set<uint32_t> taken;
@@ -61,6 +62,21 @@ absl::StatusOr<uint32_t> LocalFabric::ChooseHost(std::optional<int> wanted) cons
                                               "; choose from 0 to ", count - 1));
   }
   return host;
+}
+
+// The switch has links to only some hosts, so programs share them once all are taken.
+absl::StatusOr<uint32_t> LocalFabric::ChooseWiredHost(std::optional<int> wanted) const {
+  const std::span<const uint32_t> hosts = wiring_->hosts();
+  if (!wanted.has_value()) {
+    const std::vector<Member> members = Members();
+    return std::ranges::min(hosts, {}, [&](uint32_t host) {
+      return std::ranges::equal_range(members, host, {}, &Member::host).size();
+    });
+  }
+  if (std::ranges::count(hosts, static_cast<uint32_t>(*wanted)) != 0) return *wanted;
+  return absl::OutOfRangeError(absl::StrCat("the switch of fabric '", name_,
+                                            "' has no link to host ", *wanted,
+                                            " there; name no host, or host ", hosts[0]));
 }
 
 absl::StatusOr<uint32_t> LocalFabric::ChooseShare(uint32_t host) const {

@@ -2,13 +2,11 @@
 #pragma once
 
 #include <cstdint>
-#include <limits>
 
 #include "lib/wire/address.h"
+#include "lib/wire/ip_prefix.h"
 
 namespace spraynic {
-
-inline constexpr uint32_t kNoHost = std::numeric_limits<uint32_t>::max();
 
 namespace host_address {
 inline constexpr uint32_t kIpv4Prefix = 0x0ac80000;
@@ -43,6 +41,8 @@ inline void WriteHostMac(uint8_t* at, uint32_t host, uint32_t port) {
   Store16(at, host_address::kMacPrefix);
   Store32(at + 2, port << 24 | (host + 1));
 }
+
+inline uint32_t HostOfMac(const uint8_t* at) { return (Load32(at + 2) & 0xffffff) - 1; }
 
 inline MacAddress HostMac(uint32_t host, uint32_t port) {
   MacAddress mac;

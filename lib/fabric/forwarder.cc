@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "lib/fabric/srv6.h"
+
 namespace spraynic {
 namespace {
 
@@ -11,13 +13,43 @@ constexpr uint32_t kMinDefaultQueueBytes = 16 * kMaxFrameSize;
 // be several times that deep (UET 1.0 §3.6.17).
 constexpr int kDropDepth = 5;
 
+// At the end of a source route the inner packet goes on by its own address. That is the USD flavour
+// of RFC 8986 §4.16.3, which MRC §9.2 expects.
+Refusal Conclude(SegmentStep step, FrameView& frame) {
+  switch (step) {
+    case SegmentStep::kAdvanced:
+      return Refusal::kNone;
+    case SegmentStep::kHopLimit:
+      return Refusal::kHopLimit;
+    case SegmentStep::kBadSegmentsLeft:
+      return Refusal::kBadSegmentsLeft;
+    case SegmentStep::kMalformed:
+      return Refusal::kMalformed;
+    case SegmentStep::kLast:
+      break;
+  }
+  if (Decapsulate(frame)) return Refusal::kNone;
+  const uint8_t inside = UpperLayerOf(frame).protocol;
+  return inside == protocol::kIpv4 || inside == protocol::kIpv6 ? Refusal::kMalformed
+                                                                : Refusal::kBadUpperLayer;
+}
+
+[[gnu::always_inline]] inline SegmentStep RunBehavior(const RouteEntry& sid,
+                                                      const FrameView& frame) {
+  if (sid.action == RouteEntry::kNextCsid) [[likely]]
+    return NextCsid(frame, sid.format);
+  if (sid.action == RouteEntry::kReplaceCsid) return ReplaceCsid(frame, sid.format);
+  return sid.action == RouteEntry::kEnd ? NextSegment(frame) : ExpectLastSegment(frame);
+}
+
 }  // namespace
 
 Forwarder::Forwarder(const FabricConfig& config, const Topology& topology, const FabricState& state,
                      FabricCounters& counters, std::span<Traffic> switch_traffic, uint64_t seed,
-                     Nanos host_delay)
+                     Nanos host_delay, const RouteTable* routes)
     : config_(config),
       switches_(topology.switches()),
+      routes_(routes),
       state_(state),
       counters_(counters),
       switch_traffic_(switch_traffic),
@@ -28,52 +60,108 @@ Forwarder::Forwarder(const FabricConfig& config, const Topology& topology, const
                                                         SendingTime(kMinDefaultQueueBytes))),
       queue_limit_(config.queue_bytes != 0 || config.trimming ? marking_depth_
                                                               : kDropDepth * marking_depth_),
-      random_(seed) {}
+      congestion_(config, counters, seed) {}
 
 Hop Forwarder::ForwardCopy(uint32_t index, FrameView& frame, uint32_t host, Ticks now) {
   switch_traffic_[index].Count(frame.size);
   const Egress egress = RouteToHost(index, frame, host);
-  return egress.group == nullptr ? Hop{} : Send(index, egress, frame, now);
+  return egress ? Send(index, egress, frame, now) : Hop{};
 }
 
-// When this switch's uSID is the last in the address, the SRH supplies more. If it has none, the
-// source route ends here and the inner packet goes on by its own address (MRC §9.2).
-Forwarder::Egress Forwarder::RouteOther(uint32_t index, FrameView& frame) {
+// When this switch's uSID is the last in the address, the SRH supplies more.
+Egress Forwarder::RouteOther(uint32_t index, FrameView& frame) {
   const Switch& here = switches_[index];
-  if (IsFor(here, frame) && !PromoteSegment(frame) && !Decapsulate(frame)) {
-    return Refuse(FabricCounter::kDropMalformed);
+  if (IsFor(here, frame)) {
+    const Refusal refusal = Conclude(NextSegment(frame), frame);
+    if (refusal != Refusal::kNone) return Refuse(refusal);
   }
-  return HasUsids(frame) ? RouteByUsid(here, frame)
-                         : RouteToHost(index, frame, HostOf(DestinationOf(frame)));
+  if (HasUsids(frame)) return RouteByUsid(here, frame);
+  return routes_ != nullptr ? RouteByTable(index, frame)
+                            : RouteToHost(index, frame, HostOf(DestinationOf(frame)));
 }
 
-Forwarder::Egress Forwarder::RouteToHost(uint32_t index, const FrameView& frame, uint32_t host) {
+Egress Forwarder::RouteToHost(uint32_t index, const FrameView& frame, uint32_t host) {
   for (const PortGroup& group : switches_[index].groups) {
     const uint32_t offset = host - group.first_host;
     if (offset >= group.host_count) continue;
-    const uint32_t port = group.equal_cost ? ChooseEqualCostPort(index, group, frame)
-                                           : group.divisor.Quotient(offset);
-    return SpendHop(frame) ? Egress{&group, port} : Refuse(FabricCounter::kDropHopLimit);
+    const uint32_t port = group.equal_cost
+                              ? ChooseEqualCost(index, group.port_count, group.divisor, frame)
+                              : group.divisor.Quotient(offset);
+    return SpendHop(frame) ? Egress{&group, port} : Refuse(Refusal::kHopLimit);
   }
-  return Refuse(FabricCounter::kDropNoRoute);
+  return Refuse(Refusal::kNoRoute);
 }
 
-uint32_t Forwarder::ChooseEqualCostPort(uint32_t index, const PortGroup& group,
-                                        const FrameView& frame) const {
-  if (config_.forwarding == Forwarding::kEcmp) {
-    return (FlowHash(frame, index) >> 32) * group.port_count >> 32;
+// Each turn uses up a CSID, a segment or a header. However many of its own SIDs a packet names in a
+// row, the switch is one hop.
+Egress Forwarder::RouteByTable(uint32_t index, FrameView& frame) {
+  while (const RouteEntry* entry = routes_->Find(frame)) {
+    if (entry->is_sid()) {
+      if (const SegmentStep step = RunBehavior(*entry, frame); step != SegmentStep::kAdvanced) {
+        const Refusal refusal = Conclude(step, frame);
+        if (refusal != Refusal::kNone) return Refuse(refusal);
+      }
+      if (entry->adjacencies.empty()) continue;
+    }
+    return RouteByEntry(index, *entry, frame);
   }
+  return Refuse(Refusal::kNoRoute);
+}
+
+[[gnu::always_inline]] inline Egress Forwarder::RouteByEntry(uint32_t index,
+                                                             const RouteEntry& entry,
+                                                             const FrameView& frame) {
+  if (entry.adjacencies.empty()) [[unlikely]] {
+    if (entry.action == RouteEntry::kHosts) {
+      return RouteToHost(index, frame, entry.prefix.HostOf(DestinationOf(frame)));
+    }
+    return Refuse(entry.action == RouteEntry::kLocal ? Refusal::kLocal : Refusal::kBlackhole);
+  }
+  const Adjacency chosen = entry.adjacencies.size() == 1
+                               ? entry.adjacencies[0]
+                               : ChooseAdjacency(index, entry.adjacencies, frame);
+  if (!SpendHop(frame)) return Refuse(Refusal::kHopLimit);
+  return {switches_[index].groups.data(), chosen.port, chosen.via};
+}
+
+// ECMP moves the flows of a dead port, and no others. A structured EV names its port, dead or not.
+Adjacency Forwarder::ChooseAdjacency(uint32_t index, std::span<const Adjacency> adjacencies,
+                                     const FrameView& frame) const {
+  const uint32_t count = adjacencies.size();
+  const Adjacency first = adjacencies[ChooseEqualCost(index, count, Divisor(count), frame)];
+  const auto is_live = [&](const Adjacency& each) {
+    return state_.Passable(switches_[index].groups[0].ChannelOf(each.port));
+  };
+  if (state_.all_up() || config_.forwarding != Forwarding::kEcmp || is_live(first)) return first;
+  const uint32_t live = std::ranges::count_if(adjacencies, is_live);
+  uint32_t skipped = live == 0 ? 0 : FlowHash(frame, ~index) % live;
+  for (const Adjacency& each : adjacencies) {
+    if (is_live(each) && skipped-- == 0) return each;
+  }
+  return first;
+}
+
+uint32_t Forwarder::ChooseEqualCost(uint32_t index, uint32_t count, Divisor by_count,
+                                    const FrameView& frame) const {
+  if (config_.forwarding == Forwarding::kEcmp) return (FlowHash(frame, index) >> 32) * count >> 32;
   const uint32_t slot = ev_layout::SlotOf(UdpSourcePortOf(frame));
-  return slot - group.divisor.Quotient(slot) * group.port_count;
+  return slot - by_count.Quotient(slot) * count;
 }
 
-// Routes are static, so a frame routed to something dead is lost without a word.
-Hop Forwarder::Send(uint32_t index, Egress egress, FrameView& frame, Ticks now) {
-  const Channel channel = egress.group->ChannelOf(egress.port);
-  if (!state_.all_up() && !(state_.SwitchUp(index) && state_.Passable(channel))) {
-    return Drop(FabricCounter::kDropDown);
+Egress Forwarder::Refuse(Refusal refusal) {
+  if (refusal == Refusal::kNoRoute || refusal == Refusal::kBlackhole) {
+    counters_.Add(FabricCounter::kDropNoRoute);
+  } else if (refusal == Refusal::kHopLimit) {
+    counters_.Add(FabricCounter::kDropHopLimit);
+  } else if (refusal != Refusal::kLocal) {
+    counters_.Add(FabricCounter::kDropMalformed);
   }
-  if (config_.decapsulate && channel.to_host) Decapsulate(frame);
+  return {.refusal = refusal};
+}
+
+Hop Forwarder::Send(uint32_t index, Egress egress, FrameView& frame, Ticks now) {
+  const Channel channel = egress.channel();
+  if (!Depart(index, channel, frame)) return {};
   if (!shaped_) return Across(channel, 0);
   if (!Admit(channel, frame, now)) return Drop(FabricCounter::kDropQueueFull);
   return Across(channel, Occupy(channel, frame, now));
@@ -84,34 +172,16 @@ Hop Forwarder::Send(uint32_t index, Egress egress, FrameView& frame, Ticks now) 
 bool Forwarder::Admit(const Channel& channel, FrameView& frame, Ticks now) {
   if (ticks_per_byte_ == 0) return true;
   const LinkQueue& queue = state_.QueueOf(channel);
-  if (!HasPriority(frame)) {
+  if (congestion_.ClassOf(frame) == QueueClass::kData) {
     const Ticks backlog = queue.DataBacklog(now);
     if (backlog < queue_limit_) {
-      if (!channel.to_host || config_.ecn_last_hop) MarkIfCongested(frame, backlog);
+      congestion_.Mark(frame, static_cast<double>(backlog) / static_cast<double>(marking_depth_),
+                       channel.to_host);
       return true;
     }
-    const DscpPlan& dscp = config_.dscp;
-    if (!config_.trimming || !IsTrimmable(dscp, frame) ||
-        !Trim(frame, channel.to_host ? dscp.trimmed_last_hop : dscp.trimmed)) {
-      return false;
-    }
-    counters_.Add(channel.to_host ? FabricCounter::kTrimmedLastHop : FabricCounter::kTrimmed);
+    if (!congestion_.TryToTrim(frame, channel.to_host)) return false;
   }
   return queue.PriorityBacklog(now) < queue_limit_;
-}
-
-void Forwarder::MarkIfCongested(const FrameView& frame, Ticks backlog) {
-  const double fill = static_cast<double>(backlog) / static_cast<double>(marking_depth_);
-  if (fill <= config_.ecn_min) return;
-  const uint8_t traffic_class = TrafficClassOf(frame);
-  const uint8_t ecn_bits = traffic_class & ecn::kMask;
-  if (ecn_bits == ecn::kNotCapable || ecn_bits == ecn::kCongested) return;
-  if (fill < config_.ecn_max &&
-      !random_.Chance((fill - config_.ecn_min) / (config_.ecn_max - config_.ecn_min))) {
-    return;
-  }
-  SetTrafficClass(frame, traffic_class | ecn::kCongested);
-  counters_.Add(FabricCounter::kEcnMarked);
 }
 
 Ticks Forwarder::Occupy(const Channel& channel, const FrameView& frame, Ticks now) {
@@ -119,13 +189,8 @@ Ticks Forwarder::Occupy(const Channel& channel, const FrameView& frame, Ticks no
   if (ticks_per_byte_ == 0) return propagation;
   LinkQueue& queue = state_.QueueOf(channel);
   const Ticks sending = SendingTime(frame.size);
-  return propagation +
-         (HasPriority(frame) ? queue.AddPriority(now, sending) : queue.AddData(now, sending));
-}
-
-bool Forwarder::HasPriority(const FrameView& frame) const {
-  const uint8_t dscp = DscpOf(TrafficClassOf(frame));
-  return dscp == config_.dscp.control || config_.dscp.IsTrimmed(dscp);
+  const bool data = congestion_.ClassOf(frame) == QueueClass::kData;
+  return propagation + (data ? queue.AddData(now, sending) : queue.AddPriority(now, sending));
 }
 
 }  // namespace spraynic

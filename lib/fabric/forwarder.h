@@ -5,11 +5,12 @@
 #include <cstdint>
 #include <span>
 
-#include "lib/base/random.h"
 #include "lib/fabric/config.h"
+#include "lib/fabric/congestion.h"
 #include "lib/fabric/counters.h"
 #include "lib/fabric/fabric_state.h"
 #include "lib/fabric/frame_view.h"
+#include "lib/fabric/route_table.h"
 #include "lib/fabric/topology.h"
 
 namespace spraynic {
@@ -23,15 +24,39 @@ struct Hop {
   Ticks delay = 0;  // Queueing, sending and propagation.
 };
 
+// Why a switch does not send a frame on. All but kLocal are counted as drops.
+enum class Refusal : uint8_t {
+  kNone,
+  kLocal,
+  kNoRoute,
+  kBlackhole,
+  kHopLimit,
+  kMalformed,
+  kBadSegmentsLeft,
+  kBadUpperLayer,  // Its source route ends here, and what is inside is not IP.
+};
+
+// The port by which a frame leaves a switch.
+struct Egress {
+  explicit operator bool() const { return group != nullptr; }
+  Channel channel() const { return group->ChannelOf(port); }
+
+  const PortGroup* group = nullptr;
+  uint32_t port = 0;
+  Via via = via::kPeer;
+  Refusal refusal = Refusal::kNone;
+};
+
 // It keeps no frames and reads no clock: the caller carries each frame from hop to hop. One thread
 // uses it, and any number of them may share a FabricState.
 class Forwarder {
  public:
   // `switch_traffic` has an entry for each switch. Queues of the default size also cover
-  // `host_delay`, the time that a round trip spends in software.
+  // `host_delay`, the time that a round trip spends in software. `routes` takes the place of the
+  // topology's own IP addresses, and is all that a lone switch goes by.
   Forwarder(const FabricConfig& config, const Topology& topology, const FabricState& state,
             FabricCounters& counters, std::span<Traffic> switch_traffic, uint64_t seed,
-            Nanos host_delay = 0);
+            Nanos host_delay = 0, const RouteTable* routes = nullptr);
 
   // Sends a frame up a host's link, which neither marks nor drops for congestion.
   Hop Enter(const Channel& uplink, FrameView& frame, Ticks now) {
@@ -45,30 +70,37 @@ class Forwarder {
 
   // Takes a frame through switch `index` and over the next link, editing it in place.
   [[gnu::always_inline]] Hop Forward(uint32_t index, FrameView& frame, Ticks now) {
-    switch_traffic_[index].Count(frame.size);
-    const Switch& here = switches_[index];
-    const Egress egress = IsFor(here, frame) && UsidAddress(frame).Shift()
-                              ? RouteByUsid(here, frame)
-                              : RouteOther(index, frame);
-    if (egress.group == nullptr) [[unlikely]]
+    const Egress egress = Route(index, frame);
+    if (!egress) [[unlikely]]
       return {};
     if (shaped_ || config_.decapsulate || !state_.all_up()) return Send(index, egress, frame, now);
-    return Across(egress.group->ChannelOf(egress.port), 0);
+    return Across(egress.channel(), 0);
   }
 
   // As Forward, for the copy of a multicast frame that is on its way to `host`.
   Hop ForwardCopy(uint32_t index, FrameView& frame, uint32_t host, Ticks now);
 
+  // Forward is these two steps and then a queue. They are for a caller that keeps real queues.
+  [[gnu::always_inline]] Egress Route(uint32_t index, FrameView& frame) {
+    switch_traffic_[index].Count(frame.size);
+    const Switch& here = switches_[index];
+    if (IsFor(here, frame) && UsidAddress(frame).Shift()) return RouteByUsid(here, frame);
+    return here.usid == Switch::kNoUsid ? RouteByTable(index, frame) : RouteOther(index, frame);
+  }
+  // Routes are static, so a frame routed to something dead is lost without a word.
+  bool Depart(uint32_t index, const Channel& channel, FrameView& frame) {
+    if (!state_.all_up() && !(state_.SwitchUp(index) && state_.Passable(channel))) {
+      counters_.Add(FabricCounter::kDropDown);
+      return false;
+    }
+    if (config_.decapsulate && channel.to_host) Decapsulate(frame);
+    return true;
+  }
+
   // How long a link takes to send this much.
   Ticks SendingTime(uint32_t bytes) const { return std::llround(bytes * ticks_per_byte_); }
 
  private:
-  // No group means that the frame was dropped and counted.
-  struct Egress {
-    const PortGroup* group = nullptr;
-    uint32_t port = 0;
-  };
-
   static bool HasUsids(const FrameView& frame) {
     return frame.is_ipv6() && UsidAddress(frame).block() == kUsidBlock;
   }
@@ -82,29 +114,28 @@ class Forwarder {
   Egress RouteByUsid(const Switch& here, const FrameView& frame) {
     const uint32_t usid = UsidAddress(frame).active();
     if (!SpendIpv6Hop(frame)) [[unlikely]]
-      return Refuse(FabricCounter::kDropHopLimit);
+      return Refuse(Refusal::kHopLimit);
     for (const PortGroup& group : here.groups) {
       if (const uint32_t port = usid - group.first_usid; port < group.port_count)
         return {&group, port};
     }
-    return Refuse(FabricCounter::kDropNoRoute);
+    return Refuse(Refusal::kNoRoute);
   }
 
   Egress RouteOther(uint32_t index, FrameView& frame);
   Egress RouteToHost(uint32_t index, const FrameView& frame, uint32_t host);
-  uint32_t ChooseEqualCostPort(uint32_t index, const PortGroup& group,
-                               const FrameView& frame) const;
+  Egress RouteByTable(uint32_t index, FrameView& frame);
+  Egress RouteByEntry(uint32_t index, const RouteEntry& entry, const FrameView& frame);
+  Adjacency ChooseAdjacency(uint32_t index, std::span<const Adjacency> adjacencies,
+                            const FrameView& frame) const;
+  uint32_t ChooseEqualCost(uint32_t index, uint32_t count, Divisor by_count,
+                           const FrameView& frame) const;
 
   Hop Send(uint32_t index, Egress egress, FrameView& frame, Ticks now);
   bool Admit(const Channel& channel, FrameView& frame, Ticks now);
-  void MarkIfCongested(const FrameView& frame, Ticks backlog);
   Ticks Occupy(const Channel& channel, const FrameView& frame, Ticks now);
-  bool HasPriority(const FrameView& frame) const;
 
-  Egress Refuse(FabricCounter reason) {
-    counters_.Add(reason);
-    return {};
-  }
+  [[gnu::cold]] Egress Refuse(Refusal refusal);
   Hop Drop(FabricCounter reason) {
     counters_.Add(reason);
     return {};
@@ -112,6 +143,7 @@ class Forwarder {
 
   const FabricConfig config_;
   const std::span<const Switch> switches_;
+  const RouteTable* const routes_;
   const FabricState state_;
   FabricCounters& counters_;
   const std::span<Traffic> switch_traffic_;
@@ -119,12 +151,7 @@ class Forwarder {
   const double ticks_per_byte_;  // 0 on links with no rate.
   const Ticks marking_depth_;    // What the ECN thresholds are fractions of.
   const Ticks queue_limit_;
-  Random random_;
+  CongestionPolicy congestion_;
 };
-
-inline bool IsTrimmable(const DscpPlan& plan, const FrameView& frame) {
-  const uint8_t dscp = DscpOf(TrafficClassOf(frame));
-  return dscp == plan.trimmable || dscp == plan.retransmit;
-}
 
 }  // namespace spraynic

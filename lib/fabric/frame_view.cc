@@ -14,25 +14,24 @@ constexpr size_t kKeptAfterUdp =
 
 bool IsVersion4(const uint8_t* ip) { return ip[0] >> 4 == 4; }
 
+uint32_t Ipv4HeaderSize(const uint8_t* ip) { return 4 * (ip[0] & 0xf); }
+
+// RFC 1624. Updating the checksum suits a header with options, and keeps a wrong one wrong.
+void SetIpv4Word(uint8_t* ip, size_t offset, uint16_t word) {
+  const uint16_t old_sum = ~Load16(ip + ipv4::kChecksum);
+  const uint16_t removed = ~Load16(ip + offset);
+  Store16(ip + offset, word);
+  Store16(ip + ipv4::kChecksum, ipv4::FoldChecksum(old_sum + removed + word));
+}
+
 bool Reaches(const FrameView& frame, const uint8_t* start, size_t size) {
   return static_cast<size_t>(start - frame.bytes) + size <= frame.header_size;
 }
 
 // Each Find returns null unless the whole header is in memory.
-uint8_t* FindSrh(const FrameView& frame) {
-  if (!frame.is_ipv6() || frame.ip()[ipv6::kNextHeader] != protocol::kRouting) return nullptr;
-  uint8_t* header = frame.ip() + ipv6::kSize;
-  const bool whole =
-      Reaches(frame, header, srh::kSegments) && Reaches(frame, header, srh::SizeOf(header));
-  return whole && header[srh::kRoutingType] == srh::kType ? header : nullptr;
-}
-
 uint8_t* FindInnerIp(const FrameView& frame) {
   if (!frame.is_ipv6()) return nullptr;
-  uint8_t* routing = FindSrh(frame);
-  const uint8_t next =
-      routing != nullptr ? routing[srh::kNextHeader] : frame.ip()[ipv6::kNextHeader];
-  uint8_t* inner = routing != nullptr ? routing + srh::SizeOf(routing) : frame.ip() + ipv6::kSize;
+  const auto [inner, next] = UpperLayerOf(frame);
   if (next != protocol::kIpv4 && next != protocol::kIpv6) return nullptr;
   const bool v4 = next == protocol::kIpv4;
   return Reaches(frame, inner, v4 ? ipv4::kSize : ipv6::kSize) && IsVersion4(inner) == v4 ? inner
@@ -43,7 +42,9 @@ uint8_t* FindUdp(const FrameView& frame) {
   uint8_t* inner = FindInnerIp(frame);
   uint8_t* ip = inner != nullptr ? inner : frame.ip();
   const bool v4 = inner != nullptr ? IsVersion4(inner) : frame.is_ipv4();
-  uint8_t* header = ip + (v4 ? ipv4::kSize : ipv6::kSize);
+  // Only the first fragment would have it, and all must take one path.
+  if (v4 && (Load16(ip + ipv4::kFragment) & ~ipv4::kDontFragment) != 0) return nullptr;
+  uint8_t* header = ip + (v4 ? Ipv4HeaderSize(ip) : ipv6::kSize);
   // UET's entropy header, with the start of the packet after it, serves a switch as well.
   const bool has_port = PortHeaderSize(ip[v4 ? ipv4::kProtocol : ipv6::kNextHeader]) != 0;
   return has_port && Reaches(frame, header, udp::kSize) ? header : nullptr;
@@ -51,8 +52,7 @@ uint8_t* FindUdp(const FrameView& frame) {
 
 void SetIpLength(uint8_t* ip, bool v4, const uint8_t* end) {
   if (v4) {
-    Store16(ip + ipv4::kTotalLength, end - ip);
-    ipv4::RepairChecksum(ip);
+    SetIpv4Word(ip, ipv4::kTotalLength, end - ip);
   } else {
     Store16(ip + ipv6::kPayloadLength, end - ip - ipv6::kSize);
   }
@@ -60,15 +60,33 @@ void SetIpLength(uint8_t* ip, bool v4, const uint8_t* end) {
 
 }  // namespace
 
-bool PromoteSegment(const FrameView& frame) {
+bool IsWholeIpv4(FrameView& frame) {
+  const uint8_t* ip = frame.ip();
+  const uint32_t header = Ipv4HeaderSize(ip);
+  const uint32_t total = Load16(ip + ipv4::kTotalLength);
+  if (!IsVersion4(ip) || header < ipv4::kSize || total < header || !Reaches(frame, ip, total)) {
+    return false;
+  }
+  frame.header_size = ethernet::kSize + total;
+  uint64_t sum = 0;
+  for (size_t at = 0; at < header; at += 4) sum += Load32(ip + at);
+  return ipv4::FoldChecksum(sum) == 0;
+}
+
+uint8_t* FindSrh(const FrameView& frame) {
+  if (!frame.is_ipv6() || frame.ip()[ipv6::kNextHeader] != protocol::kRouting) return nullptr;
+  uint8_t* header = frame.ip() + ipv6::kSize;
+  const bool whole =
+      Reaches(frame, header, srh::kSegments) && Reaches(frame, header, srh::SizeOf(header));
+  return whole && header[srh::kRoutingType] == srh::kType ? header : nullptr;
+}
+
+UpperLayer UpperLayerOf(const FrameView& frame) {
+  uint8_t* ip = frame.ip();
+  if (!frame.is_ipv6()) return {ip + Ipv4HeaderSize(ip), ip[ipv4::kProtocol]};
   uint8_t* routing = FindSrh(frame);
-  if (routing == nullptr) return false;
-  uint8_t& left = routing[srh::kSegmentsLeft];
-  if (left == 0 || srh::kSegments + left * srh::kSegmentSize > srh::SizeOf(routing)) return false;
-  --left;
-  std::memcpy(frame.ip() + ipv6::kDestination, routing + srh::kSegments + left * srh::kSegmentSize,
-              srh::kSegmentSize);
-  return true;
+  if (routing == nullptr) return {ip + ipv6::kSize, ip[ipv6::kNextHeader]};
+  return {routing + srh::SizeOf(routing), routing[srh::kNextHeader]};
 }
 
 bool Decapsulate(FrameView& frame) {
@@ -96,14 +114,10 @@ bool Trim(FrameView& frame, uint8_t dscp) {
   return true;
 }
 
-bool SpendHop(const FrameView& frame) {
-  if (frame.is_ipv6()) return SpendIpv6Hop(frame);
+bool SpendIpv4Hop(const FrameView& frame) {
   uint8_t* ip = frame.ip();
   if (ip[ipv4::kTtl] <= 1) return false;
-  // RFC 1624: the word that holds the TTL falls by 0x100.
-  const uint16_t old_sum = ~Load16(ip + ipv4::kChecksum);
-  Store16(ip + ipv4::kChecksum, ipv4::FoldChecksum(old_sum + 0xfeff));
-  --ip[ipv4::kTtl];
+  SetIpv4Word(ip, ipv4::kTtl, Load16(ip + ipv4::kTtl) - 0x100);
   return true;
 }
 
@@ -116,8 +130,7 @@ void SetTrafficClass(const FrameView& frame, uint8_t traffic_class) {
   if (frame.is_ipv6()) {
     Store32(ip, ipv6::FirstWord(traffic_class, ipv6::FlowLabelOf(ip)));
   } else {
-    ip[ipv4::kTos] = traffic_class;
-    ipv4::RepairChecksum(ip);
+    SetIpv4Word(ip, 0, ip[0] << 8 | traffic_class);
   }
 }
 

@@ -10,6 +10,8 @@
 
 namespace spraynic {
 
+inline constexpr uint16_t kFragmentOffsetMask = 0x1fff;  // In IPv4's word of flags.
+
 // Only the headers need be in memory. "The IP header" is always the outermost one.
 struct FrameView {
   static FrameView Of(TxFrame& frame) {
@@ -52,10 +54,28 @@ class UsidAddress {
   uint8_t* at_;
 };
 
+// For a frame from a real wire, all of it in memory: whether it holds the whole of a sound IP
+// packet. Ethernet's padding is then left out of `header_size`.
+bool IsWholeIpv4(FrameView& frame);
+inline bool IsWholePacket(FrameView& frame) {
+  if (!frame.is_ipv6()) return frame.is_ipv4() && IsWholeIpv4(frame);
+  const uint32_t end = ethernet::kSize + ipv6::kSize + Load16(frame.ip() + ipv6::kPayloadLength);
+  if (frame.ip()[0] >> 4 != 6 || end > frame.size) return false;
+  frame.header_size = end;
+  return true;
+}
+
 // The functions below take a frame that is IPv4 or IPv6.
 
-// Loads the next segment of the SRH into the destination. False if none is left.
-bool PromoteSegment(const FrameView& frame);
+// Null unless the whole header is in memory.
+uint8_t* FindSrh(const FrameView& frame);
+
+// What follows the IP header and any SRH. None of it need be in memory.
+struct UpperLayer {
+  uint8_t* start;
+  uint8_t protocol;
+};
+UpperLayer UpperLayerOf(const FrameView& frame);
 
 // Removes the outer IPv6 header and any SRH, copying its traffic class inward. `bytes` moves up.
 // False if no IP packet is inside.
@@ -72,7 +92,10 @@ inline bool SpendIpv6Hop(const FrameView& frame) {
   --limit;
   return true;
 }
-bool SpendHop(const FrameView& frame);
+bool SpendIpv4Hop(const FrameView& frame);
+inline bool SpendHop(const FrameView& frame) {
+  return frame.is_ipv6() ? SpendIpv6Hop(frame) : SpendIpv4Hop(frame);
+}
 
 uint8_t TrafficClassOf(const FrameView& frame);
 void SetTrafficClass(const FrameView& frame, uint8_t traffic_class);

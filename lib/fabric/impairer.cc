@@ -1,6 +1,6 @@
 #include "lib/fabric/impairer.h"
 
-#include "lib/fabric/forwarder.h"
+#include "lib/fabric/congestion.h"
 
 namespace spraynic {
 

@@ -1,6 +1,7 @@
 fabric_lib = static_library('fabric',
-  'fabric_state.cc', 'forwarder.cc', 'frame_view.cc', 'host_ports.cc', 'impairer.cc',
-  'part_names.cc', 'settings.cc', 'spec_file.cc', 'topology.cc',
-  dependencies: [wire_dep, dependency('tomlplusplus')])
+  'congestion.cc', 'fabric_state.cc', 'forwarder.cc', 'frame_view.cc', 'host_ports.cc',
+  'icmp_error.cc', 'impairer.cc', 'part_names.cc', 'route_table.cc', 'settings.cc',
+  'settings_file.cc', 'srv6.cc', 'switch_pipeline.cc', 'topology.cc', 'traffic_manager.cc',
+  dependencies: [neighbor_dep, dependency('tomlplusplus')])
 
-fabric_dep = declare_dependency(link_with: fabric_lib, dependencies: wire_dep)
+fabric_dep = declare_dependency(link_with: fabric_lib, dependencies: neighbor_dep)

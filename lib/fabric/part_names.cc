@@ -85,6 +85,20 @@ absl::StatusOr<Part> Topology::FindPart(absl::string_view name) const {
                                              : Spine(node.plane, node.index));
 }
 
+absl::StatusOr<Channel> Topology::FindEntrance(absl::string_view ends) const {
+  const std::string lowered = absl::AsciiStrToLower(absl::StripAsciiWhitespace(ends));
+  ends = absl::StripPrefix(lowered, "link:");
+  ASSIGN_OR_RETURN(const Part link, FindLink(ends));
+  const std::vector<absl::string_view> names = absl::StrSplit(ends, '-');
+  ASSIGN_OR_RETURN(Node inside, FindNode(names[0]));
+  ASSIGN_OR_RETURN(Node outside, FindNode(names[1]));
+  if (inside.kind == Node::kHost) std::swap(inside, outside);
+  return Channel{.node = inside.kind == Node::kLeaf ? Leaf(inside.plane, inside.index)
+                                                    : Spine(inside.plane, inside.index),
+                 .link = link - LinkPart(0),
+                 .direction = outside.kind < inside.kind ? Channel::kUp : Channel::kDown};
+}
+
 std::string Topology::PartName(Part part) const {
   if (part < SwitchPart(0)) return absl::StrCat("plane:", part);
   if (part < LinkPart(0)) {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -14,6 +15,7 @@
 #include "absl/strings/strip.h"
 #include "lib/base/ports.h"
 #include "lib/base/status.h"
+#include "lib/fabric/settings_file.h"
 
 namespace spraynic {
 namespace {
@@ -81,9 +83,9 @@ constexpr FabricSetting Impairment(const char* name, const char* help) {
 
 template <auto kMember>
 absl::Status ParseOnOff(absl::string_view text, FabricConfig& config) {
-  bool on = text == "on";
-  if (!on && text != "off" && !absl::SimpleAtob(text, &on)) return Expected("on or off");
-  config.*kMember = on;
+  const std::optional<bool> on = ParseOnOrOff(text);
+  if (!on) return Expected("on or off");
+  config.*kMember = *on;
   return absl::OkStatus();
 }
 
@@ -146,12 +148,40 @@ absl::Status CheckTopology(const TopologySpec& spec) {
   return absl::OkStatus();
 }
 
+absl::Status ApplyEntry(const SettingsEntry& entry, FabricConfig& config) {
+  if (entry.is_array) return Expected(absl::StrCat(entry.key, " must be one value, not an array"));
+  if (entry.key != "topology") return ApplySetting(entry.key, entry.value, config);
+  ASSIGN_OR_RETURN(config.topology, ParseTopologySpec(entry.value));
+  return absl::OkStatus();
+}
+
+absl::Status ApplyFile(const std::string& path, FabricConfig& config) {
+  ASSIGN_OR_RETURN(const SettingsFile file, SettingsFile::Read(path));
+  for (const SettingsEntry& entry : file.entries) {
+    RETURN_IF_ERROR(Located(entry.where, ApplyEntry(entry, config)));
+  }
+  if (file.tables.empty()) return absl::OkStatus();
+  return Located(file.tables[0].where,
+                 absl::InvalidArgumentError(absl::StrCat("a fabric has no [[", file.tables[0].name,
+                                                         "]]; that is for spraynic switch")));
+}
+
 }  // namespace
 
 std::span<const FabricSetting> FabricSettings() { return kSettings; }
 
+std::string SettingName(absl::string_view typed) {
+  return absl::StrReplaceAll(Normalised(typed), {{"_", "-"}});
+}
+
+std::optional<bool> ParseOnOrOff(absl::string_view text) {
+  const std::string word = Normalised(text);
+  bool on = word == "on";
+  return on || word == "off" || absl::SimpleAtob(word, &on) ? std::optional(on) : std::nullopt;
+}
+
 absl::Status ApplySetting(absl::string_view name, absl::string_view value, FabricConfig& config) {
-  const std::string wanted = absl::StrReplaceAll(Normalised(name), {{"_", "-"}});
+  const std::string wanted = SettingName(name);
   for (const FabricSetting& setting : kSettings) {
     if (wanted == setting.name) return Apply(setting, value, config);
   }
@@ -182,6 +212,18 @@ absl::StatusOr<TopologySpec> ParseTopologySpec(absl::string_view spec) {
   }
   RETURN_IF_ERROR(CheckTopology(parsed));
   return parsed;
+}
+
+absl::StatusOr<FabricConfig> ParseFabricSpec(absl::string_view spec, const FabricConfig& defaults) {
+  spec = absl::StripAsciiWhitespace(spec);
+  FabricConfig config = defaults;
+  if (absl::EndsWithIgnoreCase(spec, ".toml") || absl::StrContains(spec, '/')) {
+    RETURN_IF_ERROR(ApplyFile(std::string(spec), config));
+  } else {
+    ASSIGN_OR_RETURN(config.topology, ParseTopologySpec(spec));
+  }
+  RETURN_IF_ERROR(CheckConfig(config));
+  return config;
 }
 
 std::string ToString(const TopologySpec& spec) {

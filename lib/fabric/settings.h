@@ -1,6 +1,7 @@
 // A fabric's configuration as text: the SPEC, and the settings that options and files share.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <variant>
@@ -23,6 +24,11 @@ struct FabricSetting {
 };
 
 std::span<const FabricSetting> FabricSettings();
+
+// In lower case, with no surrounding spaces, and with `-` for `_`.
+std::string SettingName(absl::string_view typed);
+// Nothing unless it is on, off, true, false or the like.
+std::optional<bool> ParseOnOrOff(absl::string_view text);
 
 // Letter case, surrounding spaces, and `_` for `-` in the name make no difference.
 absl::Status ApplySetting(absl::string_view name, absl::string_view value, FabricConfig& config);

@@ -16,7 +16,7 @@ constexpr uint16_t Usid(Role role, uint32_t plane, uint32_t index) {
   return static_cast<uint16_t>(role) << 14 | plane * kUsidsPerPlane | index;
 }
 
-constexpr uint8_t kUp = 0, kDown = 1;
+constexpr uint8_t kUp = Channel::kUp, kDown = Channel::kDown;
 constexpr uint32_t kSackFrameSize = 154;  // With IPv6 inside SRv6.
 
 }  // namespace
@@ -34,6 +34,13 @@ Topology::Topology(const FabricConfig& config)
     for (uint32_t leaf = 0; leaf < leaves_; ++leaf) AddLeaf(plane, leaf);
     for (uint32_t spine = 0; spine < half_; ++spine) AddSpine(plane, spine);
   }
+}
+
+std::unique_ptr<Topology> Topology::LoneSwitch(uint16_t port_count) {
+  std::unique_ptr<Topology> lone(new Topology(1, 1, port_count));
+  lone->groups_ = {{.first = {.direction = kDown, .to_host = true}, .port_count = port_count}};
+  lone->switches_ = {{.groups = lone->groups_}};
+  return lone;
 }
 
 void Topology::AddLeaf(uint32_t plane, uint32_t leaf) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -30,7 +31,10 @@ class Divisor {
 
 // One direction of a link, named by what is at its far end.
 struct Channel {
+  static constexpr uint8_t kUp = 0, kDown = 1;  // Away from the hosts, and towards them.
+
   uint32_t queue() const { return 2 * link + direction; }
+  uint32_t opposite_queue() const { return queue() ^ 1; }
 
   uint32_t node = 0;  // A switch, or a host if `to_host`.
   uint32_t link = 0;
@@ -57,12 +61,14 @@ struct PortGroup {
   uint32_t first_host = 0;
   uint32_t host_count = 0;
   bool equal_cost = false;
-  Divisor divisor;  // By `port_count` if `equal_cost`, and otherwise by the hosts of one port.
+  Divisor divisor{1};  // By `port_count` if `equal_cost`, and otherwise by the hosts of one port.
 };
 
 struct Switch {
+  static constexpr uint32_t kNoUsid = 1 << 16;  // Matches no packet.
+
   std::span<const PortGroup> groups;
-  uint16_t usid = 0;
+  uint32_t usid = kNoUsid;
   uint8_t plane = 0;
   uint8_t tier = 0;  // 0 next to the hosts.
 };
@@ -74,6 +80,8 @@ class Topology {
  public:
   // `config` must have passed CheckConfig. Its link rate and delay set the round-trip times.
   explicit Topology(const FabricConfig& config);
+  // A lone switch, with no addresses or routes. Port n is the link of host n.
+  static std::unique_ptr<Topology> LoneSwitch(uint16_t port_count);
   Topology(const Topology&) = delete;
   Topology& operator=(const Topology&) = delete;
 
@@ -104,8 +112,14 @@ class Topology {
   absl::StatusOr<Part> FindPart(absl::string_view name) const;
   std::string PartName(Part part) const;
 
+  // Of a link written as leaf:2.3-spine:2.7, the direction that leads into the first switch.
+  absl::StatusOr<Channel> FindEntrance(absl::string_view ends) const;
+
  private:
   struct Node;
+
+  Topology(uint32_t planes, uint32_t leaves, uint32_t half)
+      : planes_(planes), leaves_(leaves), half_(half) {}
 
   uint32_t links_per_plane() const { return 2 * host_count(); }
   uint32_t Leaf(uint32_t plane, uint32_t leaf) const { return plane * (leaves_ + half_) + leaf; }
@@ -126,8 +140,8 @@ class Topology {
   uint32_t planes_;
   uint32_t leaves_;  // In each plane.
   uint32_t half_;    // Of the radix: the spines of a plane, and the hosts of a leaf.
-  double link_gbps_;
-  Nanos hop_delay_;
+  double link_gbps_ = 0;
+  Nanos hop_delay_ = 0;
   std::vector<PortGroup> groups_;
   std::vector<Switch> switches_;
 };

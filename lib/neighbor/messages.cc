@@ -48,11 +48,6 @@ uint16_t IcmpChecksum(const uint8_t* ip, Bytes message) {
   return ipv4::FoldChecksum(pseudo_header + SumOf(message));
 }
 
-void SealIcmp(const uint8_t* ip, std::span<uint8_t> message) {
-  Store16(&message[icmp::kChecksum], 0);
-  Store16(&message[icmp::kChecksum], IcmpChecksum(ip, message));
-}
-
 struct IcmpPacket {
   const uint8_t* ip = nullptr;
   IpAddress source;
@@ -179,6 +174,11 @@ Frame DiscoveryFrame(uint8_t type, uint8_t flags, const Binding& from, const Bin
 Binding Group(const IpAddress& group) { return {group, MulticastMac(group)}; }
 
 }  // namespace
+
+void SealIcmp(const uint8_t* ip, std::span<uint8_t> message) {
+  Store16(&message[icmp::kChecksum], 0);
+  Store16(&message[icmp::kChecksum], IcmpChecksum(ip, message));
+}
 
 std::optional<Message> ReadMessage(Bytes frame) {
   if (!IsControl(frame)) return std::nullopt;

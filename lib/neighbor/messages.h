@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "lib/base/bytes.h"
@@ -39,6 +40,9 @@ inline bool IsControl(Bytes frame) {
   if (type == ethernet::kTypeIpv6) return ip[ipv6::kNextHeader] == kIcmpv6;
   return type == kTypeArp;
 }
+
+// Fills in the checksum of `message`, which follows the IP header at `ip`.
+void SealIcmp(const uint8_t* ip, std::span<uint8_t> message);
 
 // Empty for any other frame, and for one that fails the checks of its specification.
 std::optional<Message> ReadMessage(Bytes frame);

@@ -18,12 +18,6 @@ namespace {
 
 using Text = absl::string_view;
 
-constexpr int kAddressBits = 128;
-
-absl::uint128 AsNumber(const IpAddress& address) {
-  return absl::MakeUint128(Load64(address.bytes.data()), Load64(&address.bytes[8]));
-}
-
 // What comes before `separator`, and what comes after if it is there.
 std::pair<Text, std::optional<Text>> Cut(Text text, char separator) {
   const size_t at = text.find(separator);
@@ -66,26 +60,6 @@ bool IsUnicast(const IpAddress& address) {
   return address != IpAddress{} && !address.is_multicast();
 }
 
-absl::StatusOr<Prefix> Prefix::Parse(Text text) {
-  const auto [address_text, length_text] = Cut(text, '/');
-  ASSIGN_OR_RETURN(const IpAddress address, IpAddress::Parse(address_text));
-  const int bits = address.is_v4() ? 32 : kAddressBits;
-  int length = bits;
-  if (length_text && (!absl::SimpleAtoi(*length_text, &length) || length < 0 || length > bits)) {
-    return absl::InvalidArgumentError(absl::StrCat("a prefix length is from 0 to ", bits));
-  }
-  return Prefix{.address = address, .length = kAddressBits - bits + length};
-}
-
-bool Prefix::Contains(const IpAddress& other) const {
-  return other.is_v4() == address.is_v4() &&
-         AsNumber(other) - HostPartOf(other) == AsNumber(address) - HostPartOf(address);
-}
-
-absl::uint128 Prefix::HostPartOf(const IpAddress& other) const {
-  return length == kAddressBits ? 0 : AsNumber(other) & absl::Uint128Max() >> length;
-}
-
 absl::StatusOr<NextHops::StaticRoute> NextHops::ParseGateway(Text text, int plane_count) {
   const auto [hop_text, plane_text] = Cut(text, '@');
   StaticRoute route;
@@ -100,7 +74,7 @@ absl::StatusOr<NextHops::StaticRoute> NextHops::ParseRoute(Text text, int plane_
   const auto [prefix_text, hop_text] = Cut(text, '=');
   if (!hop_text) return absl::InvalidArgumentError("it names no next hop");
   ASSIGN_OR_RETURN(StaticRoute route, ParseGateway(*hop_text, plane_count));
-  ASSIGN_OR_RETURN(route.prefix, Prefix::Parse(prefix_text));
+  ASSIGN_OR_RETURN(route.prefix, IpPrefix::Parse(prefix_text));
   return route;
 }
 

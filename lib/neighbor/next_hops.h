@@ -6,10 +6,10 @@
 #include <variant>
 #include <vector>
 
-#include "absl/numeric/int128.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "lib/wire/address.h"
+#include "lib/wire/ip_prefix.h"
 
 namespace spraynic::neighbor {
 
@@ -19,18 +19,6 @@ std::string MacText(const MacAddress& mac);
 
 // Whether it can be the address of one host.
 bool IsUnicast(const IpAddress& address);
-
-struct Prefix {
-  // IP/LEN, or IP alone for one address.
-  static absl::StatusOr<Prefix> Parse(absl::string_view text);
-
-  bool Contains(const IpAddress& other) const;
-  // The bits that follow the prefix.
-  absl::uint128 HostPartOf(const IpAddress& other) const;
-
-  IpAddress address;
-  int length = 0;  // Counts the bits of the mapped form, so IPv4's /24 is 120.
-};
 
 // A neighbour to look up, or its MAC address.
 using Hop = std::variant<IpAddress, MacAddress>;
@@ -43,7 +31,7 @@ class NextHops {
                                         const std::vector<std::string>& routes, int plane_count);
 
   // Destinations in `subnet` need no gateway.
-  void AddDirect(const Prefix& subnet) { routes_.push_back({.prefix = subnet}); }
+  void AddDirect(const IpPrefix& subnet) { routes_.push_back({.prefix = subnet}); }
 
   // By the longest prefix, and then by gateway, for which the destination's family goes first.
   // Empty if the destination is direct or nothing matches.
@@ -51,7 +39,7 @@ class NextHops {
 
  private:
   struct StaticRoute {
-    std::optional<Prefix> prefix;  // None for a gateway.
+    std::optional<IpPrefix> prefix;  // None for a gateway.
     std::optional<Hop> hop;
     std::optional<int> plane;
   };

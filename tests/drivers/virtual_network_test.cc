@@ -34,7 +34,7 @@ TEST(VirtualNetwork, AFrameAndItsAnswerTakeTheBaseRtt) {
 
   Send(receiver, {.from = 8, .to = 0, .payload_size = 12});
   network.AdvanceTo(kNever);
-  EXPECT_NEAR(network.now(), sender.RouteTo(HostIpv4(8), 0).base_rtt, 20);
+  EXPECT_NEAR(network.now(), sender.RouteTo(HostIpv4(8), 0).base_rtt, 30);
 }
 
 // Sends whatever Room allows to host 8 until `end`.

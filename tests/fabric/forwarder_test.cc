@@ -89,10 +89,10 @@ TEST(NextCsid, MatchesPublishedVectors) {
   SetAddress(view.ip() + ipv6::kDestination, "fcbb:0:300::");
   SetAddress(routing + srh::kSegments, "fcff:2::d46");
   EXPECT_FALSE(UsidAddress(view).Shift());
-  EXPECT_TRUE(PromoteSegment(view));
+  EXPECT_EQ(NextSegment(view), SegmentStep::kAdvanced);
   EXPECT_EQ(DestinationOf(view).ToString(), "fcff:2::d46");
   EXPECT_EQ(routing[srh::kSegmentsLeft], 0);
-  EXPECT_FALSE(PromoteSegment(view));
+  EXPECT_EQ(NextSegment(view), SegmentStep::kLast);
 }
 
 TEST(Forwarder, ShiftsOneUsidAndSpendsOneHopAtEachSwitch) {

@@ -1,4 +1,4 @@
-#include "apps/gen/prompt.h"
+#include "apps/common/prompt.h"
 
 #include <editline/readline.h>
 #include <fcntl.h>
@@ -13,20 +13,22 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "apps/gen/interrupt.h"
+#include "apps/common/interrupt.h"
+#include "apps/common/wait_for_input.h"
 
-namespace spraynic::gen {
+namespace spraynic {
 namespace {
 
 constexpr size_t kMaxLineBytes = 4096;
 
 // libedit's hooks take no argument of ours.
 Prompt* active_prompt = nullptr;
+const CommandShell* active_shell = nullptr;
 
 // libedit calls this with `index` 0, 1, 2... until it returns null, and frees the results.
 char* NthCompletion(const char* prefix, int index) {
   const absl::string_view before(rl_line_buffer, rl_point - std::strlen(prefix));
-  const std::vector<std::string> words = Shell::Completions(before, prefix);
+  const std::vector<std::string> words = active_shell->Completions(before, prefix);
   return index < std::ssize(words) ? strdup(words[index].c_str()) : nullptr;
 }
 
@@ -41,18 +43,18 @@ bool Prompt::Done() const { return shell_.quit() || interrupted != 0; }
 
 void Prompt::Complain(const absl::Status& status, absl::string_view where) {
   if (status.ok()) return;
-  std::cerr << absl::StrCat("spraynic gen: ", where, status.message(), "\n");
+  std::cerr << absl::StrCat(program_, ": ", where, status.message(), "\n");
   failed_ = true;
 }
 
 // Traffic moves while this waits, so the prompt needs no second thread and no lock.
 std::optional<char> Prompt::ReadCharacter(int fd) {
   while (interrupted == 0) {
-    if (WaitForInput(fd, generator_.running() ? 0 : kSecond)) {
+    if (WaitForInput(fd, shell_.busy() ? 0 : kSecond)) {
       char character = 0;
       return read(fd, &character, 1) == 1 ? std::optional(character) : std::nullopt;
     }
-    Complain(generator_.Advance());
+    Complain(shell_.Advance());
   }
   return std::nullopt;
 }
@@ -88,13 +90,14 @@ absl::Status Prompt::RunFile(const std::string& path) {
 
 void Prompt::RunTerminal() {
   active_prompt = this;
+  active_shell = &shell_;
   rl_attempted_completion_function = Complete;
   rl_getc_function = [](FILE*) {
     const std::optional<char> character = active_prompt->ReadCharacter(STDIN_FILENO);
     return character ? static_cast<unsigned char>(*character) : EOF;
   };
   while (!Done()) {
-    const std::unique_ptr<char, decltype(&std::free)> line(readline("spraynic> "), std::free);
+    const std::unique_ptr<char, decltype(&std::free)> line(readline(cue_), std::free);
     if (line == nullptr || interrupted != 0) {
       std::cout << '\n';
       return Complain(shell_.Execute("quit"));
@@ -115,4 +118,4 @@ void Prompt::RunStandardInput() {
   RunScript(STDIN_FILENO, "standard input");
 }
 
-}  // namespace spraynic::gen
+}  // namespace spraynic

@@ -4,15 +4,16 @@
 #include <optional>
 #include <string>
 
-#include "apps/gen/generator.h"
-#include "apps/gen/shell.h"
+#include "apps/common/command_shell.h"
 
-namespace spraynic::gen {
+namespace spraynic {
 
 // Prints each error as it happens and carries on.
 class Prompt {
  public:
-  Prompt(Generator& generator, Shell& shell) : generator_(generator), shell_(shell) {}
+  // `program` starts each complaint, and `cue` each line at a terminal.
+  Prompt(CommandShell& shell, const char* program, const char* cue)
+      : shell_(shell), program_(program), cue_(cue) {}
 
   // Each of these returns at `quit`, an interrupt, or the end of its input.
   absl::Status RunFile(const std::string& path);
@@ -28,9 +29,10 @@ class Prompt {
   void RunScript(int fd, const std::string& name);
   void RunTerminal();
 
-  Generator& generator_;
-  Shell& shell_;
+  CommandShell& shell_;
+  const char* const program_;
+  const char* const cue_;
   bool failed_ = false;
 };
 
-}  // namespace spraynic::gen
+}  // namespace spraynic

@@ -3,7 +3,7 @@
 
 #include <csignal>
 
-namespace spraynic::gen {
+namespace spraynic {
 
 inline volatile std::sig_atomic_t interrupted = 0;
 
@@ -16,4 +16,4 @@ inline void CatchInterrupts() {
   sigaction(SIGTERM, &action, nullptr);
 }
 
-}  // namespace spraynic::gen
+}  // namespace spraynic
