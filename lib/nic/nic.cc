@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "lib/base/status.h"
 #include "lib/roce/datagram_connection.h"
+#include "lib/uet/engine.h"
 
 namespace spraynic {
 namespace {
@@ -54,35 +55,41 @@ Nic::Nic(Driver& driver, NicConfig config, Counters& counters)
             .scheduler = scheduler_,
             .live_ports = FirstPorts(driver.info().port_count)},
       endpoint_(node_, mrc_defaults_),
+      uet_(std::make_unique<uet::Engine>(node_, memory_, config.uet, MixBits(~config.seed))),
+      uet_port_(config.uet.udp_port),
       // Numbers start anywhere and are not soon reused, so that packets meant for an earlier QP or
       // an earlier process at this address find nothing.
       next_qpn_(link().first_qpn + random_.Below(link().last_qpn - link().first_qpn)) {}
 
+Nic::~Nic() = default;
+
 ibv_mtu Nic::MaxPathMtu() {
+  if (transport_ == Transport::kUet)
+    return LargestPathMtu(uet_->MaxPayloadTo(link().addresses.back()));
   if (transport_ == Transport::kRoce) return roce::MaxPathMtu(node_);
   return LargestPathMtu(
       mrc::Channel(node_, link().addresses.back(), 0, mrc_defaults_.EvModeInForce(), 0)
           .MaxPayload());
 }
 
-absl::StatusOr<uint32_t> Nic::ChooseQpn(bool management) {
-  if (management) {
-    if (qps_.contains(kManagementQpn)) return absl::FailedPreconditionError("QP 1 is in use");
-    return kManagementQpn;
-  }
-  if (qps_.size() >= max_qps()) return AtLimit(max_qps(), "QPs");
-  do {
+absl::StatusOr<uint32_t> Nic::FreeNumber() {
+  for (size_t tries = 0; qps_.size() < max_qps() && tries < link().last_qpn - link().first_qpn;
+       ++tries) {
     next_qpn_ = next_qpn_ == link().last_qpn ? link().first_qpn : next_qpn_ + 1;
-  } while (qps_.contains(next_qpn_));
-  return next_qpn_;
+    if (!qps_.contains(next_qpn_) && !uet_->directory().Has(next_qpn_)) return next_qpn_;
+  }
+  return AtLimit(max_qps(), "QPs");
 }
 
 absl::StatusOr<QueuePair*> Nic::CreateQp(QpSpec spec) {
   RETURN_IF_ERROR(CheckCapacity(spec.capacity));
-  ASSIGN_OR_RETURN(const uint32_t qpn, ChooseQpn(spec.management));
-  if (spec.type == IBV_QPT_RC && transport_ == Transport::kMrc && !spec.mrc)
-    spec.mrc = mrc_defaults_;
-  auto qp = std::make_unique<QueuePair>(qpn, std::move(spec), memory_, node_.counters);
+  if (spec.management && qps_.contains(kManagementQpn))
+    return absl::FailedPreconditionError("QP 1 is in use");
+  ASSIGN_OR_RETURN(const uint32_t qpn, spec.management ? kManagementQpn : FreeNumber());
+  const Transport transport =
+      spec.mrc ? Transport::kMrc : (spec.type == IBV_QPT_RC ? transport_ : Transport::kRoce);
+  if (transport == Transport::kMrc && !spec.mrc) spec.mrc = mrc_defaults_;
+  auto qp = std::make_unique<QueuePair>(qpn, std::move(spec), transport, memory_, node_.counters);
   return (qps_[qpn] = std::move(qp)).get();
 }
 
@@ -98,7 +105,7 @@ void Nic::DestroyQp(QueuePair& qp) {
 }
 
 absl::Status Nic::ModifyQp(QueuePair& qp, const ibv_qp_attr& change, int mask) {
-  RETURN_IF_ERROR(qp.Modify(change, mask, node_, endpoint_, random_.Next()));
+  RETURN_IF_ERROR(qp.Modify(change, mask, {node_, endpoint_, *uet_}, random_.Next()));
   Settle(qp);
   return absl::OkStatus();
 }

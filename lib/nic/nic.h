@@ -20,13 +20,15 @@
 #include "lib/nic/queue_pair.h"
 #include "lib/rdma/memory_table.h"
 #include "lib/transport/scheduler.h"
+#include "lib/uet/config.h"
 
 namespace spraynic {
 
 struct NicConfig {
   WireConfig wire;
-  Transport transport = Transport::kRoce;  // For RC QPs that name none.
+  Transport transport = Transport::kUet;  // For RC QPs that name none.
   mrc::ConnectionConfig mrc;
+  uet::Config uet;
   size_t reorder_memory = 64 << 20;
   uint64_t seed = 0;                     // For QP numbers and path order.
   std::function<uint32_t()> key_source;  // See MemoryTable.
@@ -43,6 +45,9 @@ class Nic {
   static constexpr size_t kMaxQpsPerGroup = 256;
 
   Nic(Driver& driver, NicConfig config, Counters& counters);
+  Nic(const Nic&) = delete;
+  Nic& operator=(const Nic&) = delete;
+  ~Nic();
 
   const DriverInfo& link() const { return node_.link; }
   const Counters& counters() const { return node_.counters; }
@@ -57,6 +62,9 @@ class Nic {
 
   MemoryTable& memory() { return memory_; }
   mrc::Endpoint& endpoint() { return endpoint_; }
+  uet::Engine& uet() { return *uet_; }
+  // A number that no QP or UET resource has. ResourceExhausted at the limit.
+  absl::StatusOr<uint32_t> FreeNumber();
 
   absl::StatusOr<QueuePair*> CreateQp(QpSpec spec);
   void DestroyQp(QueuePair& qp);
@@ -82,6 +90,8 @@ class Nic {
   // Only sends.
   bool Transmit(Nanos now);
 
+  // Sends the last words of a NIC that is about to be destroyed.
+  void TakeLeave(Nanos now);
   // When Poll is next needed if no frame arrives. May be in the past.
   Nanos deadline() const;
 
@@ -104,7 +114,6 @@ class Nic {
   Counter DispatchRoce(const Envelope& envelope, Nanos now);
   Counter DeliverRoce(uint32_t qpn, const Envelope& envelope, Nanos now);
   QueuePair* Touch(uint32_t qpn);
-  absl::StatusOr<uint32_t> ChooseQpn(bool management);
   void RunTimers(Nanos now);
   TxRoom RoomFor(NextHop next_hop, Nanos now);
   void Settle(QueuePair& qp);
@@ -123,13 +132,15 @@ class Nic {
   Scheduler scheduler_;
   Node node_;
   mrc::Endpoint endpoint_;
+  std::unique_ptr<uet::Engine> uet_;
+  uint16_t uet_port_;
   absl::flat_hash_map<uint32_t, std::unique_ptr<ReceiveQueue>> shared_queues_;
   uint32_t next_shared_queue_ = 0;
   absl::flat_hash_map<IpAddress, std::vector<uint32_t>> groups_;  // The QPs attached to each.
   absl::flat_hash_map<uint32_t, std::unique_ptr<QueuePair>> qps_;
   uint32_t next_qpn_;
   std::array<RxFrame, kReceiveBurst> rx_burst_;
-  mrc::Received mrc_packet_;  // Its envelope serves RoCEv2 packets too.
+  mrc::Received mrc_packet_;  // Its envelope serves the other transports too.
   roce::Packet roce_packet_;
   QueuePair* latest_ = nullptr;  // Of the burst being received.
   bool has_backlog_ = false;

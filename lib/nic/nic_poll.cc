@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "lib/nic/nic.h"
+#include "lib/uet/engine.h"
 
 namespace spraynic {
 namespace {
@@ -22,8 +23,14 @@ bool Nic::Poll(Nanos now) {
   has_backlog_ = received == kReceiveBurst;
   // The answers that a timer is waiting for may be among the frames still unread.
   if (!has_backlog_ || now - kLongestTimerDelay > scheduler_.deadline()) RunTimers(now);
+  if (uet_->needs_sweep()) uet_->Sweep();
   Flush(now);  // Answers do not wait behind data.
   return Transmit(now) || received != 0;
+}
+
+void Nic::TakeLeave(Nanos now) {
+  uet_->TakeLeave();
+  Flush(now);
 }
 
 Nanos Nic::deadline() const {

@@ -1,5 +1,6 @@
 // From received frames to their QPs.
 #include "lib/nic/nic.h"
+#include "lib/uet/engine.h"
 
 namespace spraynic {
 namespace {
@@ -29,17 +30,27 @@ size_t Nic::Receive(Nanos now) {
 
 Counter Nic::Dispatch(const RxFrame& frame, Nanos now) {
   Envelope& envelope = mrc_packet_.packet.envelope;
-  if (const ParseResult result = ParseIbEnvelope(frame.bytes, node_.wire.udp_port, envelope);
+  if (const ParseResult result = ParseEnvelope(frame.bytes, envelope); result != ParseResult::kOk) {
+    return CounterFor(result);
+  }
+  const bool is_uet = uet::IsUet(envelope, uet_port_);
+  if (const ParseResult result =
+          is_uet ? ParseResult::kOk : CheckIbEnvelope(envelope, node_.wire.udp_port);
       result != ParseResult::kOk) {
     return CounterFor(result);
   }
   const IpAddress& destination = envelope.destination;
-  const bool is_mrc = mrc::IsMrcOpcode(envelope.udp_payload[0]);
+  const bool is_mrc = !is_uet && mrc::IsMrcOpcode(envelope.udp_payload[0]);
   if (destination != link().addresses.front() && destination != link().addresses.back() &&
-      (is_mrc || !groups_.contains(destination))) {
+      (is_uet || is_mrc || !groups_.contains(destination))) {
     return Counter::kDropOtherAddress;
   }
   if (envelope.source.is_v4() != destination.is_v4()) return Counter::kDropMalformed;
+  if (is_uet) {
+    if (envelope.source.is_multicast()) return Counter::kDropMalformed;
+    uet_->Receive(envelope, frame, now);
+    return kTaken;
+  }
   if (!is_mrc) return DispatchRoce(envelope, now);
   mrc_packet_.arrival = frame.arrival;
   mrc_packet_.port = frame.port;

@@ -52,7 +52,7 @@ absl::Status OpcodeSupport::Refusal(ibv_wr_opcode opcode) const {
   if (transport_ == Transport::kMrc && OpcodeSupport(IBV_QPT_RC, Transport::kRoce).Has(opcode)) {
     return absl::UnimplementedError(absl::StrCat(
         "MRC does not have ", NameOf(opcode),
-        ": it carries only RDMA Write and Write with Immediate; use --transport roce"));
+        ": it carries only RDMA Write and Write with Immediate; use --transport uet or roce"));
   }
   return absl::InvalidArgumentError(
       absl::StrCat("a QP of this type has no opcode ", static_cast<int>(opcode)));

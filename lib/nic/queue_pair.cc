@@ -4,6 +4,7 @@
 
 #include "lib/base/status.h"
 #include "lib/nic/qp_attributes.h"
+#include "lib/uet/connection.h"
 
 namespace spraynic {
 namespace {
@@ -26,10 +27,11 @@ SendQueue::Spec SendQueueSpec(uint32_t qpn, const QpSpec& spec) {
 
 }  // namespace
 
-QueuePair::QueuePair(uint32_t qpn, QpSpec spec, MemoryTable& memory, Counters& counters)
+QueuePair::QueuePair(uint32_t qpn, QpSpec spec, Transport transport, MemoryTable& memory,
+                     Counters& counters)
     : spec_(std::move(spec)),
       counters_(counters),
-      opcodes_(spec_.type, spec_.mrc ? Transport::kMrc : Transport::kRoce),
+      opcodes_(spec_.type, transport),
       own_receives_(OwnReceiveQueue(spec_)),
       queues_{.qpn = qpn,
               .domain = spec_.domain,
@@ -39,15 +41,15 @@ QueuePair::QueuePair(uint32_t qpn, QpSpec spec, MemoryTable& memory, Counters& c
               .landing = Landing(qpn, memory, spec_.receive_cq),
               .attributes = {.cap = spec_.capacity}} {}
 
-absl::Status QueuePair::Modify(const ibv_qp_attr& change, int mask, Node& node,
-                               mrc::Endpoint& endpoint, uint64_t seed) {
+absl::Status QueuePair::Modify(const ibv_qp_attr& change, int mask, const Transports& transports,
+                               uint64_t seed) {
   const ibv_qp_attr former = attributes();
   ASSIGN_OR_RETURN(queues_.attributes,
-                   ChangedAttributes(spec_.type, former, change, mask, node.link));
+                   ChangedAttributes(spec_.type, former, change, mask, transports.node.link));
   queues_.send.SetPaused(state() == IBV_QPS_SQD);
   if (state() == former.qp_state) return absl::OkStatus();
   if (state() == IBV_QPS_RTR) {
-    absl::Status status = Connect(node, endpoint, seed);
+    absl::Status status = Connect(transports, seed);
     if (!status.ok()) queues_.attributes = former;
     return status;
   }
@@ -60,11 +62,14 @@ absl::Status QueuePair::Modify(const ibv_qp_attr& change, int mask, Node& node,
   return absl::OkStatus();
 }
 
-absl::Status QueuePair::Connect(Node& node, mrc::Endpoint& endpoint, uint64_t seed) {
+absl::Status QueuePair::Connect(const Transports& transports, uint64_t seed) {
   if (spec_.mrc) {
-    ASSIGN_OR_RETURN(connection_, mrc::Connection::Open(node, endpoint, queues_, *spec_.mrc, seed));
+    ASSIGN_OR_RETURN(connection_, mrc::Connection::Open(transports.node, transports.mrc, queues_,
+                                                        *spec_.mrc, seed));
+  } else if (transport() == Transport::kUet) {
+    ASSIGN_OR_RETURN(connection_, uet::Connection::Open(transports.uet, queues_));
   } else {
-    ASSIGN_OR_RETURN(connection_, roce::Connection::Open(node, queues_, spec_.type));
+    ASSIGN_OR_RETURN(connection_, roce::Connection::Open(transports.node, queues_, spec_.type));
   }
   connection_->SetOwner(*this);
   return absl::OkStatus();
@@ -84,11 +89,15 @@ absl::Status QueuePair::PostReceive(const ibv_recv_wr& request) {
   return absl::OkStatus();
 }
 
-void QueuePair::ReportEstablished() {
-  if (spec_.type != IBV_QPT_UD && !std::exchange(established_, true)) Raise(IBV_EVENT_COMM_EST);
+uet::Connection* QueuePair::uet() const {
+  return transport() == Transport::kUet ? static_cast<uet::Connection*>(connection()) : nullptr;
 }
 
 void QueuePair::SettleSlowly() {
+  if (state() == IBV_QPS_RTR && queues_.contacted && spec_.type != IBV_QPT_UD &&
+      !std::exchange(established_, true)) {
+    Raise(IBV_EVENT_COMM_EST);
+  }
   SendQueue& send = queues_.send;
   while (state() == IBV_QPS_RTS && !queues_.fault && send.LocalIsDue()) {
     if (const ibv_wc_status status = send.RunLocal(); status == IBV_WC_SUCCESS) {
@@ -135,7 +144,7 @@ void QueuePair::EnterError() {
 
 void QueuePair::Reset() {
   connection_.reset();
-  established_ = false;
+  established_ = queues_.contacted = false;
   queues_.send.Clear();
   if (own_receives_) own_receives_->Clear();
   ForgetCompletions();

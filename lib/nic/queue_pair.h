@@ -19,6 +19,11 @@ namespace spraynic {
 // The number of the UD QP that takes connection management messages.
 inline constexpr uint32_t kManagementQpn = 1;
 
+namespace uet {
+class Connection;
+class Engine;
+}  // namespace uet
+
 struct QpSpec {
   static constexpr uint32_t kMaxDepth = 1 << 16;
   static constexpr uint32_t kMaxSegments = 32;
@@ -42,16 +47,25 @@ struct QpSpec {
 // Made, changed and posted to through its Nic, which schedules it.
 class QueuePair final : public Task::Owner {
  public:
-  QueuePair(uint32_t qpn, QpSpec spec, MemoryTable& memory, Counters& counters);
+  // What the transports of a NIC need to connect a QP.
+  struct Transports {
+    Node& node;
+    mrc::Endpoint& mrc;
+    uet::Engine& uet;
+  };
+
+  QueuePair(uint32_t qpn, QpSpec spec, Transport transport, MemoryTable& memory,
+            Counters& counters);
 
   uint32_t qpn() const { return queues_.qpn; }
   ibv_qp_type type() const { return spec_.type; }
   ibv_qp_state state() const { return queues_.attributes.qp_state; }
   const ibv_qp_attr& attributes() const { return queues_.attributes; }
+  Transport transport() const { return opcodes_.transport(); }
   const OpcodeSupport& opcodes() const { return opcodes_; }
   uint32_t unfinished_sends() const { return queues_.send.size(); }
 
-  // Unset for a RoCEv2 QP. Changes take effect when the QP next becomes ready to receive or to
+  // Unset unless it speaks MRC. Changes take effect when the QP next becomes ready to receive or to
   // send, and must not set or unset it.
   std::optional<mrc::ConnectionConfig>& mrc_config() { return spec_.mrc; }
 
@@ -67,10 +81,11 @@ class QueuePair final : public Task::Owner {
     return spec_.mrc ? static_cast<mrc::Connection*>(connection()) : nullptr;
   }
   roce::Connection* roce() const {
-    return spec_.mrc ? nullptr : static_cast<roce::Connection*>(connection());
+    return transport() == Transport::kRoce ? static_cast<roce::Connection*>(connection()) : nullptr;
   }
+  uet::Connection* uet() const;
 
-  absl::Status Modify(const ibv_qp_attr& change, int mask, Node& node, mrc::Endpoint& endpoint,
+  absl::Status Modify(const ibv_qp_attr& change, int mask, const Transports& transports,
                       uint64_t seed);
   absl::Status PostSend(const ibv_send_wr& request);
   // Takes back the last `count` requests posted. Only before the next Settle.
@@ -89,19 +104,14 @@ class QueuePair final : public Task::Owner {
   }
 
   // Call when a packet comes for the QP.
-  void OnArrival() {
-    if (state() == IBV_QPS_RTR) [[unlikely]]
-      ReportEstablished();
-  }
-
+  void OnArrival() { queues_.contacted = true; }
   // The shared queue is about to be destroyed.
   void Forget(const ReceiveQueue& shared) { queues_.landing.Forget(&shared); }
   // Removes this QP's completions from its CQs.
   void ForgetCompletions();
 
  private:
-  absl::Status Connect(Node& node, mrc::Endpoint& endpoint, uint64_t seed);
-  void ReportEstablished();
+  absl::Status Connect(const Transports& transports, uint64_t seed);
   void SettleSlowly();
   void HandleFault();
   void EnterError();
@@ -112,7 +122,7 @@ class QueuePair final : public Task::Owner {
   QpSpec spec_;
   Counters& counters_;
   OpcodeSupport opcodes_;
-  bool established_ = false;  // Whether a packet has come in the RTR state.
+  bool established_ = false;  // Whether the first packet in the RTR state has been reported.
   std::optional<ReceiveQueue> own_receives_;
   WorkQueues queues_;
   std::unique_ptr<Connection> connection_;

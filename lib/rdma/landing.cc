@@ -25,9 +25,7 @@ bool Landing::Claim(ReceiveQueue& source) {
 
 ibv_wc_status Landing::Append(Bytes data, bool ends_message) {
   if (length_ + data.size() > capacity_) return IBV_WC_LOC_LEN_ERR;
-  if (!memory_.Scatter(segments_, source_->spec().domain, length_, data, ends_message)) {
-    return IBV_WC_LOC_PROT_ERR;
-  }
+  if (!Place(length_, data, ends_message)) return IBV_WC_LOC_PROT_ERR;
   length_ += data.size();
   return IBV_WC_SUCCESS;
 }

@@ -28,6 +28,7 @@ class Landing {
       : qpn_(qpn), memory_(memory), completions_(completions) {}
 
   bool claimed() const { return source_ != nullptr; }
+  uint64_t capacity() const { return capacity_; }
   uint32_t length() const { return length_; }
 
   // Starts a message. A receive left over from one that was abandoned is used again. False if none
@@ -37,6 +38,10 @@ class Landing {
   // Success, or the status that the receive must complete with.
   ibv_wc_status Append(Bytes data, bool ends_message);
 
+  // For packets that come in any order, within the capacity. False if a key does not allow it.
+  bool Place(uint32_t offset, Bytes data, bool ends_message) const {
+    return memory_.Scatter(segments_, source_->spec().domain, offset, data, ends_message);
+  }
   // Ends the claimed receive. False if its completion was lost to an overrun.
   bool Complete(const Summary& summary, ibv_wc_status status = IBV_WC_SUCCESS);
 

@@ -61,6 +61,11 @@ bool MemoryTable::Recall(uint32_t key) const {
   return true;
 }
 
+std::optional<uint32_t> MemoryTable::RightsOf(uint32_t key, Domain domain) const {
+  if (!Recall(key) || latest_->region.domain != domain) return std::nullopt;
+  return latest_->region.access;
+}
+
 MemoryTable::Entry* MemoryTable::Find(uint32_t key) {
   const auto found = entries_.find(IndexOf(key));
   return found == entries_.end() ? nullptr : &found->second;

@@ -82,6 +82,8 @@ class MemoryTable {
     return plain || AllowsOtherwise(entry, start, length, access, qpn) ? start : nullptr;
   }
 
+  // The access flags of a key, to explain a refusal. Nothing if the domain has no such key.
+  std::optional<uint32_t> RightsOf(uint32_t key, Domain domain) const;
   // Whether what the latest Resolve gave stays readable.
   bool resident() const { return latest_->region.pager == nullptr; }
 

@@ -41,6 +41,7 @@ struct WorkQueues {
   ReceiveQueue* receives;  // The QP's own or a shared one. Null under XRC.
   Landing landing;
   ibv_qp_attr attributes{};
+  bool contacted = false;      // Whether a packet has come for it.
   std::optional<Fault> fault;  // Set by the transport, and acted on by the QP.
 };
 

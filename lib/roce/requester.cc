@@ -10,7 +10,6 @@ namespace spraynic::roce {
 namespace {
 
 constexpr uint32_t kPacketsPerAck = 32;
-constexpr uint8_t kUnlimitedRnrRetries = 7;
 constexpr int kTailRetriesPerTimeout = 4;
 
 // The first packets to a peer also wait for drivers to set up their way to each other.
@@ -19,13 +18,6 @@ constexpr int kFirstContactInHostDelays = 500;
 // Going back by mistake costs a whole window, so leave room for full queues and slow wakings.
 Nanos UsualSlack(const Channel& channel) {
   return 16 * (channel.base_rtt() + channel.node().link.host_delay);
-}
-
-// The RNR timer codes run 10, 20, 30, 40, 60, 80, 120 µs and so on, and 0 is the longest.
-Nanos NotReadyDelay(Syndrome syndrome) {
-  const int code = (static_cast<int>(syndrome) + 31) % 32 + 1;
-  if (code == 1) return 10 * kMicrosecond;
-  return (code % 2 == 0 ? 20 : 30) * kMicrosecond << (code / 2 - 1);
 }
 
 }  // namespace
@@ -176,7 +168,7 @@ void Requester::OnNak(Syndrome syndrome, Nanos now) {
     if (retries != kUnlimitedRnrRetries && not_ready_count_++ >= retries) {
       return Fail(IBV_WC_RNR_RETRY_EXC_ERR);
     }
-    resume_at_ = now + NotReadyDelay(syndrome);
+    resume_at_ = now + NotReadyDelay(static_cast<uint8_t>(syndrome));
     retry_timer_.Stop();
     tail_timer_.Stop();
     timed_since_ = kNever;

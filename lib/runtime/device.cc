@@ -81,7 +81,7 @@ Device::~Device() {
   }
   nap_over_.notify_one();
   helper_.join();
-  nic_.Transmit(MonotonicNow());  // The last words of destroyed QPs.
+  nic_.TakeLeave(MonotonicNow());
 }
 
 absl::Status Device::CheckCore(int core) {

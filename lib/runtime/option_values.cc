@@ -81,10 +81,7 @@ absl::Status ParseSwitch(absl::string_view text, bool& out) {
 }
 
 absl::Status ParseTransport(absl::string_view text, Transport& out) {
-  const std::string name = Normalized(text);
-  if (name == "uet") return absl::UnimplementedError("uet is not built yet; use roce or mrc");
-  if (name != "roce" && name != "mrc") return IsNot(text, "a transport; use roce or mrc");
-  out = name == "mrc" ? Transport::kMrc : Transport::kRoce;
+  ASSIGN_OR_RETURN(out, Choose(text, kTransports));
   return absl::OkStatus();
 }
 

@@ -48,6 +48,16 @@ inline ibv_event_type EventOfNak(Syndrome syndrome) {
   return syndrome == Syndrome::kRemoteAccessError ? IBV_EVENT_QP_ACCESS_ERR : IBV_EVENT_QP_FATAL;
 }
 
+inline constexpr uint8_t kUnlimitedRnrRetries = 7;
+
+// The RNR timer codes, of five bits, run 10, 20, 30, 40, 60, 80, 120 µs and so on, and 0 is the
+// longest.
+constexpr Nanos NotReadyDelay(uint8_t timer) {
+  const int code = (timer + 31) % 32 + 1;
+  if (code == 1) return 10 * kMicrosecond;
+  return (code % 2 == 0 ? 20 : 30) * kMicrosecond << (code / 2 - 1);
+}
+
 constexpr uint32_t BytesOf(ibv_mtu mtu) { return 128U << mtu; }
 
 // For ports whose frames hold `max_payload` bytes.

@@ -62,10 +62,14 @@ class EvSet {
 
   // The EV for the next packet. `planes` is a non-empty part of UsablePlanes(). Planes take turns
   // however many EVs each has left, because uneven planes look like incast to the receiver.
-  Ev Next(PortMask planes) {
+  Ev Next(PortMask planes) { return NextOn(NextPlane(planes)); }
+  uint32_t NextPlane(PortMask planes) {
     const PortMask later = planes & ~FirstPorts(last_plane_ + 1);
     last_plane_ = std::countr_zero(later != 0 ? later : planes);
-    const Ev ev = Step(last_plane_);
+    return last_plane_;
+  }
+  Ev NextOn(uint32_t plane) {
+    const Ev ev = Step(plane);
     return StateOf(ev) == EvState::kGood ? ev : SearchFrom(ev);
   }
 

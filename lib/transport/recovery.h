@@ -39,6 +39,7 @@ class Recovery {
     return window_.next() - window_.oldest() - window_.sacked_count() -
            retransmitter_.queued_count();
   }
+  bool stopped() const { return retry_timer_.deadline() == kNever; }
   bool has_resends() const { return retransmitter_.queued_count() != 0; }
 
   // Numbers a new packet.

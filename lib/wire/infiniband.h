@@ -68,8 +68,12 @@ constexpr bool IsNotReady(Syndrome syndrome) { return static_cast<uint8_t>(syndr
 
 // On success the UDP payload starts with a whole BTH of version 0.
 ParseResult ParseIbEnvelope(Bytes frame, uint16_t udp_port, Envelope& envelope);
+// The second half of that, for an envelope that is parsed already.
+ParseResult CheckIbEnvelope(const Envelope& envelope, uint16_t udp_port);
 
 // Only for a packet whose lengths have been checked.
 bool IcrcMatches(const Envelope& envelope);
+// The second half of that, for an envelope that is parsed already.
+ParseResult CheckIbEnvelope(const Envelope& envelope, uint16_t udp_port);
 
 }  // namespace spraynic

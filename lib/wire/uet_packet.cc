@@ -25,7 +25,7 @@ ParseResult ParseBody(Bytes body, Packet& packet) {
   if (next >= kSesSizes.size() || rest.size() < kSesSizes[next]) return ParseResult::kMalformed;
   size_t ses_size = kSesSizes[next];
   if (packet.next() == Next::kRequest) {
-    ses_size = Request::SizeFor(static_cast<Opcode>(rest[0] & 0x3f));
+    ses_size = Request::SizeFor(Request::OpcodeAt(rest.data()));
     const bool known_version = rest[1] >> 6 == 0;
     if (rest.size() < ses_size || !known_version) return ParseResult::kMalformed;
   }
@@ -66,6 +66,7 @@ std::optional<uint32_t> OwnerOf(const Envelope& envelope) {
     return std::nullopt;
   Request request;
   request.Read(packet.ses);
+  if (request.Has(Request::kRelative)) return std::nullopt;
   return request.target;
 }
 

@@ -42,7 +42,7 @@ inline constexpr int kNumbersPerPdcBits = 8;
 constexpr uint32_t NumberOfPdc(uint16_t id) { return uint32_t{id} << kNumbersPerPdcBits; }
 
 // A number in the QP range of the one that a packet is for. Nothing if the packet does not show
-// it, being encrypted or malformed, or a first request that was trimmed.
+// it, being encrypted or malformed, or a first request that was trimmed or has a relative address.
 std::optional<uint32_t> OwnerOf(const Envelope& envelope);
 
 }  // namespace spraynic::uet

@@ -138,9 +138,13 @@ struct Pds {
 
   // Writes 16 bytes, so whatever follows a shorter header is written after it.
   void Write(uint8_t* at) const {
+    WriteBasic(at);
+    Store32(at + kBasicSize, payload);
+  }
+  void WriteBasic(uint8_t* at) const {
     const uint32_t prologue = uint32_t{static_cast<uint8_t>(type)} << 11 | subtype << 7 | flags;
     Store64(at, uint64_t{prologue << 16 | word} << 32 | psn);
-    Store64(at + 8, uint64_t{uint32_t{source_id} << 16 | destination_id} << 32 | payload);
+    Store32(at + 8, uint32_t{source_id} << 16 | destination_id);
   }
 
   Type type{};

@@ -1,6 +1,7 @@
 // The headers of UET's semantics sublayer.
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "lib/base/bytes.h"
@@ -115,12 +116,19 @@ enum class AtomicType : uint8_t {
   kFloat16,
 };
 
+// 0 for a type with no meaning.
+constexpr uint32_t SizeOf(AtomicType type) {
+  constexpr std::array<uint8_t, 18> kSizes = {1,  1, 2, 2, 4,  4,  8,  8, 16,
+                                              16, 4, 8, 8, 16, 16, 32, 2, 2};
+  return static_cast<size_t>(type) < kSizes.size() ? kSizes[static_cast<size_t>(type)] : 0;
+}
+
 // A memory key with this bit names a region that RUDI may reach.
 inline constexpr uint64_t kIdempotentKey = uint64_t{1} << 63;
 
 // The standard request header, and the extension that an atomic adds to it.
 struct Request {
-  static constexpr size_t kSize = 44, kAtomicSize = 4;
+  static constexpr size_t kSize = 44, kAtomicSize = 4, kOffsetField = 36;
   static constexpr uint8_t kDeliveryComplete = 0x20, kInitiatorError = 0x10, kRelative = 0x08,
                            kHeaderData = 0x04, kLast = 0x02, kFirst = 0x01;
   static constexpr int kIndexBits = 12;
@@ -144,10 +152,11 @@ struct Request {
     part.offset = place;
     part.size = place >> 32 & 0x3fff;
   }
+  static Opcode OpcodeAt(const uint8_t* at) { return static_cast<Opcode>(at[0] & 0x3f); }
   static uint16_t MessageIdAt(const uint8_t* at) { return Load16(at + 2); }
 
   void Read(const uint8_t* at) {
-    opcode = static_cast<Opcode>(at[0] & 0x3f);
+    opcode = OpcodeAt(at);
     flags = at[1] & (kDeliveryComplete | kRelative | kHeaderData);
     message_id = MessageIdAt(at);
     generation = at[4];
@@ -180,8 +189,6 @@ struct Request {
                               uint32_t{static_cast<uint8_t>(atomic_type)} << 16);
     }
   }
-  // Changes a copy of a packet that is not the first into another.
-  static void WriteOffset(uint8_t* at, uint32_t offset) { Store32(at + 36, offset); }
 
   uint64_t buffer_offset = 0;  // In a deferrable send, the initiator's token and then the target's.
   uint64_t match_bits = 0;  // A tag or a memory key. In a kReadyToRestart, the sender's token and
@@ -201,7 +208,7 @@ struct Request {
 
 // A response, with or without data.
 struct Response {
-  static constexpr size_t kSize = 12, kSizeWithData = 20;
+  static constexpr size_t kSize = 12, kSizeWithData = 20, kOffsetField = 16;
   enum Kind : uint8_t { kDefault, kPlain, kWithData, kNone };
 
   size_t size() const { return kind == kWithData ? kSizeWithData : kSize; }
@@ -216,7 +223,7 @@ struct Response {
     job = Load32(at + 4) & 0xffffff;
     modified_length = Load32(at + (with_data ? 12 : 8));
     payload_length = with_data ? Load16(at + 10) & 0x3fff : 0;
-    offset = with_data ? Load32(at + 16) : 0;
+    offset = with_data ? Load32(at + kOffsetField) : 0;
   }
 
   void Write(uint8_t* at) const {
@@ -225,9 +232,8 @@ struct Response {
     Store64(at, uint64_t{word} << 32 | uint32_t{generation} << 24 | job);
     if (kind != kWithData) return Store32(at + 8, modified_length);
     Store64(at + 8, uint64_t{uint32_t{message_id} << 16 | payload_length} << 32 | modified_length);
-    WriteOffset(at, offset);
+    Store32(at + kOffsetField, offset);
   }
-  static void WriteOffset(uint8_t* at, uint32_t offset) { Store32(at + 16, offset); }
 
   Kind kind = kNone;
   ReturnCode code = ReturnCode::kOk;

@@ -88,6 +88,7 @@ std::vector<ibv_wc> End::TakeSendCompletions() const { return Drain(*send_cq); }
 std::vector<ibv_wc> End::TakeReceiveCompletions() const { return Drain(*receive_cq); }
 
 Host& Cluster::AddHost(int number, NicConfig config) {
+  config.transport = transport_;
   config.seed = MixBits(seed_) + number;
   config.key_source = [random = Random(config.seed)]() mutable { return random.Next(); };
   numbers_.push_back(number);

@@ -47,7 +47,8 @@ struct End {
 };
 
 struct ConnectOptions {
-  std::optional<mrc::ConnectionConfig> mrc = mrc::ConnectionConfig();  // Unset for RoCEv2.
+  std::optional<mrc::ConnectionConfig> mrc =
+      mrc::ConnectionConfig();  // Unset for the cluster's own.
   ibv_qp_type type = IBV_QPT_RC;
   ibv_mtu mtu = IBV_MTU_4096;
   uint8_t gid_index = 0;
@@ -60,8 +61,9 @@ struct ConnectOptions {
 
 class Cluster {
  public:
-  explicit Cluster(const FabricConfig& config = {}, uint64_t seed = 1)
-      : network_(config, seed), seed_(seed) {}
+  explicit Cluster(const FabricConfig& config = {}, uint64_t seed = 1,
+                   Transport transport = Transport::kRoce)
+      : network_(config, seed), seed_(seed), transport_(transport) {}
 
   VirtualNetwork& network() { return network_; }
   Nanos now() const { return network_.now(); }
@@ -78,6 +80,7 @@ class Cluster {
  private:
   VirtualNetwork network_;
   uint64_t seed_;
+  Transport transport_;
   std::vector<int> numbers_;
   std::deque<Host> hosts_;
 };

@@ -1,0 +1,44 @@
+// An RC QP on UET, from the moment it has a peer.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "absl/status/statusor.h"
+#include "lib/transport/connection.h"
+#include "lib/uet/qp_flow.h"
+#include "lib/uet/qp_resource.h"
+
+namespace spraynic::uet {
+
+// It sends nothing itself, and has no timer: its packets go on PDCs that all QPs to the peer share.
+class Connection final : public spraynic::Connection {
+ public:
+  // For a QP with the attributes that it has on becoming ready to receive.
+  static absl::StatusOr<std::unique_ptr<Connection>> Open(Engine& engine, WorkQueues& queues);
+
+  Connection(Engine& engine, WorkQueues& queues);
+  ~Connection() override { engine_.directory().Remove(resource_); }
+
+  void StartSending() override;
+  void Stop() override;
+  void TakeLeave() override;
+  void OnRequests() override {
+    if (flow_) flow_->Wake();
+  }
+  Nanos deadline() const override { return kNever; }
+  void OnTimer(Nanos /*now*/) override {}
+
+  // The PDC that it last sent on. Null if that has closed, or if it cannot send.
+  Pdc* pdc() const { return flow_ ? flow_->pdc() : nullptr; }
+
+ private:
+  IpAddress peer() const { return IpAddress::FromV6(queues_.attributes.ah_attr.grh.dgid.raw); }
+
+  Engine& engine_;
+  WorkQueues& queues_;
+  QpResource resource_;
+  std::optional<QpFlow> flow_;
+};
+
+}  // namespace spraynic::uet

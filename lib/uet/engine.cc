@@ -1,0 +1,168 @@
+#include "lib/uet/engine.h"
+
+#include "lib/uet/stateless.h"
+
+namespace spraynic::uet {
+
+Engine::Engine(Node& node, MemoryTable& memory, Config config, uint64_t seed)
+    : credits_(node),
+      context_{.node = node,
+               .memory = memory,
+               .config = std::move(config),
+               .credits = credits_,
+               .random = Random(seed)},
+      pdcs_(context_) {}
+
+uint32_t Engine::MaxPayloadTo(const IpAddress& remote) const {
+  return Channel(node(), config(), remote, Route(), 0).MaxPayload();
+}
+
+void Engine::Receive(const Envelope& envelope, const RxFrame& frame, Nanos now) {
+  received_.envelope = &envelope;
+  received_.arrival = frame.arrival;
+  received_.port = frame.port;
+  std::optional<Counter> drop = Parse(envelope);
+  if (!drop) drop = Dispatch(now);
+  if (drop) context_.Count(*drop);
+}
+
+std::optional<Counter> Engine::Parse(const Envelope& envelope) {
+  Packet& packet = received_.packet;
+  received_.trimmed = node().wire.dscp.IsTrimmed(DscpOf(envelope.traffic_class));
+  if (received_.trimmed) [[unlikely]] {
+    // Nothing vouches for what is left, which can only draw a NACK.
+    const bool answerable = config().protection == nullptr &&
+                            ParsePds(envelope.udp_payload, packet) == ParseResult::kOk &&
+                            (packet.pds.is_request() || packet.pds.type == Type::kRudiRequest);
+    if (!answerable) return Counter::kRxTrimmed;
+    context_.Count(Counter::kRxTrimmed);
+    return std::nullopt;
+  }
+  if (envelope.cut_short) return Counter::kDropMalformed;
+  Bytes body;
+  if (config().protection != nullptr) {
+    if (const std::optional<Counter> drop = config().protection->Open(envelope, body)) return drop;
+  } else if (const std::optional<Bytes> checked = CheckedBody(envelope)) {
+    body = *checked;
+  } else {
+    return Counter::kDropBadCrc;
+  }
+  if (ParseBody(body, packet) != ParseResult::kOk || packet.payload.size() > kMaxPathMtu) {
+    return Counter::kDropMalformed;
+  }
+  return std::nullopt;
+}
+
+std::optional<Counter> Engine::Dispatch(Nanos now) {
+  const Pds& pds = received_.packet.pds;
+  if (pds.is_syn() || pds.type == Type::kRudiRequest || pds.type == Type::kUud) [[unlikely]] {
+    if (IsForOther()) return Counter::kDropOtherAddress;
+    if (pds.is_syn()) return DispatchSyn(now);
+    if (pds.type == Type::kUud) {
+      TakeDatagram(context_, received_);
+    } else if (received_.trimmed) {
+      Refuse(received_.TrimCode(node().wire.dscp));
+    } else {
+      AnswerRudi(context_, ChannelBack(), received_);
+    }
+    return std::nullopt;
+  }
+
+  const bool rudi = pds.type == Type::kRudiResponse || (pds.is_nack() && pds.Has(flag::kAboutRudi));
+  const uint16_t id = rudi ? pds.psn >> 16 : pds.destination_id;
+  Pdc* pdc = pdcs_.Find(id);
+  if (pdc != nullptr) {
+    const Link& link = pdc->link();
+    // A NACK has no source ID if the peer has no PDC.
+    const bool same_id = link.peer_id == pds.source_id || !link.established() ||
+                         (pds.is_nack() && pds.source_id == 0);
+    if (same_id && link.channel().remote() == received_.envelope->source &&
+        (rudi ? link.delivery == Delivery::kRudi : UsesPdc(link.delivery))) [[likely]] {
+      Deliver(*pdc, now);
+      return std::nullopt;
+    }
+  }
+  if (id != 0 && !pdcs_.Owns(id)) return Counter::kDropOtherAddress;
+  const bool answered =
+      pds.is_request() || (pds.type == Type::kControl && pds.control() != Control::kClearCommand &&
+                           pds.control() != Control::kCredit);
+  if (received_.trimmed) {
+    Refuse(received_.TrimCode(node().wire.dscp));
+  } else if (answered) {
+    Refuse(pdc == nullptr ? NackCode::kInvalidPdc : NackCode::kHeaderMismatch);
+  }
+  return Counter::kDropUnknownPdc;
+}
+
+// Those that share an address may each get a copy of a packet whose owner the network cannot see.
+bool Engine::IsForOther() const {
+  const DriverInfo& link = node().link;
+  const bool alone =
+      link.first_qpn <= DriverInfo().first_qpn && link.last_qpn >= DriverInfo().last_qpn;
+  if (alone || received_.trimmed || received_.packet.next() != Next::kRequest) return false;
+  Request request;
+  request.Read(received_.packet.ses);
+  return !request.Has(Request::kRelative) &&
+         (request.target < link.first_qpn || request.target > link.last_qpn);
+}
+
+std::optional<Counter> Engine::DispatchSyn(Nanos now) {
+  const Pds& pds = received_.packet.pds;
+  const IpAddress& source = received_.envelope->source;
+  if (pds.source_id == 0) return Counter::kDropMalformed;
+  if (!received_.trimmed &&
+      pds.psn - pds.start_psn() >= std::max(config().psn_range(), kDefaultMpr * kPsnsPerMpr)) {
+    Refuse(NackCode::kInvalidSyn);
+    return Counter::kDropOutOfWindow;
+  }
+  std::optional<Pdc*> pdc = pdcs_.FindTarget(source, pds);
+  if (!pdc) {
+    const bool opens = pds.is_request() || pds.control() == Control::kNoop ||
+                       pds.control() == Control::kNegotiation;
+    if (received_.trimmed || !opens) {
+      Refuse(received_.trimmed ? received_.TrimCode(node().wire.dscp) : NackCode::kNotReceived);
+      return std::nullopt;
+    }
+    pdc = pdcs_.OpenTarget(source, pds);
+    if (*pdc == nullptr) {
+      Refuse(NackCode::kNoPdc);
+      return Counter::kDropNoPdc;
+    }
+  }
+  if (*pdc == nullptr) {
+    Refuse(NackCode::kClosingInError);
+    return Counter::kDropUnknownPdc;
+  }
+  Deliver(**pdc, now);
+  return std::nullopt;
+}
+
+void Engine::Deliver(Pdc& pdc, Nanos now) {
+  node().scheduler.Touch(pdc);
+  pdc.Receive(received_, now);
+}
+
+void Engine::Refuse(NackCode code) { ChannelBack().SendNack(received_, code, 0); }
+
+Channel& Engine::ChannelBack() {
+  const Pds& pds = received_.packet.pds;
+  const IpAddress& source = received_.envelope->source;
+  const uint16_t id = pds.type == Type::kRudiRequest ? pds.psn >> 16 : pds.source_id;
+  if (!channel_back_ || channel_back_->remote() != source || channel_back_id_ != id) {
+    channel_back_.emplace(node(), config(), source, node().route_to(source, NumberOfPdc(id)), 0);
+    channel_back_id_ = id;
+  }
+  return *channel_back_;
+}
+
+void Engine::TakeLeaveOf(const IpAddress& address, uint32_t number) {
+  if (const Peer* peer = pdcs_.FindPeer(address, number)) {
+    for (Pdc* pdc : peer->pdcs) pdc->TakeLeave(false);
+  }
+}
+
+void Engine::TakeLeave() {
+  pdcs_.ForEach([](Pdc& pdc) { pdc.TakeLeave(true); });
+}
+
+}  // namespace spraynic::uet

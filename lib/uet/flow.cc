@@ -1,0 +1,68 @@
+#include "lib/uet/flow.h"
+
+namespace spraynic::uet {
+namespace {
+
+// With every PDC in use, one is freed when a flow ends or a peer closes.
+constexpr Nanos kNoPdcRetry = kMillisecond;
+
+}  // namespace
+
+Flow::~Flow() {
+  if (in_line_ || !drained()) pdc()->Withdraw(*this);
+}
+
+void Flow::Enlist() {
+  Pdc* chosen = pdc();
+  const bool usable = chosen != nullptr && chosen->accepts_flows();
+  if (!drained()) {
+    // Another PDC would not keep the order, so it waits for this one to end its messages.
+    if (usable) chosen->Enlist(*this, spec_.retry);
+    return;
+  }
+  if (!usable || chosen->load() != 0) {
+    PdcTable& table = engine_.pdcs();
+    Pdc* former = std::exchange(
+        chosen, chosen != nullptr ? table.Choose(chosen->link().peer, spec_.delivery)
+                                  : table.Choose(spec_.address, spec_.number, spec_.delivery));
+    if (chosen == nullptr) {
+      halted_ = true;
+      resume_at_ = kNever;
+      return engine_.node().scheduler.Touch(*this);
+    }
+    if (chosen != former) pdc_ = chosen->handle();
+  }
+  chosen->Enlist(*this, spec_.retry);
+}
+
+void Flow::OnEnd(const Message& message, Nanos now) {
+  engine_.node().scheduler.Touch(*this);
+  if (message.code == ReturnCode::kOk) [[likely]] {
+    refused_since_ = kNever;
+    return Finish(message);
+  }
+  if (message.next_generation != message.request.generation) generation_ = message.next_generation;
+  if (IsTransient(message.code) && ShouldRetry(message.code, now)) return Retry(message);
+  Finish(message);
+}
+
+bool Flow::ShouldRetry(ReturnCode code, Nanos now) {
+  if (retrying_) return true;
+  if (refused_since_ == kNever || IsNotReady(code)) refused_since_ = now;
+  const std::optional<Nanos> delay = RetryDelay(code, now - refused_since_);
+  if (!delay || IsNotReady(code)) refused_since_ = kNever;
+  if (delay) resume_at_ = now + *delay;
+  retrying_ = delay.has_value();
+  return retrying_;
+}
+
+void Flow::FinishBurst(Nanos now) {
+  if (halted_) [[unlikely]] {
+    if (resume_at_ == kNever) resume_at_ = now + kNoPdcRetry;
+    if (!drained() || now < resume_at_) return;
+    halted_ = retrying_ = false;
+  }
+  Wake();
+}
+
+}  // namespace spraynic::uet

@@ -1,0 +1,77 @@
+// What the parts of one PDC share, and what all PDCs of a NIC do.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "lib/base/random.h"
+#include "lib/transport/psn.h"
+#include "lib/uet/channel.h"
+#include "lib/uet/directory.h"
+
+namespace spraynic::uet {
+
+class Ccc;
+class CreditIssuer;
+class Pdc;
+struct CreditAccount;
+
+struct Context {
+  void Count(Counter counter, uint64_t amount = 1) const { node.counters.Add(counter, amount); }
+
+  Node& node;
+  MemoryTable& memory;
+  Config config;
+  CreditIssuer& credits;
+  Random random;
+  Directory directory;
+  uint8_t next_ccc_id = 0;
+  bool short_of_pdcs = false;
+  std::vector<Pdc*> finished;  // Waiting to be destroyed.
+};
+
+// One process, or one queue, at a remote address. It exists while there is a PDC with it.
+struct Peer {
+  Channel channel;
+  std::weak_ptr<Ccc> rud_ccc;
+  absl::flat_hash_map<uint8_t, std::weak_ptr<CreditAccount>> accounts;  // By its ccc_id.
+  std::vector<Pdc*> pdcs;
+};
+
+struct Link {
+  Channel& channel() const { return peer.channel; }
+  Node& node() const { return context.node; }
+  void Count(Counter counter, uint64_t amount = 1) const { context.Count(counter, amount); }
+  bool established() const { return peer_id != 0; }
+
+  // Sets the PDC IDs of a request or control packet. Until the peer's is known, every packet says
+  // where the PSNs start, so that any can open the PDC.
+  void Address(Pds& pds) const {
+    pds.source_id = id;
+    pds.destination_id = established() ? peer_id : pds.psn - start;
+    if (!established()) pds.flags |= flag::kSyn;
+  }
+
+  void SendControl(Control control, Pds pds, const Path& path, uint8_t traffic_class) const {
+    pds.type = Type::kControl;
+    pds.subtype = static_cast<uint8_t>(control);
+    if (delivery == Delivery::kRod) pds.flags |= flag::kIsRod;
+    Address(pds);
+    channel().Send(path, traffic_class, pds);
+    const bool credit = control == Control::kCredit;
+    Count(control == Control::kProbe ? Counter::kTxProbes
+                                     : (credit ? Counter::kTxCredits : Counter::kTxControls));
+  }
+
+  Context& context;
+  Peer& peer;
+  Delivery delivery;
+  bool initiator;
+  uint16_t id;
+  uint16_t peer_id;
+  Psn start;  // Of both directions.
+};
+
+}  // namespace spraynic::uet

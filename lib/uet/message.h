@@ -1,0 +1,72 @@
+// A message on its way out, and where messages come from.
+#pragma once
+
+#include <cstdint>
+
+#include "lib/transport/psn.h"
+#include "lib/transport/tx_burst.h"
+#include "lib/wire/uet_ses.h"
+
+namespace spraynic::uet {
+
+class Source;
+
+struct Message {
+  // These are for the source to set. The data of a read goes back as a message too, and then
+  // `request` is the read.
+  Request request;
+  uint64_t ticket;  // The source's own name for it.
+  uint8_t mtu_bits;
+  bool spoiled;  // Its memory cannot be reached, or its source has gone.
+
+  // What the target said. A spoiled message ends with kInitiatorError, and one that the target
+  // never answered with kUndeliverable.
+  ReturnCode code;
+  bool overflow;
+  uint8_t next_generation;
+  uint32_t accepted;
+
+  bool cut_short;  // Its last packet is an empty one, in place of the rest.
+  Source* source;  // Null once that has gone.
+  Psn first_psn;
+  Psn last_psn;
+  uint32_t bytes_due;  // Of a read or a fetching atomic.
+  Nanos begun_at;
+};
+
+// Its messages are begun in turn, and end in the same order.
+class Source {
+ public:
+  Source() = default;
+  Source(const Source&) = delete;
+  Source& operator=(const Source&) = delete;
+  virtual ~Source() = default;
+
+  virtual bool HasNext() const = 0;
+  // Sets `ticket`, `mtu_bits`, and what is needed of the zeroed `request`. May set `spoiled`.
+  virtual void Begin(Message& message) = 0;
+  // Part of the data: where it lies, or in the burst's scratch. Null if it is gone. `size` is not
+  // 0.
+  virtual const uint8_t* Read(const Message& message, uint32_t offset, uint32_t size,
+                              TxBurst& burst) = 0;
+  // Whether that part lies in one piece, so that pointers into it need no further check.
+  virtual bool InOnePiece(const Message& message, uint32_t offset, uint32_t size) = 0;
+  // Stores part of what a read or an atomic fetched. The end of a read comes last.
+  virtual bool Write(const Message& /*message*/, uint32_t /*offset*/, Bytes /*data*/) {
+    return false;
+  }
+
+ protected:
+  virtual void OnEnd(const Message& message, Nanos now) = 0;
+  // Its sender will begin no more of its messages.
+  virtual void OnDismissed() {}
+
+  uint32_t in_flight_ = 0;  // Begun, and not ended.
+  bool in_line_ = false;    // To begin another.
+  bool halted_ = false;     // A message has failed, so no more are begun until this is cleared.
+
+ private:
+  friend class MessageQueue;
+};
+
+}  // namespace spraynic::uet

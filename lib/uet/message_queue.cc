@@ -1,0 +1,132 @@
+#include "lib/uet/message_queue.h"
+
+#include "lib/transport/connection.h"
+#include "lib/wire/uet_ses.h"
+
+namespace spraynic::uet {
+namespace {
+
+uint32_t BytesFetchedBy(const Request& request) {
+  if (request.opcode == Opcode::kRead) return request.length;
+  return request.opcode == Opcode::kFetchingAtomic ? SizeOf(request.atomic_type) : 0;
+}
+
+}  // namespace
+
+void MessageQueue::LeaveLine() {
+  line_.front()->in_line_ = false;
+  line_.pop_front();
+}
+
+Message* MessageQueue::Begin(Psn psn, Nanos now) {
+  while (!line_.empty() && (line_.front()->halted_ || !line_.front()->HasNext())) LeaveLine();
+  if (line_.empty()) return nullptr;
+  if (end_ - begin_ == ring_.size()) Grow();
+
+  Source& source = *line_.front();
+  Message& message = At(end_);
+  message.request = {};
+  message.spoiled = false;
+  source.Begin(message);
+  ++source.in_flight_;
+  const Request& request = message.request;
+  if (!replies_) message.request.message_id = end_;
+  ++end_;
+  cutting_ = true;
+
+  const bool one_packet = message.spoiled || request.opcode == Opcode::kReadyToRestart;
+  message.code = ReturnCode::kOk;
+  message.overflow = message.cut_short = false;
+  message.next_generation = request.generation;
+  message.accepted = request.length;
+  message.source = &source;
+  message.first_psn = psn;
+  message.last_psn =
+      one_packet ? psn : psn + PacketCount(request.length, 1U << message.mtu_bits) - 1;
+  message.bytes_due = replies_ ? 0 : BytesFetchedBy(request);
+  message.begun_at = now;
+  if (message.spoiled) Fail(message, ReturnCode::kInitiatorError);
+
+  if (!source.HasNext()) {
+    LeaveLine();
+  } else if (line_.size() > 1) {
+    line_.pop_front();
+    line_.push_back(&source);
+  }
+  return &message;
+}
+
+void MessageQueue::Grow() {
+  std::vector<Message> grown(std::max<size_t>(2 * ring_.size(), 1));
+  for (uint32_t index = begin_; index != end_; ++index)
+    grown[index & (grown.size() - 1)] = At(index);
+  ring_ = std::move(grown);
+}
+
+void MessageQueue::Withdraw(Source& source) {
+  if (std::exchange(source.in_line_, false)) std::erase(line_, &source);
+  for (uint32_t index = begin_; source.in_flight_ != 0; ++index) {
+    Message& message = At(index);
+    if (message.source != &source) continue;
+    message.source = nullptr;
+    message.spoiled = true;
+    --source.in_flight_;
+  }
+}
+
+void MessageQueue::DismissAll() {
+  while (!line_.empty()) {
+    Source& source = *line_.front();
+    LeaveLine();
+    source.OnDismissed();
+  }
+}
+
+void MessageQueue::CutShort(Message& message, Psn next) {
+  if (!cutting_ || &message != &At(end_ - 1)) return;
+  message.last_psn = next;
+  message.cut_short = true;
+}
+
+void MessageQueue::Fail(Message& message, ReturnCode code) const {
+  if (message.code == ReturnCode::kOk) message.code = code;
+  if (message.source != nullptr && !replies_) message.source->halted_ = true;
+}
+
+Message& MessageQueue::Find(Psn psn) {
+  uint32_t index = begin_;
+  for (uint32_t count = end_ - begin_ - 1; count != 0;) {
+    const uint32_t half = count / 2;
+    const bool beyond = Before(At(index + half).last_psn, psn);
+    index += beyond ? half + 1 : 0;
+    count = beyond ? count - half - 1 : half;
+  }
+  return At(index);
+}
+
+void MessageQueue::EndOldest(Nanos now) {
+  const Message& message = At(begin_++);
+  if (message.source == nullptr) return;
+  --message.source->in_flight_;
+  message.source->OnEnd(message, now);
+}
+
+uint32_t MessageQueue::EndBefore(Psn settled, Nanos now) {
+  uint32_t succeeded = 0;
+  while (!empty() && IsOver(front(), settled)) {
+    succeeded += front().code == ReturnCode::kOk ? 1 : 0;
+    EndOldest(now);
+  }
+  return succeeded;
+}
+
+void MessageQueue::EndAll(Psn settled, ReturnCode code, Nanos now) {
+  cutting_ = false;
+  while (!empty()) {
+    if (!IsOver(front(), settled)) Fail(At(begin_), code);
+    EndOldest(now);
+  }
+  DismissAll();
+}
+
+}  // namespace spraynic::uet

@@ -1,0 +1,165 @@
+// The sending half of a PDC. RUDI and UUD use it too, with a PDC that only the sender knows of.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "lib/transport/recovery.h"
+#include "lib/uet/ccc.h"
+#include "lib/uet/link.h"
+#include "lib/uet/message_queue.h"
+
+namespace spraynic::uet {
+
+// A packet is settled when its outcome is known: the cumulative PSN has passed it, or it has had a
+// response of its own. A SACK bit only says that it need not be sent again. The window starts at
+// the first packet that is not settled, so CLEAR_PSN is the one before.
+class Sender {
+ public:
+  // What becomes of the PDC after a packet or a timer.
+  enum class Fate : uint8_t {
+    kAlive,
+    kUnknownToPeer,  // Its messages had no effect there, and may go again on another.
+    kFailed,
+  };
+
+  // `task` is the PDC, which sends for it.
+  Sender(Link& link, Task& task, const RetryPolicy& retry);
+  Sender(const Sender&) = delete;
+  Sender& operator=(const Sender&) = delete;
+  ~Sender();
+
+  MessageQueue& messages() { return messages_; }
+  const MessageQueue& messages() const { return messages_; }
+  Recovery& recovery() { return recovery_; }
+  const Recovery& recovery() const { return recovery_; }
+  Ccc& ccc() const { return *ccc_; }
+  uint64_t retransmit_count() const { return retransmit_count_; }
+  size_t state_bytes() const;
+  // A path for a control packet.
+  Path AnyPath() { return link_.channel().paths().PathOf(AnyEv()); }
+
+  bool Ready() const { return recovery_.probe_due() || DataReady() || MustAskForCredit(); }
+  uint32_t Transmit(const TxRoom& room, uint32_t limit, Nanos now);
+
+  // Whether an answer is about this window. One that is not must change nothing.
+  bool IsPlausibleAck(const Pds& pds) const;
+  bool IsPlausibleNack(const Pds& pds) const;
+  void OnAck(const Received& received, Nanos now);
+  Fate OnNack(const Received& received, Nanos now);
+  void OnRudiResponse(const Received& received, Nanos now);
+  void OnCredit(uint32_t units, Nanos now);
+  void OnClearRequest() { SendClear(); }
+  // Part of what a read or an atomic fetched, or word that the rest will not come.
+  void TakeData(Message& message, const Response& response, Bytes data);
+  void FinishBurst(Nanos now);
+
+  Nanos deadline() const { return std::min({recovery_.deadline(), clear_at_, paused_until_}); }
+  Fate OnTimer(Nanos now);
+  // Ends every message.
+  void Abort(Fate fate, Nanos now);
+
+ private:
+  const SackWindow& window() const { return recovery_.window(); }
+  const Retransmitter& retransmitter() const { return recovery_.retransmitter(); }
+  bool IsUnsettled(Psn psn) const {
+    return psn - window().oldest() < window().next() - window().oldest();
+  }
+
+  bool HasData() const {
+    if (paused_until_ != kNever) return false;
+    if (recovery_.has_resends()) return window().Admits(retransmitter().OldestQueued());
+    return messages_.HasNext() && window().Admits(window().next());
+  }
+  bool DataReady() const {
+    // Credit comes only on a PDC, so one packet at a time may go without to open it.
+    return ccc_->nscc().CanSend() && HasData() &&
+           (ccc_->HasCredit() || (!link_.established() && recovery_.packets_in_flight() == 0));
+  }
+  bool Starved() const {
+    return !ccc_->HasCredit() && link_.established() && recovery_.packets_in_flight() == 0 &&
+           HasData();
+  }
+  bool MustAskForCredit() const { return Starved() && (!asked_for_credit_ || recovery_.stopped()); }
+
+  // sender_send.cc
+  bool SendNew(Turn& turn, Nanos now);
+  void SendMiddlesAfter(const Message& message, const Request::Part& part, Turn& turn, Nanos now);
+  void Resend(Turn& turn, Nanos now);
+  void Repeat(Psn psn, Ev ev);
+  Bytes PayloadOf(Message& message, Psn psn, Request::Part& part);
+  void Emit(const Message& message, const Request::Part& part, Psn psn, Bytes payload, Ev ev,
+            bool resent);
+  Pds RequestHeader(Psn psn, uint8_t flags);
+  uint32_t SesSize(const Message& message) const {
+    return link_.initiator ? Request::SizeFor(message.request.opcode) : Response::kSizeWithData;
+  }
+  uint32_t NominalSizeOf(const Message& message, uint32_t part_size) const {
+    const bool carried = !link_.initiator || CarriesData(message.request.opcode);
+    return link_.channel().Nominal(Pds::SizeOf(request_type_) + SesSize(message) +
+                                   (carried ? part_size : 0));
+  }
+  uint32_t NominalSizeOf(Psn psn);
+  void Charge(uint32_t size) {
+    inflight_ += size;
+    ccc_->OnSend(size);
+  }
+  // Takes a packet that will be sent again out of flight, and returns its size.
+  uint32_t Discharge(Psn psn);
+
+  // sender_control.cc
+  uint32_t CreditTarget();
+  void SendTailProbe(Nanos now);
+  Ev AnyEv();
+  void AskForSack(Nanos now) { SendProbe(AnyEv(), recovery_.OnAsk(now)); }
+  void SendProbe(Ev ev, uint16_t id);
+  void AskAbout(Psn psn);
+  void AskForCredit(Nanos now);
+  void SendClear();
+  void TestRetiredEvs(Nanos now);
+
+  // sender_feedback.cc
+  std::optional<Ev> EchoedEv(const Received& received) const;
+  void JudgePath(const Received& received, Nanos now);
+  void TakeResponse(Psn psn, const Packet& packet);
+  void Settle(Psn former_oldest, Psn through);
+  uint32_t NewlyReceivedBytes(const AckState& state);
+  void DetectLosses(const Retransmitter::Evidence& evidence, Nanos now);
+  void WatchForLostResponse(Psn cumulative, Nanos now);
+  Psn PsnOfRudiId(uint32_t id) const;
+
+  // sender_nacks.cc
+  Fate OnRefusal(const Received& received, Psn psn, Nanos now);
+  void GoBackTo(Psn psn);
+
+  // sender.cc
+  void OnProgress(Nanos now);
+
+  Link& link_;
+  Task& task_;
+  std::shared_ptr<Ccc> ccc_;
+  MessageQueue messages_;
+  Recovery recovery_;
+  Type request_type_;
+  uint32_t ack_trigger_;  // The bytes that a peer like us gathers before it acknowledges.
+  int64_t inflight_ = 0;  // This PDC's part of the context's.
+  uint32_t received_units_ = 0;
+  uint64_t retransmit_count_ = 0;
+
+  BitRing answered_;  // Packets that are settled although an earlier one is not.
+  uint32_t answered_count_ = 0;
+  Psn cumulative_;  // The target's.
+  Psn cleared_;     // The CLEAR_PSN last sent.
+  Nanos clear_at_ = kNever;
+  // The oldest packet has arrived but had no response, since this time.
+  Psn blocked_psn_ = 0;
+  Nanos blocked_at_ = kNever;
+
+  Nanos paused_until_ = kNever;
+  bool asked_for_credit_ = false;
+  bool progressed_ = false;  // During this burst.
+};
+
+}  // namespace spraynic::uet

@@ -1,0 +1,80 @@
+// Sending control packets.
+#include "lib/uet/sender.h"
+
+namespace spraynic::uet {
+
+Ev Sender::AnyEv() {
+  EvSet& evs = ccc_->paths().evs();
+  return evs.Next(evs.UsablePlanes(link_.node().live_ports));
+}
+
+// Nothing has been heard for a while. Asks whatever will get things moving.
+void Sender::SendTailProbe(Nanos now) {
+  if (Starved()) AskForCredit(now);
+  // Its packets may all be waiting to be sent again, or its source may have gone.
+  if (Starved() && window().sacked_count() == 0) return;
+  if (messages_.empty()) return OnProgress(now);
+  recovery_.retry_timer().EnsureRunning(now);
+  const Psn oldest = window().oldest();
+  if (link_.delivery == Delivery::kRudi) {
+    if (!window().empty() && recovery_.ResendOldest()) ccc_->nscc().Forget(Discharge(oldest));
+    return;
+  }
+  if (!link_.established()) {
+    if (window().IsOutstanding(oldest)) AskAbout(oldest);
+    return;
+  }
+  if (Before(cumulative_, oldest - 1)) SendClear();
+  const bool lacks_response = !window().empty() && !window().IsOutstanding(oldest);
+  if (lacks_response) AskAbout(oldest);
+  if (!lacks_response || recovery_.packets_in_flight() != 0) AskForSack(now);
+  if (ccc_->paths().evs().bad_count() != 0) TestRetiredEvs(now);
+}
+
+// In the data class, so that a probe queues behind the packets it asks about.
+void Sender::SendProbe(Ev ev, uint16_t id) {
+  const Channel& channel = link_.channel();
+  link_.SendControl(Control::kProbe,
+                    {.flags = flag::kAckRequest, .word = id, .payload = window().oldest()},
+                    channel.paths().PathOf(ev), channel.UntrimmedClass());
+}
+
+void Sender::TestRetiredEvs(Nanos now) {
+  if (!link_.established()) return;
+  PathSelector& paths = ccc_->paths();
+  paths.rounds().SendDue(paths.evs(), link_.node().live_ports, now,
+                         [this](Ev ev) { SendProbe(ev, Recovery::kProbeIds); });
+}
+
+// The answer echoes the retransmission flag, and so says which copy it means.
+void Sender::AskAbout(Psn psn) {
+  const bool resent = window().IsOutstanding(psn) && retransmitter().WasResent(psn);
+  const uint8_t flags = flag::kAckRequest | (resent ? flag::kRetransmission : 0);
+  link_.SendControl(Control::kAckRequest,
+                    {.flags = flags, .psn = psn, .payload = messages_.Find(psn).request.message_id},
+                    AnyPath(), link_.channel().UntrimmedClass());
+}
+
+void Sender::SendClear() {
+  cleared_ = window().oldest() - 1;
+  link_.SendControl(Control::kClearCommand, {.payload = cleared_}, AnyPath(),
+                    link_.channel().ControlClass());
+}
+
+// The backlog of messages that are not begun is unknown, and taken to be a whole window.
+uint32_t Sender::CreditTarget() {
+  const int64_t packets = messages_.PacketsLeft(window().next()) + retransmitter().queued_count();
+  return ccc_->CreditTarget(messages_.has_line() ? ccc_->nscc().max_window()
+                                                 : packets * link_.channel().nominal_mtu());
+}
+
+// The first request starts the timers, and the tail timer repeats it.
+void Sender::AskForCredit(Nanos now) {
+  link_.SendControl(Control::kCreditRequest, {.payload = CreditTarget()}, AnyPath(),
+                    link_.channel().ControlClass());
+  if (MustAskForCredit()) recovery_.OnSent(true, now);
+  recovery_.retry_timer().EnsureRunning(now);
+  asked_for_credit_ = true;
+}
+
+}  // namespace spraynic::uet
