@@ -25,6 +25,21 @@ struct Choice {
 
 constexpr uint8_t kMaxDscp = 63;
 
+constexpr auto kTransports = std::to_array<Choice<Transport>>(
+    {{"uet", Transport::kUet}, {"mrc", Transport::kMrc}, {"roce", Transport::kRoce}});
+constexpr auto kCongestions =
+    std::to_array<Choice<uet::Congestion>>({{"nscc", uet::Congestion::kNscc},
+                                            {"rccc", uet::Congestion::kRccc},
+                                            {"both", uet::Congestion::kBoth}});
+constexpr auto kSprayings =
+    std::to_array<Choice<uet::Spraying>>({{"oblivious", uet::Spraying::kOblivious},
+                                          {"bitmap", uet::Spraying::kBitmap},
+                                          {"reps", uet::Spraying::kReps},
+                                          {"mixed", uet::Spraying::kMixed}});
+constexpr auto kOrderedDeliveries = std::to_array<Choice<uet::Delivery>>(
+    {{"rud", uet::Delivery::kRud}, {"rod", uet::Delivery::kRod}});
+constexpr auto kIpOnly = std::to_array<Choice<bool>>({{"udp", false}, {"ip", true}});
+
 constexpr auto kEvModes = std::to_array<Choice<EvMode>>({{"udp", EvMode::kUdpPort},
                                                          {"structured", EvMode::kStructured},
                                                          {"srv6", EvMode::kSrv6},
@@ -87,6 +102,26 @@ absl::Status ParseTransport(absl::string_view text, Transport& out) {
 
 absl::Status ParseEvMode(absl::string_view text, std::optional<EvMode>& out) {
   ASSIGN_OR_RETURN(out, Choose(text, kEvModes));
+  return absl::OkStatus();
+}
+
+absl::Status ParseCongestion(absl::string_view text, uet::Congestion& out) {
+  ASSIGN_OR_RETURN(out, Choose(text, kCongestions));
+  return absl::OkStatus();
+}
+
+absl::Status ParseSpraying(absl::string_view text, uet::Spraying& out) {
+  ASSIGN_OR_RETURN(out, Choose(text, kSprayings));
+  return absl::OkStatus();
+}
+
+absl::Status ParseOrderedDelivery(absl::string_view text, uet::Delivery& out) {
+  ASSIGN_OR_RETURN(out, Choose(text, kOrderedDeliveries));
+  return absl::OkStatus();
+}
+
+absl::Status ParseIpOnly(absl::string_view text, bool& out) {
+  ASSIGN_OR_RETURN(out, Choose(text, kIpOnly));
   return absl::OkStatus();
 }
 

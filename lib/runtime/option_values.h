@@ -12,6 +12,7 @@
 #include "lib/base/status.h"
 #include "lib/nic/opcode_support.h"
 #include "lib/transport/retry_timer.h"
+#include "lib/uet/config.h"
 #include "lib/wire/envelope_writer.h"
 #include "lib/wire/ip.h"
 
@@ -29,6 +30,11 @@ absl::Status ParseNumber(absl::string_view text, uint64_t least, uint64_t most, 
 absl::Status ParseSwitch(absl::string_view text, bool& out);
 absl::Status ParseTransport(absl::string_view text, Transport& out);
 absl::Status ParseEvMode(absl::string_view text, std::optional<EvMode>& out);
+absl::Status ParseCongestion(absl::string_view text, uet::Congestion& out);
+absl::Status ParseSpraying(absl::string_view text, uet::Spraying& out);
+absl::Status ParseOrderedDelivery(absl::string_view text, uet::Delivery& out);
+// udp or ip.
+absl::Status ParseIpOnly(absl::string_view text, bool& out);
 // NAME=VALUE,... Code points that are not named keep their values.
 absl::Status ParseDscpPlan(absl::string_view text, DscpPlan& out);
 // N or FIRST-LAST, with commas between them.

@@ -43,7 +43,7 @@ constexpr auto kOptions =
     std::to_array<DeviceOption>(
         {
             {"--transport", "SPRAYNIC_TRANSPORT", "NAME",
-             "What carries RC QPs: roce (the default) or mrc",
+             "What carries RC QPs: uet (the default), mrc or roce",
              [](Text text, DeviceOptions& out) { return ParseTransport(text, out.nic.transport); }},
 
             // The local fabric.
@@ -99,7 +99,33 @@ constexpr auto kOptions =
             {"--stats", "SPRAYNIC_STATS", "FILE", "Append the final counters as a line of JSON",
              [](Text text, DeviceOptions& out) { return Keep(text, out.stats_file); }, Kind::kFile},
 
-            // MRC.
+            // UET.
+            {"--uet-cc", "SPRAYNIC_UET_CC", "NAME", "Congestion control: nscc, rccc or both",
+             [](Text text, DeviceOptions& out) {
+               return ParseCongestion(text, out.nic.uet.congestion);
+             }},
+            {"--uet-paths", "SPRAYNIC_UET_PATHS",
+             "NAME", "Path selection: oblivious, bitmap, reps or mixed",
+             [](Text text, DeviceOptions& out) {
+               return ParseSpraying(text, out.nic.uet.spraying);
+             }},
+            {"--uet-ordered", "SPRAYNIC_UET_ORDERED",
+             "MODE", "The delivery mode of ordered traffic: rud (sprayed) or rod (one path)",
+             [](Text text, DeviceOptions& out) {
+               return ParseOrderedDelivery(text, out.nic.uet.ordered_delivery);
+             }},
+            {"--uet-over", "SPRAYNIC_UET_OVER", "udp|ip", "The encapsulation",
+             [](Text text, DeviceOptions& out) { return ParseIpOnly(text, out.nic.uet.ip_only); }},
+            {"--uet-port", "SPRAYNIC_UET_PORT", "N", "UET's UDP destination port",
+             [](Text text, DeviceOptions& out) {
+               return ParseNumber(text, 1, kMax16, out.nic.uet.udp_port);
+             }},
+            {"--uet-job", "SPRAYNIC_UET_JOB", "ID", "The JobID that messages carry, and must have",
+             [](Text text, DeviceOptions& out) {
+               return ParseNumber(text, 0, uet::kMaxJob, out.nic.uet.job);
+             }},
+
+            // MRC. The first two, the MPR, the code points and the reorder memory serve UET too.
             {"--ev-mode", "SPRAYNIC_EV_MODE",
              "MODE", "Where the entropy value goes: udp, structured, srv6 or srv6-srh",
              [](Text text, DeviceOptions& out) { return ParseEvMode(text, out.nic.mrc.ev_mode); }},
@@ -120,7 +146,7 @@ constexpr auto kOptions =
              [](Text text, DeviceOptions& out) {
                return ParseNumber(text, 1, mrc::Capabilities::kMaxMpr, out.nic.mrc.local.mpr);
              }},
-            {"--udp-port", "SPRAYNIC_UDP_PORT", "N", "The UDP destination port",
+            {"--udp-port", "SPRAYNIC_UDP_PORT", "N", "The UDP destination port of MRC and RoCEv2",
              [](Text text, DeviceOptions& out) {
                return ParseNumber(text, 1, kMax16, out.nic.wire.udp_port);
              }},
@@ -169,6 +195,11 @@ constexpr auto kOptions =
         });
 
 absl::Status CheckTogether(const DeviceOptions& options) {
+  if (options.nic.uet.udp_port == options.nic.wire.udp_port) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("UET cannot share UDP port ", options.nic.wire.udp_port,
+                     " with MRC and RoCEv2; change --uet-port or --udp-port"));
+  }
   if (!options.polling_cores.empty() && std::ssize(options.polling_cores) != options.queues) {
     return absl::InvalidArgumentError("--poll-cores needs one core for each of the --queues");
   }
@@ -217,6 +248,9 @@ absl::StatusOr<DeviceOptions> OptionsFromEnvironment() {
   RETURN_IF_ERROR(CheckTogether(options));
   // Verbs has no field in which two ends could exchange these, so the peer is taken to be alike.
   options.nic.mrc.peer = options.nic.mrc.local;
+  options.nic.uet.ev_mode = options.nic.mrc.ev_mode;
+  options.nic.uet.ev_count = options.nic.mrc.ev_count;
+  options.nic.uet.mpr = options.nic.mrc.local.mpr;
   options.ethdev.roce_port = options.nic.wire.udp_port;
   return options;
 }

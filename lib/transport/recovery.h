@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <utility>
 
 #include "absl/functional/function_ref.h"
 #include "lib/transport/node.h"

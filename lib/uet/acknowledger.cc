@@ -1,6 +1,7 @@
 #include "lib/uet/acknowledger.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "lib/transport/nscc.h"
 #include "lib/transport/service_time.h"

@@ -1,5 +1,7 @@
 #include "lib/uet/flow.h"
 
+#include <utility>
+
 namespace spraynic::uet {
 namespace {
 

@@ -1,5 +1,7 @@
 #include "lib/uet/message_queue.h"
 
+#include <utility>
+
 #include "lib/transport/connection.h"
 #include "lib/wire/uet_ses.h"
 

@@ -1,6 +1,7 @@
 #include "lib/uet/pdc_table.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace spraynic::uet {
 namespace {

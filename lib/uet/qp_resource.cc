@@ -1,5 +1,7 @@
 #include "lib/uet/qp_resource.h"
 
+#include <utility>
+
 #include "lib/transport/connection.h"
 #include "lib/uet/access.h"
 #include "lib/uet/qp_flow.h"

@@ -1,6 +1,8 @@
 // Set-up, timers and the end.
 #include "lib/uet/sender.h"
 
+#include <utility>
+
 namespace spraynic::uet {
 namespace {
 

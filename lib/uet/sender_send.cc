@@ -1,6 +1,8 @@
 // Sending requests.
 #include "lib/uet/sender.h"
 
+#include <utility>
+
 namespace spraynic::uet {
 
 uint32_t Sender::Transmit(const TxRoom& room, uint32_t limit, Nanos now) {

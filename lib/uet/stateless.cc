@@ -1,6 +1,7 @@
 #include "lib/uet/stateless.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "lib/uet/access.h"
 

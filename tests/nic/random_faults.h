@@ -8,6 +8,7 @@
 #include "lib/base/counters.h"
 #include "lib/base/random.h"
 #include "lib/fabric/config.h"
+#include "lib/uet/config.h"
 
 namespace spraynic::testing {
 
@@ -32,6 +33,21 @@ inline FabricConfig RandomFabric(Random& random) {
                           .corrupt = sometimes(0.05),
                           .trim = sometimes(0.1),
                           .reorder_delay = Pick(random, {2, 20, 200}) * kMicrosecond}};
+}
+
+inline uet::Config RandomUetConfig(Random& random) {
+  using uet::Congestion, uet::Delivery, uet::Spraying;
+  return {.ip_only = random.Chance(0.3),
+          .ordered_delivery = Pick(random, {Delivery::kRud, Delivery::kRud, Delivery::kRod}),
+          .congestion = Pick(random, {Congestion::kNscc, Congestion::kRccc, Congestion::kBoth}),
+          .spraying = Pick(
+              random, {Spraying::kOblivious, Spraying::kBitmap, Spraying::kReps, Spraying::kMixed}),
+          .ev_mode = Pick(random,
+                          {EvMode::kUdpPort, EvMode::kStructured, EvMode::kSrv6, EvMode::kSrv6Srh}),
+          .ev_count = Pick(random, {1U, 16U, 256U}),
+          .mpr = Pick<uint8_t>(random, {1, 8, 32}),
+          .pdcs_per_peer = Pick(random, {1U, 8U}),
+          .idle_time = Pick(random, {5 * kMicrosecond, 200 * kMillisecond})};
 }
 
 // Most runs cross the end of the PSN space.
