@@ -47,6 +47,10 @@ class BpfAssembler {
     label.jumps.push_back(code_.size());
     Emit(BPF_JMP32 | test | BPF_K, left, kR0, 0, right);
   }
+  void JumpIfAbove(Register left, Register right, Label& label) {
+    label.jumps.push_back(code_.size());
+    Emit(BPF_JMP | BPF_JGT | BPF_X, left, right, 0, 0);
+  }
   void Jump(Label& label) {
     label.jumps.push_back(code_.size());
     Emit(BPF_JMP | BPF_JA, kR0, kR0, 0, 0);

@@ -15,12 +15,11 @@ namespace {
 
 class Classifier : public BpfAssembler {
  public:
-  // `copy_helper` reads bytes of the frame. A frame must show `vlan`, if there is one.
-  Classifier(int32_t copy_helper, std::optional<VlanTag> vlan, const EthdevOptions& options,
-             const std::vector<IpAddress>& addresses)
-      : copy_helper_(copy_helper) {
+  Classifier(bool xdp, const EthdevOptions& options, const std::vector<IpAddress>& addresses)
+      : xdp_(xdp) {
     Label v4, v6, ports, found;
-    SkipEthernet(vlan, v4);
+    // Only XDP comes before the kernel takes off the tag.
+    SkipEthernet(xdp ? options.vlan : std::nullopt, v4);
     SkipTunnel(v4, v6);
     Place(v6);
     MatchIpv6(addresses, ports);
@@ -35,24 +34,38 @@ class Classifier : public BpfAssembler {
   }
 
  private:
-  static constexpr Register kOffset = kR7, kProtocol = kR8, kPort = kR9;
-  static constexpr int16_t kCopy = -64;  // The place on the stack of the header in hand.
+  static constexpr Register kHeader = kR2, kOffset = kR7, kProtocol = kR8, kPort = kR9;
+  static constexpr int32_t kCopySize = 64;
   static constexpr size_t kPortsSize = 4;
 
-  void Fetch(size_t size) {
+  // Points kHeader at `size` bytes from kOffset on. After XDP they may lie in pieces.
+  void Fetch(size_t size) { xdp_ ? PointAt(size) : Copy(size); }
+
+  void PointAt(size_t size) {
+    Load(BPF_W, kHeader, kContext, offsetof(xdp_md, data));
+    Combine(BPF_ADD, kHeader, kOffset);
+    Combine(BPF_MOV, kR3, kHeader);
+    Compute(BPF_ADD, kR3, size);
+    Load(BPF_W, kR4, kContext, offsetof(xdp_md, data_end));
+    JumpIfAbove(kR3, kR4, other());
+  }
+
+  void Copy(size_t size) {
+    const auto point_at_stack = [this](Register to) {
+      Combine(BPF_MOV, to, kFramePointer);
+      Compute(BPF_ADD, to, -kCopySize);
+    };
     Combine(BPF_MOV, kR1, kContext);
     Combine(BPF_MOV, kR2, kOffset);
-    Combine(BPF_MOV, kR3, kFramePointer);
-    Compute(BPF_ADD, kR3, kCopy);
+    point_at_stack(kR3);
     Compute(BPF_MOV, kR4, size);
-    Call(copy_helper_);
+    Call(BPF_FUNC_skb_load_bytes);
     JumpIf(BPF_JNE, kR0, 0, other());
+    point_at_stack(kHeader);
   }
 
   // Fields keep the network's byte order.
-  void Read(uint8_t size, Register to, size_t field) {
-    Load(size, to, kFramePointer, kCopy + field);
-  }
+  void Read(uint8_t size, Register to, size_t field) { Load(size, to, kHeader, field); }
 
   void Expect(uint8_t size, size_t field, uint32_t value, int32_t mask = -1) {
     Read(size, kR0, field);
@@ -122,56 +135,41 @@ class Classifier : public BpfAssembler {
     Read(BPF_H, kPort, ipv4::kSize + udp::kDestinationPort);
   }
 
-  const int32_t copy_helper_;
+  const bool xdp_;
 };
 
 }  // namespace
 
 // The kernel has taken off any VLAN tag.
-std::vector<sock_filter> PacketSocketFilter(const EthdevOptions& options) {
+ClassicBpf PacketSocketFilter(const EthdevOptions& options) {
   constexpr uint32_t kWhole = UINT32_MAX, kNothing = 0;
-  std::vector<sock_filter> code;
-  const auto load = [&](uint16_t size, uint32_t at) {
-    code.push_back({.code = static_cast<uint16_t>(BPF_LD | BPF_ABS | size), .k = at});
-  };
-  const auto keep = [&](uint32_t bytes) { code.push_back({.code = BPF_RET | BPF_K, .k = bytes}); };
-  const auto when = [&](uint32_t value, const auto& emit_body) {
-    const size_t test = code.size();
-    code.push_back({.code = BPF_JMP | BPF_JEQ | BPF_K, .k = value});
-    emit_body();
-    code[test].jf = code.size() - test - 1;
-  };
-  const auto pass_any_of = [&](std::initializer_list<uint32_t> values) {
-    for (const uint32_t value : values) when(value, [&] { keep(kWhole); });
+  ClassicBpf code;
+  const auto pass_only = [&](std::initializer_list<uint32_t> values) {
+    for (const uint32_t value : values) code.ReturnWhen(value, kWhole);
+    code.Return(kNothing);
   };
   const auto judge_ip = [&](size_t protocol_field, size_t header_size) {
-    load(BPF_B, ethernet::kSize + protocol_field);
-    when(protocol::kUdp, [&] {
-      load(BPF_H, ethernet::kSize + header_size + udp::kDestinationPort);
-      pass_any_of({options.roce_port, options.uet_port});
-      keep(kNothing);
+    code.Load(BPF_B, ethernet::kSize + protocol_field);
+    code.When(protocol::kUdp, [&] {
+      code.Load(BPF_H, ethernet::kSize + header_size + udp::kDestinationPort);
+      pass_only({options.roce_port, options.uet_port});
     });
-    pass_any_of({protocol::kUet, protocol::kIpv4, protocol::kIpv6, protocol::kRouting,
-                 neighbor::kIcmp, neighbor::kIcmpv6});
-    keep(kNothing);
+    pass_only({protocol::kUet, protocol::kIpv4, protocol::kIpv6, protocol::kRouting,
+               neighbor::kIcmp, neighbor::kIcmpv6});
   };
 
-  load(BPF_W, SKF_AD_OFF + SKF_AD_PKTTYPE);
-  when(PACKET_OUTGOING, [&] { keep(kNothing); });
-  load(BPF_H, ethernet::kType);
-  when(ethernet::kTypeIpv4, [&] { judge_ip(ipv4::kProtocol, ipv4::kSize); });
-  when(ethernet::kTypeIpv6, [&] { judge_ip(ipv6::kNextHeader, ipv6::kSize); });
-  pass_any_of({neighbor::kTypeArp});
-  keep(kNothing);
+  code.Load(BPF_W, SKF_AD_OFF + SKF_AD_PKTTYPE);
+  code.ReturnWhen(PACKET_OUTGOING, kNothing);
+  code.Load(BPF_H, ethernet::kType);
+  code.When(ethernet::kTypeIpv4, [&] { judge_ip(ipv4::kProtocol, ipv4::kSize); });
+  code.When(ethernet::kTypeIpv6, [&] { judge_ip(ipv6::kNextHeader, ipv6::kSize); });
+  pass_only({neighbor::kTypeArp});
   return code;
 }
 
 BpfAssembler TransportTest(bpf_prog_type type, const EthdevOptions& options,
                            const std::vector<IpAddress>& addresses) {
-  // Only XDP comes before the kernel takes off the tag.
-  const bool xdp = type == BPF_PROG_TYPE_XDP;
-  return Classifier(xdp ? BPF_FUNC_xdp_load_bytes : BPF_FUNC_skb_load_bytes,
-                    xdp ? options.vlan : std::nullopt, options, addresses);
+  return Classifier(type == BPF_PROG_TYPE_XDP, options, addresses);
 }
 
 }  // namespace spraynic::ethdev

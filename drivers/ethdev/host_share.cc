@@ -28,14 +28,9 @@ bool SetOption(int socket, int level, int name, const Value& value) {
   return setsockopt(socket, level, name, &value, sizeof value) == 0;
 }
 
-void SetFilter(int socket, std::vector<sock_filter> code) {
-  SetOption(socket, SOL_SOCKET, SO_ATTACH_FILTER,
-            sock_fprog{static_cast<uint16_t>(code.size()), code.data()});
-}
-
 void TunePacketSockets(const Port& port, const EthdevOptions& options) {
   for (const int socket : port.traits().descriptors) {
-    SetFilter(socket, PacketSocketFilter(options));
+    SetOption(socket, SOL_SOCKET, SO_ATTACH_FILTER, PacketSocketFilter(options).program());
     if (!SetOption(socket, SOL_SOCKET, SO_SNDBUFFORCE, kSendBufferBytes)) {
       SetOption(socket, SOL_SOCKET, SO_SNDBUF, kSendBufferBytes);
     }
@@ -45,7 +40,9 @@ void TunePacketSockets(const Port& port, const EthdevOptions& options) {
 // A socket that takes no packet, but whose presence keeps the kernel from sending ICMP errors.
 FileDescriptor OpenSink(const IpAddress& address, int type, int protocol) {
   FileDescriptor sink(socket(address.is_v4() ? AF_INET : AF_INET6, type | SOCK_CLOEXEC, protocol));
-  SetFilter(sink.get(), {{.code = BPF_RET | BPF_K}});
+  ClassicBpf take_nothing;
+  take_nothing.Return(0);
+  SetOption(sink.get(), SOL_SOCKET, SO_ATTACH_FILTER, take_nothing.program());
   return sink;
 }
 
@@ -78,12 +75,7 @@ absl::Status HostShare::Start() {
         Interface::Numbered(port_.traits().interface).value_or(Interface()).name;
     ASSIGN_OR_RETURN(auto ports, Port::OpenAll({"af_packet:" + name}, {}));
     companion_ = std::move(ports.front());
-    if (const absl::Status status =
-            hook->Narrow(TransportTest(BPF_PROG_TYPE_XDP, options_, addresses_));
-        !status.ok()) {
-      return absl::FailedPreconditionError(
-          absl::StrCat(status.message(), "; af_xdp needs Linux 5.18, so use af_packet"));
-    }
+    RETURN_IF_ERROR(hook->Narrow(TransportTest(BPF_PROG_TYPE_XDP, options_, addresses_)));
   }
   TunePacketSockets(companion_ ? *companion_ : port_, options_);
   const absl::Status dropping = DropBeforeStack();

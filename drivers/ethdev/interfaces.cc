@@ -1,19 +1,12 @@
 #include "drivers/ethdev/interfaces.h"
 
 #include <linux/ethtool.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <linux/sockios.h>
 #include <net/if.h>
 #include <net/if_arp.h>
 #include <sys/ioctl.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 
-#include <array>
-#include <cstddef>
-#include <future>
 #include <memory>
 #include <vector>
 
@@ -64,25 +57,6 @@ std::string UsableInterfaces() {
   }
   if (names.empty()) return "no Ethernet interface is up, but memif:SOCKET needs none";
   return absl::StrCat("usable interfaces: ", absl::StrJoin(names, ", "));
-}
-
-int LeavingInterfacesAlone(const std::function<int()>& step) {
-  auto code = std::to_array<sock_filter>({
-      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_ioctl, 0, 3),
-      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, args) + sizeof(uint64_t)),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SIOCSIFFLAGS, 2, 0),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SIOCSIFHWADDR, 1, 0),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO),  // Skips the call, with an errno of 0.
-  });
-  const auto confined = [&] {
-    const sock_fprog filter{code.size(), code.data()};
-    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-    prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter);
-    return step();
-  };
-  return std::async(std::launch::async, confined).get();
 }
 
 }  // namespace spraynic::ethdev

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <string>
 
@@ -25,9 +24,5 @@ struct Interface {
 
 // A clause for error messages that lists the Ethernet interfaces that are up.
 std::string UsableInterfaces();
-
-// Runs `step` on a thread whose changes to an interface's flags and MAC address do nothing.
-// Starting a port makes both, which would disturb the host and would need CAP_NET_ADMIN.
-int LeavingInterfacesAlone(const std::function<int()>& step);
 
 }  // namespace spraynic::ethdev

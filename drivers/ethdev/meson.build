@@ -5,7 +5,7 @@ xdp_deps = [dependency('libbpf'), dependency('libxdp')]
 memif_link_args = ['-Wl,--push-state,--no-as-needed,-lrte_net_memif,--pop-state']
 
 ethdev_port_lib = static_library('ethdev_port',
-  'bpf_assembler.cc', 'port_checks.cc', 'xdp_hook.cc',
+  'bpf_assembler.cc', 'port_checks.cc', 'restraint.cc', 'xdp_hook.cc',
   'descriptors.cc', 'devargs.cc', 'eal.cc', 'interfaces.cc', 'mbuf_pool.cc', 'memif_control.cc',
   'port.cc', 'port_setup.cc', 'port_spec.cc', 'sleeper.cc', 'tx_queue.cc',
   # For rte_intr_fd_get, whose status differs between releases.

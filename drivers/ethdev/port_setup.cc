@@ -19,6 +19,7 @@
 #include "drivers/ethdev/memif_control.h"
 #include "drivers/ethdev/port.h"
 #include "drivers/ethdev/port_checks.h"
+#include "drivers/ethdev/restraint.h"
 #include "lib/base/clock.h"
 #include "lib/base/ports.h"
 #include "lib/base/status.h"
@@ -172,7 +173,8 @@ absl::Status Port::Create(const PortSpec& spec) {
     const std::set<int> earlier = PacketDescriptors();
     uint16_t id = 0;
     if (rte_eth_dev_get_port_by_name(devargs.name.c_str(), &id) != 0) {
-      int result = rte_dev_probe(devargs.text.c_str());
+      const auto probe = [&] { return rte_dev_probe(devargs.text.c_str()); };
+      int result = spec.kind == PortSpec::Kind::kAfPacket ? RunRestrained(probe) : probe();
       if (result >= 0) result = rte_eth_dev_get_port_by_name(devargs.name.c_str(), &id);
       rte_eth_dev_info device{};
       if (result >= 0) result = rte_eth_dev_info_get(id, &device);
@@ -183,6 +185,7 @@ absl::Status Port::Create(const PortSpec& spec) {
     RETURN_IF_ERROR(WithRemedy(Adopt(id), spec.kind));
     // The other PMDs make a queue's descriptor as they set it up.
     if (traits_.pmd == Pmd::kAfPacket) traits_.descriptors = probed;
+    if (spec.kind == PortSpec::Kind::kAfPacket) JoinInFanout(probed);
     for (const int fd : DescriptorsSince(earlier)) HideFromProgram(fd);
     if (spec.kind == PortSpec::Kind::kAfXdp) RETURN_IF_ERROR(WithRemedy(TakeXdpHook(), spec.kind));
   }
@@ -212,7 +215,7 @@ absl::Status Port::Adopt(uint16_t id) {
   RETURN_IF_ERROR(Configure(device));
   const auto start = [this] { return rte_eth_dev_start(id_); };
   const bool hosts_own = traits_.pmd == Pmd::kAfPacket || traits_.pmd == Pmd::kAfXdp;
-  const int result = hosts_own ? LeavingInterfacesAlone(start) : start();
+  const int result = hosts_own ? RunRestrained(start) : start();
   started_ = result == 0;
   // A client whose server has yet to come is just a port with no link.
   if (!started_ && !dials_) return DpdkError("start it", result);

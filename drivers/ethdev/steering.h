@@ -5,7 +5,9 @@
 #include <cstdint>
 
 #include "drivers/driver.h"
+#include "drivers/ethdev/classic_bpf.h"
 #include "drivers/ethdev/ethdev.h"
+#include "drivers/ethdev/port.h"
 #include "lib/wire/envelope.h"
 
 namespace spraynic::ethdev {
@@ -29,11 +31,16 @@ class Steering {
   // Groups and management QPs are on every queue. A packet that is for no queue stays `here`.
   int OwnerOf(const Envelope& envelope, int here) const;
 
-  // Asks a device to put RoCEv2 and MRC packets straight on their owner's queue. Few can.
-  void OfferTo(uint16_t port_id) const;
+  // Asks a port to put packets straight on their owner's queue. Whatever it does with the rules,
+  // which misjudge the first packets of a UET connection, OwnerOf still sees every frame.
+  void OfferTo(const Port& port) const;
 
  private:
   static constexpr int kQpnBits = 24;
+
+  void AddFlowRules(uint16_t port_id) const;
+  ClassicBpf FanoutProgram() const;
+  void EmitChoice(ClassicBpf& code, uint32_t ip_offset, bool v4) const;
 
   uint16_t roce_port_;
   uint16_t uet_port_;

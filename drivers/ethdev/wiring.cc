@@ -32,7 +32,7 @@ absl::StatusOr<std::shared_ptr<const Wiring>> Wiring::Open(const EthdevOptions& 
   for (const auto& port : wiring->ports) {
     ASSIGN_OR_RETURN(wiring->shares.emplace_back(),
                      HostShare::For(*port, options, wiring->plan.addresses()));
-    if (queue_count > 1 && !port->traits().is_software) wiring->steering.OfferTo(port->id());
+    wiring->steering.OfferTo(*port);
   }
   std::vector<std::vector<int>> descriptors(queue_count);
   for (int queue = 0; queue < queue_count; ++queue) {

@@ -73,12 +73,18 @@ double FieldOf(const std::string& output, const std::string& first, size_t field
 
 std::string KernelAddress(int side) { return absl::StrCat("10.77.0.", side + 1); }
 
+// Enough for the largest path MTU that each allows.
+int MtuOf(Wire wire) {
+  if (wire == Wire::kAfPacket) return 4200;
+  return wire == Wire::kAfXdp ? 2200 : 1500;
+}
+
 // Where the two sides run, if that is on a kernel's interfaces.
 class KernelWire {
  public:
   static bool Needs(Wire wire) { return wire != Wire::kLocalFabric && wire != Wire::kMemif; }
 
-  explicit KernelWire(Wire wire) : wire_(wire), veth_(wire == Wire::kAfPacket ? 4200 : 1500) {
+  explicit KernelWire(Wire wire) : wire_(wire), veth_(MtuOf(wire)) {
     for (const int side : {kClient, kServer}) veth_.AddAddress(side, KernelAddress(side) + "/24");
     if (wire != Wire::kTap) return;
     Ip({"link", "add", "bridge0", "up", "type", "bridge"});
@@ -199,6 +205,8 @@ Command Testpmd(const KernelWire& kernel, int side, const Words& mode) {
   if (absl::string_view(kernel.pmd()) == "af_packet") {
     device += ",framesz=4608,blocksz=36864";
     buffers.emplace_back("--mbuf-size=4800");
+  } else if (absl::string_view(kernel.pmd()) == "af_xdp") {
+    buffers.emplace_back("--mbuf-size=3584");
   }
   return kernel.Inside(
       side, {.argv = Words{"stdbuf", "-oL", "dpdk-testpmd", absl::StrCat("--lcores=(0,1)@", side),

@@ -25,8 +25,7 @@ double PerftestMillionsPerSecond(const Perftest& run);
 // The median of a *_lat program: half of a round trip.
 double PerftestMicroseconds(const Perftest& run);
 
-// iperf3 over veth with offloads on, and the MTU of `wire`: 4,200 for af_packet and otherwise
-// 1,500.
+// iperf3 over veth with offloads on, and the MTU of `wire`: 4,200, 2,200 or 1,500.
 double KernelTcpGbps(const std::string& algorithm, Wire wire = Wire::kAfPacket);
 // What testpmd in rxonly mode gets from another in txonly mode, headers and all, on the wire of
 // `run` and with frames as long as its own.

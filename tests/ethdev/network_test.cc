@@ -1,6 +1,7 @@
 // Whole programs on DPDK ports, among the kernel's own hosts, routers and bridges.
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <sched.h>
 #include <unistd.h>
 
 #include <array>
@@ -10,8 +11,11 @@
 #include <thread>
 
 #include "absl/strings/str_cat.h"
+#include "drivers/ethdev/ethdev.h"
 #include "drivers/ethdev/port_checks.h"
 #include "lib/runtime/counter_page.h"
+#include "lib/wire/envelope_writer.h"
+#include "lib/wire/roce_packet.h"
 #include "tests/support/process.h"
 #include "tests/verbs/loopback.h"
 
@@ -179,10 +183,70 @@ TEST_F(Hosts, AVlanIsClosedToOthers) {
   ExpectPingPong(*server, options + "--vlan 7");
 }
 
-// The kernel spreads the sprayed frames over the queues, and only the first has QPs.
+// The kernel spreads the sprayed frames over the queues of a tap, and only the first has QPs.
 TEST_F(Hosts, QueuesHandFramesToTheirOwner) {
-  ExpectVerifiedRun("--port af_packet:wire0 --address fd00::8/64 --queues 3",
-                    "--port af_packet:wire0 --address fd00::9/64 --queues 2 --ev-mode udp");
+  BridgeATap();
+  ExpectVerifiedRun("--port af_packet:wire0 --address fd00::8/64 --queues 2",
+                    "--port tap:tap0 --address fd00::9/64 --queues 3");
+}
+
+// A packet of any transport, bare but for the fields that name its owner.
+TxFrame PacketFor(uint32_t qpn, const EnvelopeWriter::Spec& spec) {
+  TxFrame frame;
+  uint8_t* at = EnvelopeWriter(spec).Start(frame, {}, 0, roce::Bth::kSize);
+  roce::Bth{.qpn = qpn}.Write(at);
+  if (spec.udp_port != kDefaultUdpPort) {
+    uet::Pds{.type = uet::Type::kAck,
+             .destination_id = static_cast<uint16_t>(qpn >> uet::kNumbersPerPdcBits)}
+        .Write(at);
+  }
+  return frame;
+}
+
+// No other queue is polled, so none can hand the packet over.
+void ExpectStraightToOwner(Driver& sender, Driver& owner, const EnvelopeWriter::Spec& spec) {
+  TxFrame frame = PacketFor(owner.info().last_qpn, spec);
+  ASSERT_EQ(sender.Transmit({&frame, 1}, MonotonicNow()), 0);
+  sender.Flush();
+  RxFrame received;
+  ASSERT_TRUE(Eventually([&] { return owner.Receive({&received, 1}, MonotonicNow()) == 1; }));
+  owner.Release();
+}
+
+TEST_F(Hosts, AfPacketSteersEveryTransportToItsQueue) {
+  std::jthread([] {
+    ASSERT_EQ(unshare(CLONE_NEWNET), 0);
+    Succeed(Shell("ip link add a0 up type veth peer name b0; ip link set b0 up"));
+    const auto queues =
+        Must(OpenEthdevQueues({.ports = {"af_packet:a0"}, .address = "10.0.0.1/24,fd00::1/64"}, 3));
+    const auto sender = Must(OpenEthdev({.ports = {"af_packet:b0"},
+                                         .address = "10.0.0.2/32,fd00::2/128",
+                                         .gateways = {"ff:ff:ff:ff:ff:ff"}}));
+    for (const auto& queue : queues) {
+      for (const int family : {0, 1}) {
+        const IpAddress& to = queue->info().addresses[family];
+        EnvelopeWriter::Spec spec{.source = sender->info().addresses[family],
+                                  .destination = to,
+                                  .next_hop = sender->RouteTo(to, 0).next_hop};
+        for (const uint16_t udp_port : {kDefaultUdpPort, uet::kDefaultUdpPort}) {
+          for (const EvMode mode : {EvMode::kUdpPort, EvMode::kSrv6}) {
+            spec.udp_port = udp_port;
+            spec.mode = mode;
+            ASSERT_NO_FATAL_FAILURE(ExpectStraightToOwner(*sender, *queue, spec));
+          }
+        }
+      }
+    }
+  }).join();
+}
+
+TEST_F(Hosts, AfXdpCarriesSrv6) {
+  const std::string options =
+      " --port af_xdp:wire0 --topology multiplane:planes=1 --vlan 5 --ev-mode ";
+  ExpectVerifiedRun("--address 10.0.0.8/24" + options + "srv6",
+                    "--address 10.0.0.9/24" + options + "srv6");
+  ExpectVerifiedRun("--address fd00::8/64" + options + "srv6-srh",
+                    "--address fd00::9/64" + options + "srv6-srh");
 }
 
 TEST_F(Hosts, AfXdpIsBusyWhileItRunsAndLeavesNothingWhenKilled) {
@@ -266,7 +330,7 @@ class Queues : public Verbs, public ::testing::WithParamInterface<const char*> {
        {"SPRAYNIC_QUEUES", "3"}}};
 };
 
-INSTANTIATE_TEST_SUITE_P(, Queues, ::testing::Values("roce", "mrc"),
+INSTANTIATE_TEST_SUITE_P(, Queues, ::testing::Values("uet", "roce", "mrc"),
                          [](const auto& test) { return test.param; });
 
 // The second pair has a queue in common with the first.
