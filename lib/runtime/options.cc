@@ -252,6 +252,7 @@ absl::StatusOr<DeviceOptions> OptionsFromEnvironment() {
   options.nic.uet.ev_count = options.nic.mrc.ev_count;
   options.nic.uet.mpr = options.nic.mrc.local.mpr;
   options.ethdev.roce_port = options.nic.wire.udp_port;
+  options.ethdev.uet_port = options.nic.uet.udp_port;
   return options;
 }
 

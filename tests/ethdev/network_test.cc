@@ -129,9 +129,9 @@ INSTANTIATE_TEST_SUITE_P(, SharedInterface, ::testing::Values("af_packet", "af_x
                          [](const auto& test) { return test.param; });
 
 TEST_P(SharedInterface, AnAddressOfItsOwnAnswersArpDiscoveryAndPing) {
-  const auto server = Serve(PortAt("10.0.0.9/24,fd00::9/64"));
+  const auto server = Serve(PortAt("10.0.0.9/24,fd00::9/64 --uet-port 5000"));
   for (const char* address : {"10.0.0.9", "fd00::9", "10.0.0.2"}) Ping(address);
-  ExpectPingPong(*server, PortAt("10.0.0.8/24"));
+  ExpectPingPong(*server, PortAt("10.0.0.8/24 --uet-port 5000"));
 }
 
 TEST_P(SharedInterface, TheHostsAddressKeepsItsTcpAndItsPingsAndDrawsNoErrors) {
@@ -175,12 +175,12 @@ TEST_F(Hosts, CrossesARouterByTheKernelsRouteOrByOptions) {
 
 TEST_F(Hosts, AVlanIsClosedToOthers) {
   const std::string options = "--port af_packet:wire0 --address 10.0.0.8/24 ";
-  const auto server = Serve("--port af_xdp:wire0 --address 10.0.0.9/24 --vlan 7,3");
+  const auto server = Serve("--port af_xdp:wire0 --address 10.0.0.9/24 --vlan 7,3 --uet-over ip");
   for (const char* vlan : {"", "--vlan 8"}) {
     EXPECT_THAT(Finish(On(0, Call("ctl probe 10.0.0.9 --timeout-ms 350 " + options + vlan))).err,
                 HasSubstr("no answer"));
   }
-  ExpectPingPong(*server, options + "--vlan 7");
+  ExpectPingPong(*server, options + "--vlan 7 --uet-over ip");
 }
 
 // The kernel spreads the sprayed frames over the queues of a tap, and only the first has QPs.
