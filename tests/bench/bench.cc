@@ -56,10 +56,48 @@ std::vector<Comparison> Comparisons() {
   const Yardstick tag_lat{"UCX tag_lat over TCP", [] { return UcxMicroseconds("tag_lat"); }};
   const Yardstick put_lat{"UCX ucp_put_lat over TCP",
                           [] { return UcxMicroseconds("ucp_put_lat"); }};
+  const Yardstick mrc{"MRC ib_write_bw", Gbps({})};
+  const Yardstick uet_no_loss{"the same with no loss", Gbps({.transport = "uet"})};
+  const auto uet_send = [](double loss) {
+    return Gbps({.program = "ib_send_bw", .transport = "uet", .loss = loss});
+  };
+  const Measure uet_rate = [] {
+    return PerftestMillionsPerSecond({.transport = "uet", .size = 8, .iterations = 2'000'000});
+  };
   const Measure rate = [] {
     return PerftestMillionsPerSecond({.size = 8, .iterations = 2'000'000});
   };
   return {
+      {"uet-write", "UET ib_write_bw, 1 MiB", "Gb/s", Gbps({.transport = "uet"}), {mrc, cubic}},
+      {"uet-send", "UET ib_send_bw, 1 MiB", "Gb/s", uet_send(0), {mrc}},
+      {"uet-read", "UET ib_read_bw, 1 MiB", "Gb/s", Gbps({"ib_read_bw", "uet"}), {mrc}},
+      {"uet-loss1",
+       "UET ib_write_bw with 1% loss",
+       "Gb/s",
+       Gbps({.transport = "uet", .loss = 0.01}),
+       {uet_no_loss}},
+      {"uet-loss5",
+       "UET ib_write_bw with 5% loss",
+       "Gb/s",
+       Gbps({.transport = "uet", .loss = 0.05}),
+       {uet_no_loss}},
+      {"uet-send-loss1",
+       "UET ib_send_bw with 1% loss",
+       "Gb/s",
+       uet_send(0.01),
+       {{"the same with no loss", uet_send(0)}}},
+      {"uet-send-loss5",
+       "UET ib_send_bw with 5% loss",
+       "Gb/s",
+       uet_send(0.05),
+       {{"the same with no loss", uet_send(0)}}},
+      {"uet-rate", "UET ib_write_bw, 8 bytes", "M/s", uet_rate, {tag_bw}},
+      {"uet-send-lat", "UET ib_send_lat, 8 bytes", "µs", Latency("ib_send_lat", "uet"), {tag_lat}},
+      {"uet-write-lat",
+       "UET ib_write_lat, 8 bytes",
+       "µs",
+       Latency("ib_write_lat", "uet"),
+       {put_lat}},
       {"write",
        "MRC ib_write_bw, 1 MiB",
        "Gb/s",

@@ -159,8 +159,8 @@ TEST_F(Perftest, ACaptureShowsMrcOverSrv6) {
   }
 }
 
-TEST_F(Perftest, ACaptureShowsRoceByDefault) {
-  transport_ = "";
+TEST_F(Perftest, ACaptureShowsRoce) {
+  transport_ = "roce";
   const std::string test = "ib_read_bw -s 5000 -n 16";
   StartBoth(Side("server", "", test), Side("client", "--pcap " + File("sent.pcap"), test));
   ASSERT_NO_FATAL_FAILURE(FinishBoth());
@@ -177,7 +177,7 @@ TEST_F(Perftest, AnAtomicOnMrcIsRefusedWithTheRemedy) {
   StartBoth("", "ib_atomic_bw -n 16");
   const ProcessResult result = Finish(*client_);
   EXPECT_NE(result.exit_code, 0);
-  EXPECT_THAT(result.err, HasSubstr("--transport roce"));
+  EXPECT_THAT(result.err, HasSubstr("--transport uet or roce"));
 }
 
 TEST_F(Perftest, SendIsRefusedWithTheReason) {
@@ -192,7 +192,7 @@ class PerftestOnEach : public Perftest, public ::testing::WithParamInterface<con
   PerftestOnEach() { transport_ = GetParam(); }
 };
 
-INSTANTIATE_TEST_SUITE_P(, PerftestOnEach, ::testing::Values("roce", "mrc"),
+INSTANTIATE_TEST_SUITE_P(, PerftestOnEach, ::testing::Values("uet", "roce", "mrc"),
                          [](const auto& instance) { return instance.param; });
 
 TEST_P(PerftestOnEach, AKilledSharerOfAHostDisturbsOnlyItsPeer) {

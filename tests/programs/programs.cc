@@ -36,7 +36,7 @@ uint64_t Total(const std::vector<DeviceStats>& devices, const std::string& count
 }
 
 Programs::Programs() {
-  const bool faulty = GetParam() == Fabric::kFaulty;
+  const bool faulty = GetParam() != Fabric::kClean;
   Succeed(absl::StrCat("fabric create lab", faulty ? " --loss 1% --reorder 1%" : ""));
   Succeed(absl::StrCat("fabric create lossless", faulty ? " --reorder 10%" : ""));
 }
@@ -45,6 +45,7 @@ Command Programs::Run(const std::string& stats_file, const std::string& options,
                       const std::string& program, bool reliable) const {
   Command command = Installed(absl::StrCat("run --fabric ", reliable ? "lab" : "lossless",
                                            " --stats ", stats_file, " ", options, " -- ", program));
+  if (GetParam() == Fabric::kFaultyWithRoce) command.environment["SPRAYNIC_TRANSPORT"] = "roce";
   command.environment["HOME"] = command.environment["TMPDIR"] = directory_.path();
   return command;
 }
@@ -112,7 +113,7 @@ void Programs::ExpectToWork(const std::vector<Pair>& pairs) const {
 void Programs::ExpectFaultsAsAsked() const {
   const Json counters = Json::parse(Succeed("fabric show lab --json")).at("counters");
   for (const char* name : {"injected_loss", "injected_reorder"}) {
-    EXPECT_EQ(counters.at(name) > 0, GetParam() == Fabric::kFaulty) << name;
+    EXPECT_EQ(counters.at(name) > 0, GetParam() != Fabric::kClean) << name;
   }
 }
 

@@ -1,6 +1,7 @@
 // Runs stock RDMA programs against each other, and reads what their devices counted.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <string>
@@ -36,11 +37,14 @@ struct Pair {
   std::string own_flaw;
 };
 
-enum class Fabric : uint8_t { kClean, kFaulty };
+// The default transport runs on both kinds of fabric, and RoCEv2 on the harder one.
+enum class Fabric : uint8_t { kClean, kFaulty, kFaultyWithRoce };
 
-inline auto EveryFabric() { return ::testing::Values(Fabric::kClean, Fabric::kFaulty); }
+inline auto EveryFabric() {
+  return ::testing::Values(Fabric::kClean, Fabric::kFaulty, Fabric::kFaultyWithRoce);
+}
 inline std::string FabricName(const ::testing::TestParamInfo<Fabric>& fabric) {
-  return fabric.param == Fabric::kClean ? "Clean" : "Faulty";
+  return std::array{"Clean", "Faulty", "FaultyWithRoce"}.at(static_cast<size_t>(fabric.param));
 }
 
 class Programs : public InstalledTest, public ::testing::WithParamInterface<Fabric> {

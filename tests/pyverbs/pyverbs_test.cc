@@ -34,6 +34,8 @@ class Pyverbs : public InstalledTest {
 
 TEST_F(Pyverbs, PassesOnTheDefaultFabric) { EXPECT_GE(Run(""), 110); }
 
+TEST_F(Pyverbs, PassesOnRoce) { EXPECT_GE(Run("--transport roce"), 110); }
+
 TEST_F(Pyverbs, ReliableServicesPassWithLossAndReordering) {
   Succeed("fabric create lossy --loss 0.01 --reorder 0.05");
   EXPECT_GE(Run("--fabric lossy", {"_(ud|uc|udp|multicast)(_|$)"}), 90);

@@ -66,7 +66,8 @@ TEST(Options, AreReadAsPeopleTypeThem) {
 
 TEST(Options, MistakesAreExplained) {
   const std::map<std::string, Variables> cases = {
-      {"SPRAYNIC_TRANSPORT: uet is not built yet", {{"TRANSPORT", "uet"}}},
+      {"SPRAYNIC_TRANSPORT: 'tcp' is not one of uet, mrc, roce", {{"TRANSPORT", "tcp"}}},
+      {"UET cannot share UDP port 4791", {{"UET_PORT", "4791"}}},
       {"from 1 to 2048", {{"EVS", "0"}}},
       {"'-1' is not a whole number", {{"HOST", "-1"}}},
       {"one of udp, structured", {{"EV_MODE", "ecmp"}}},

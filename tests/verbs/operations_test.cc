@@ -1,4 +1,4 @@
-// The services and operations that RoCEv2 adds to Writes, and the rules of their objects.
+// The services and operations that UET and RoCEv2 add to Writes, and the rules of their objects.
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -15,7 +15,15 @@ constexpr uint32_t kRouteHeader = 40;
 
 uint64_t WordOf(const End& end) { return LoadRaw<uint64_t>(end.memory.data()); }
 
-TEST_F(Verbs, ASendWaitsForItsReceiveAndArrivesOnce) {
+class Operations : public Verbs, public ::testing::WithParamInterface<const char*> {
+ protected:
+  Operations() { setenv("SPRAYNIC_TRANSPORT", GetParam(), 1); }
+};
+
+INSTANTIATE_TEST_SUITE_P(, Operations, ::testing::Values("uet", "roce"),
+                         [](const auto& test) { return test.param; });
+
+TEST_P(Operations, ASendWaitsForItsReceiveAndArrivesOnce) {
   Loopback link;
   link.request.opcode = IBV_WR_SEND;
   ASSERT_EQ(link.Post(), 0);
@@ -29,7 +37,7 @@ TEST_F(Verbs, ASendWaitsForItsReceiveAndArrivesOnce) {
   EXPECT_TRUE(link.receiver.Idle());
 }
 
-TEST_F(Verbs, WithNoRnrRetriesASendThatFindsNoReceiveFails) {
+TEST_P(Operations, WithNoRnrRetriesASendThatFindsNoReceiveFails) {
   Loopback link;
   ibv_qp_attr attributes = AttributesOf(link.sender.qp);
   attributes.rnr_retry = 0;
@@ -38,7 +46,7 @@ TEST_F(Verbs, WithNoRnrRetriesASendThatFindsNoReceiveFails) {
   EXPECT_EQ(AttributesOf(link.sender.qp).qp_state, IBV_QPS_ERR);
 }
 
-TEST_F(Verbs, ASendIsGatheredAndScatteredAcrossPackets) {
+TEST_P(Operations, ASendIsGatheredAndScatteredAcrossPackets) {
   for (const ibv_qp_type type : {IBV_QPT_RC, IBV_QPT_UC}) {
     Loopback link(3 * kMtu, type);
     const auto cut = [](const End& end, uint32_t first, uint32_t second) {
@@ -58,7 +66,7 @@ TEST_F(Verbs, ASendIsGatheredAndScatteredAcrossPackets) {
   }
 }
 
-TEST_F(Verbs, ASendLongerThanItsReceiveFailsAtBothEnds) {
+TEST_P(Operations, ASendLongerThanItsReceiveFailsAtBothEnds) {
   Loopback link;
   ibv_recv_wr empty{};
   ASSERT_EQ(ibv_post_recv(link.receiver.qp, &empty, nullptr), 0);
@@ -67,7 +75,7 @@ TEST_F(Verbs, ASendLongerThanItsReceiveFailsAtBothEnds) {
 }
 
 // The Write's source is what the Read fetches.
-TEST_F(Verbs, AFencedRequestWaitsForTheReadBeforeIt) {
+TEST_P(Operations, AFencedRequestWaitsForTheReadBeforeIt) {
   Loopback link;
   std::memset(link.receiver.memory.data(), 0xab, kMtu);
   link.segment.length = kMtu;
@@ -80,7 +88,7 @@ TEST_F(Verbs, AFencedRequestWaitsForTheReadBeforeIt) {
   EXPECT_THAT(link.receiver.memory, ::testing::Each(0xab));
 }
 
-TEST_F(Verbs, OnlySignalledRequestsComplete) {
+TEST_P(Operations, OnlySignalledRequestsComplete) {
   Loopback link;
   ibv_qp_init_attr_ex request = link.sender.QpRequest();
   request.sq_sig_all = 0;
@@ -93,7 +101,7 @@ TEST_F(Verbs, OnlySignalledRequestsComplete) {
   EXPECT_EQ(NextCompletion(link.sender.cq).wr_id, 2);
 }
 
-TEST_F(Verbs, ADeregisteredRegionCannotBeReadOrAddedTo) {
+TEST_P(Operations, ADeregisteredRegionCannotBeReadOrAddedTo) {
   for (const ibv_wr_opcode opcode : {IBV_WR_RDMA_READ, IBV_WR_ATOMIC_FETCH_AND_ADD}) {
     Loopback link(8);
     if (opcode != IBV_WR_RDMA_READ) {
@@ -105,7 +113,7 @@ TEST_F(Verbs, ADeregisteredRegionCannotBeReadOrAddedTo) {
   }
 }
 
-TEST_F(Verbs, ThreadsShareAQpAndACq) {
+TEST_P(Operations, ThreadsShareAQpAndACq) {
   constexpr int kThreads = 4, kRounds = 200;
   Loopback link(8);
   link.request.opcode = IBV_WR_ATOMIC_FETCH_AND_ADD;
@@ -120,7 +128,7 @@ TEST_F(Verbs, ThreadsShareAQpAndACq) {
   EXPECT_EQ(WordOf(link.receiver), kThreads * kRounds);
 }
 
-TEST_F(Verbs, ADrainedQueueSaysSoAndHoldsNewRequests) {
+TEST_P(Operations, ADrainedQueueSaysSoAndHoldsNewRequests) {
   Loopback link;
   ibv_qp* qp = link.sender.qp;
   link.request.opcode = IBV_WR_SEND;
@@ -138,7 +146,7 @@ TEST_F(Verbs, ADrainedQueueSaysSoAndHoldsNewRequests) {
   EXPECT_EQ(NextCompletion(link.sender.cq).status, IBV_WC_SUCCESS);
 }
 
-TEST_F(Verbs, AnUnreliableQpRecoversFromASendError) {
+TEST_P(Operations, AnUnreliableQpRecoversFromASendError) {
   Loopback link(8, IBV_QPT_UC);
   ++link.segment.lkey;
   EXPECT_EQ(link.Run(IBV_WR_SEND), IBV_WC_LOC_PROT_ERR);
@@ -151,7 +159,7 @@ TEST_F(Verbs, AnUnreliableQpRecoversFromASendError) {
   EXPECT_EQ(NextCompletion(link.receiver.cq).byte_len, 8);
 }
 
-TEST_F(Verbs, TheFirstPacketInRtrEstablishesCommunication) {
+TEST_P(Operations, TheFirstPacketInRtrEstablishesCommunication) {
   Loopback link;
   Connect(link.receiver.qp, AttributesOf(link.receiver.qp), IBV_QPS_RTR);
   for (int round = 0; round < 2; ++round) ASSERT_EQ(link.Write(), IBV_WC_SUCCESS);
@@ -159,7 +167,7 @@ TEST_F(Verbs, TheFirstPacketInRtrEstablishesCommunication) {
   EXPECT_FALSE(Readable(link.receiver.context->async_fd));
 }
 
-TEST_F(Verbs, AnInvalidChangeChangesNothing) {
+TEST_P(Operations, AnInvalidChangeChangesNothing) {
   Loopback link;
   ibv_qp* qp = link.sender.qp;
   EXPECT_EQ(MoveTo(qp, IBV_QPS_RTR), EINVAL);
@@ -171,7 +179,7 @@ TEST_F(Verbs, AnInvalidChangeChangesNothing) {
   EXPECT_EQ(link.Write(), IBV_WC_SUCCESS);
 }
 
-TEST_F(Verbs, AQpIsMadeUpToTheLimitsAndNoFurther) {
+TEST_P(Operations, AQpIsMadeUpToTheLimitsAndNoFurther) {
   const End end(1), stranger(1);
   ibv_device_attr device;
   ASSERT_EQ(ibv_query_device(end.context, &device), 0);
@@ -188,7 +196,7 @@ TEST_F(Verbs, AQpIsMadeUpToTheLimitsAndNoFurther) {
   }
 }
 
-TEST_F(Verbs, AQpCanNameItsPeerByLidButAnAddressHandleCannot) {
+TEST_P(Operations, AQpCanNameItsPeerByLidButAnAddressHandleCannot) {
   Loopback link;
   ibv_port_attr port;
   ASSERT_EQ(ibv_query_port(link.receiver.context, 1, &port), 0);
@@ -199,7 +207,7 @@ TEST_F(Verbs, AQpCanNameItsPeerByLidButAnAddressHandleCannot) {
   EXPECT_EQ(ErrorOf(ibv_create_ah(link.sender.pd, &attributes.ah_attr)), EINVAL);
 }
 
-TEST_F(Verbs, AResizedCqKeepsItsCompletions) {
+TEST_P(Operations, AResizedCqKeepsItsCompletions) {
   Loopback link;
   for (uint64_t id = 0; id < 3; ++id) ASSERT_EQ(link.receiver.PostReceive(id), 0);
   ASSERT_EQ(MoveTo(link.receiver.qp, IBV_QPS_ERR), 0);
@@ -209,7 +217,7 @@ TEST_F(Verbs, AResizedCqKeepsItsCompletions) {
   for (uint64_t id = 0; id < 3; ++id) EXPECT_EQ(NextCompletion(link.receiver.cq).wr_id, id);
 }
 
-TEST_F(Verbs, OnlyASolicitedMessageWakesAReceiverThatAskedForThose) {
+TEST_P(Operations, OnlyASolicitedMessageWakesAReceiverThatAskedForThose) {
   Loopback link;
   ASSERT_EQ(ibv_req_notify_cq(link.receiver.cq, 1), 0);
   for (const unsigned flags : {0U, unsigned{IBV_SEND_SOLICITED}}) {
@@ -229,7 +237,7 @@ void Aim(Loopback& link, const ibv_gid& gid, uint32_t qpn, uint8_t gid_index = 0
   link.segment.length = 8;
 }
 
-TEST_F(Verbs, ADatagramTellsWhereToReplyInEitherFamily) {
+TEST_P(Operations, ADatagramTellsWhereToReplyInEitherFamily) {
   for (const int family : {0, 1}) {
     Loopback link(64, IBV_QPT_UD);
     End& receiver = link.receiver;
@@ -252,7 +260,7 @@ TEST_F(Verbs, ADatagramTellsWhereToReplyInEitherFamily) {
   }
 }
 
-TEST_F(Verbs, AGroupReachesTheQpsAttachedToIt) {
+TEST_P(Operations, AGroupReachesTheQpsAttachedToIt) {
   Loopback link(64, IBV_QPT_UD);
   ibv_gid group;
   inet_pton(AF_INET6, "::ffff:239.1.2.3", group.raw);
@@ -270,7 +278,7 @@ TEST_F(Verbs, AGroupReachesTheQpsAttachedToIt) {
   EXPECT_EQ(ibv_attach_mcast(End(1).qp, &group, 0), EINVAL);
 }
 
-TEST_F(Verbs, QpOneHasOneOwner) {
+TEST_P(Operations, QpOneHasOneOwner) {
   Loopback link(64, IBV_QPT_UD);
   End& end = link.receiver;
   ibv_qp_init_attr_ex request = end.QpRequest(IBV_QPT_UD);
@@ -291,7 +299,7 @@ TEST_F(Verbs, QpOneHasOneOwner) {
 
 // Shared receive queues.
 
-TEST_F(Verbs, AnSrqReportsItsLimitOnceAndItsQpTheLastRequest) {
+TEST_P(Operations, AnSrqReportsItsLimitOnceAndItsQpTheLastRequest) {
   Loopback link;
   End& end = link.receiver;
   ibv_srq_init_attr shape{.attr = {.max_wr = 3, .max_sge = 1}};
@@ -346,7 +354,7 @@ uint32_t NumberOfNewXrcQueue(const End& end, ibv_xrcd* xrcd) {
   return number;
 }
 
-TEST_F(Verbs, AnXrcQpServesItsDomainUntilItsLastHandleGoes) {
+TEST_P(Operations, AnXrcQpServesItsDomainUntilItsLastHandleGoes) {
   Loopback link;
   const End& end = link.receiver;
   const End creator(1);
@@ -394,7 +402,7 @@ ibv_qp_ex* ExtendSender(Loopback& link) {
   return Made(ibv_qp_to_qp_ex(link.sender.qp));
 }
 
-TEST_F(Verbs, ABatchIsPostedWholeOrNotAtAll) {
+TEST_P(Operations, ABatchIsPostedWholeOrNotAtAll) {
   Loopback link;
   ibv_qp_ex* qp = ExtendSender(link);
   const auto start_with = [&](uint32_t writes) {
@@ -421,7 +429,7 @@ TEST_F(Verbs, ABatchIsPostedWholeOrNotAtAll) {
   EXPECT_EQ(NextCompletion(link.sender.cq).wr_id, 9);
 }
 
-TEST_F(Verbs, ABatchCopiesInlineDataAtOnce) {
+TEST_P(Operations, ABatchCopiesInlineDataAtOnce) {
   Loopback link(16);
   ibv_qp_ex* qp = ExtendSender(link);
   std::vector<uint8_t> data = link.sender.memory;
@@ -437,7 +445,7 @@ TEST_F(Verbs, ABatchCopiesInlineDataAtOnce) {
   EXPECT_TRUE(link.Delivered());
 }
 
-TEST_F(Verbs, AnExtendedCqShowsEachCompletion) {
+TEST_P(Operations, AnExtendedCqShowsEachCompletion) {
   Loopback link;
   End& end = link.receiver;
   ibv_cq_init_attr_ex shape{.cqe = 4, .wc_flags = IBV_WC_STANDARD_FLAGS};
@@ -483,7 +491,7 @@ ibv_wc_status WriteAnew(Loopback& link, uint32_t rkey, uint32_t length) {
   return link.Write();
 }
 
-TEST_F(Verbs, AWindowGivesItsRangeUnderItsLatestKeyAndHoldsItsRegion) {
+TEST_P(Operations, AWindowGivesItsRangeUnderItsLatestKeyAndHoldsItsRegion) {
   Loopback link;
   End& end = link.receiver;
   ibv_mw* mw = Made(ibv_alloc_mw(end.pd, IBV_MW_TYPE_1));
@@ -500,7 +508,7 @@ TEST_F(Verbs, AWindowGivesItsRangeUnderItsLatestKeyAndHoldsItsRegion) {
   EXPECT_EQ(ibv_dereg_mr(end.mr), 0);
 }
 
-TEST_F(Verbs, ABindNeedsARegionThatAllowsAndCoversIt) {
+TEST_P(Operations, ABindNeedsARegionThatAllowsAndCoversIt) {
   for (const bool allowed : {false, true}) {
     Loopback link;
     End& end = link.receiver;
@@ -510,7 +518,7 @@ TEST_F(Verbs, ABindNeedsARegionThatAllowsAndCoversIt) {
   }
 }
 
-TEST_F(Verbs, AType2WindowBelongsToOneQpUntilItIsInvalidated) {
+TEST_P(Operations, AType2WindowBelongsToOneQpUntilItIsInvalidated) {
   Loopback link;
   End& end = link.receiver;
   ibv_mw* mw = Made(ibv_alloc_mw(end.pd, IBV_MW_TYPE_2));
@@ -528,7 +536,7 @@ TEST_F(Verbs, AType2WindowBelongsToOneQpUntilItIsInvalidated) {
   EXPECT_EQ(WriteAnew(link, mw->rkey, 8), IBV_WC_SUCCESS);
 }
 
-TEST_F(Verbs, AFailedReregistrationLeavesTheRegionAsItWas) {
+TEST_P(Operations, AFailedReregistrationLeavesTheRegionAsItWas) {
   Loopback link;
   ibv_mr* mr = link.receiver.mr;
   const auto error_of = [&](int flags, ibv_pd* pd, int access) {
@@ -543,7 +551,7 @@ TEST_F(Verbs, AFailedReregistrationLeavesTheRegionAsItWas) {
   EXPECT_EQ(ibv_dealloc_pd(newer), EBUSY);
 }
 
-TEST_F(Verbs, OnDemandPagesMayGoInTheMiddleOfAnOperation) {
+TEST_P(Operations, OnDemandPagesMayGoInTheMiddleOfAnOperation) {
   constexpr uint32_t kSize = 64 * kMtu;
   Loopback link(kSize);
   void* pages = mmap(nullptr, kSize, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -565,7 +573,7 @@ TEST_F(Verbs, OnDemandPagesMayGoInTheMiddleOfAnOperation) {
   munmap(pages, kSize);
 }
 
-TEST_F(Verbs, ACancelledThreadLeavesNoMessageHalfTaken) {
+TEST_P(Operations, ACancelledThreadLeavesNoMessageHalfTaken) {
   Loopback link(8);
   ASSERT_EQ(link.receiver.PostReceive(1), 0);
   ASSERT_EQ(link.receiver.PostReceive(2), 0);
@@ -581,7 +589,7 @@ TEST_F(Verbs, ACancelledThreadLeavesNoMessageHalfTaken) {
   EXPECT_TRUE(link.receiver.Idle());
 }
 
-TEST_F(Verbs, AnOnDemandRegionFollowsTheMappings) {
+TEST_P(Operations, AnOnDemandRegionFollowsTheMappings) {
   constexpr int kAccess = kWritable | IBV_ACCESS_ON_DEMAND;
   Loopback link(kMtu);
   ibv_pd* pd = link.receiver.pd;
@@ -610,7 +618,7 @@ TEST_F(Verbs, AnOnDemandRegionFollowsTheMappings) {
   munmap(page, kMtu);
 }
 
-TEST_F(Verbs, AParentDomainSharesTheKeysOfItsPd) {
+TEST_P(Operations, AParentDomainSharesTheKeysOfItsPd) {
   Loopback link;
   End& end = link.receiver;
   ibv_td_init_attr plain{};

@@ -33,10 +33,10 @@ class Writes : public Verbs, public ::testing::WithParamInterface<const char*> {
  protected:
   Writes() { setenv("SPRAYNIC_TRANSPORT", GetParam(), 1); }
 
-  static bool OnMrc() { return std::strcmp(GetParam(), "mrc") == 0; }
+  static bool On(const char* transport) { return std::strcmp(GetParam(), transport) == 0; }
 };
 
-INSTANTIATE_TEST_SUITE_P(, Writes, ::testing::Values("roce", "mrc"),
+INSTANTIATE_TEST_SUITE_P(, Writes, ::testing::Values("uet", "roce", "mrc"),
                          [](const auto& test) { return test.param; });
 
 size_t OpenDevices() { return Must(CounterPage::ReadAll()).size(); }
@@ -123,7 +123,7 @@ TEST_P(Writes, TheLastByteLandsLast) {
   });
   EXPECT_EQ(link.Write(), IBV_WC_SUCCESS);
   EXPECT_TRUE(link.Delivered());
-  EXPECT_GT(link.receiver.Count(OnMrc() ? "rx_out_of_order" : "drop_out_of_sequence"), 0);
+  EXPECT_GT(link.receiver.Count(On("roce") ? "drop_out_of_sequence" : "rx_out_of_order"), 0);
   EXPECT_EQ(ibv_query_qp_data_in_order(link.receiver.qp, IBV_WR_RDMA_WRITE, 0), 0);
 }
 
