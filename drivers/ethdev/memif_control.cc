@@ -9,19 +9,25 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <chrono>
 #include <functional>
 #include <map>
+#include <thread>
 #include <utility>
 
 #include "absl/strings/match.h"
 #include "drivers/ethdev/eal.h"
+#include "lib/base/clock.h"
 
 namespace spraynic::ethdev {
 namespace {
 
+constexpr Nanos kLongestDrain = 250 * kMillisecond;
+constexpr std::chrono::microseconds kDrainCheckInterval{200};
+
 // Writers go first, or a polling thread would keep the handlers out for ever.
 pthread_rwlock_t control_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
-const void* current_owner = nullptr;
+SocketOwner* current_owner = nullptr;
 
 // Used only under a ControlLock.
 class Sockets {
@@ -49,11 +55,11 @@ class Sockets {
 
   void RemoveAfterHandler(std::function<void()> then) { after_removal_ = std::move(then); }
 
-  bool AnyOf(const void* owner) const {
+  bool AnyOf(SocketOwner* owner) const {
     return std::ranges::any_of(sockets_, [&](auto& entry) { return entry.second.owner == owner; });
   }
 
-  void CloseAllOf(const void* owner) {
+  void CloseAllOf(SocketOwner* owner) {
     std::erase_if(sockets_, [&](const auto& entry) {
       if (entry.second.owner != owner) return false;
       epoll_ctl(epoll_, EPOLL_CTL_DEL, entry.first, nullptr);
@@ -65,7 +71,8 @@ class Sockets {
  private:
   struct Socket {
     std::function<void()> handler;
-    const void* owner = nullptr;
+    SocketOwner* owner = nullptr;
+    Nanos put_off_until = 0;  // While its owner reads the last frames.
   };
 
   Sockets() : epoll_(epoll_create1(EPOLL_CLOEXEC)) {
@@ -75,10 +82,31 @@ class Sockets {
   void Serve() {
     epoll_event event{};
     while (epoll_wait(epoll_, &event, 1, -1) >= 0 || errno == EINTR) {
-      const ControlLock lock;
-      // The socket may have been closed before the lock was free, so ask again.
-      if (epoll_wait(epoll_, &event, 1, 0) == 1) Handle(event.data.fd);
+      if (!TryNextEvent()) std::this_thread::sleep_for(kDrainCheckInterval);
     }
+  }
+
+  // False if it was put off.
+  bool TryNextEvent() {
+    const ControlLock lock;
+    // The socket may have been closed before the lock was free, so ask again.
+    epoll_event event{};
+    if (epoll_wait(epoll_, &event, 1, 0) != 1) return true;
+    if (AwaitsReaders(sockets_.at(event.data.fd))) return false;
+    Handle(event.data.fd);
+    return true;
+  }
+
+  static bool AwaitsReaders(Socket& socket) {
+    if (socket.owner == nullptr || !socket.owner->linked) return false;
+    const Nanos now = MonotonicNow();
+    if (socket.put_off_until == 0) {
+      socket.put_off_until = now + kLongestDrain;
+      socket.owner->unread_queues = (1U << socket.owner->queue_count) - 1;
+    }
+    if (socket.owner->unread_queues != 0 && now < socket.put_off_until) return true;
+    socket.put_off_until = 0;
+    return false;
   }
 
   void Handle(int fd) {
@@ -117,7 +145,7 @@ Function* InEal(Function&, const char* name) {
 
 }  // namespace
 
-ControlLock::ControlLock(const void* owner) : owner_(owner) {
+ControlLock::ControlLock(SocketOwner* owner) : owner_(owner) {
   pthread_rwlock_wrlock(&control_lock);
   current_owner = owner;
 }

@@ -7,13 +7,24 @@
 // thread of its own, never during a burst. Calls from the rest of DPDK are passed on to EAL.
 #pragma once
 
+#include <atomic>
+#include <cstdint>
+
 namespace spraynic::ethdev {
+
+// What the handlers know of a port. A peer's last frames would go with its rings, so a link is not
+// taken down until each queue has been found empty.
+struct SocketOwner {
+  std::atomic<bool> linked = false;
+  std::atomic<uint32_t> unread_queues = 0;  // The handlers set every bit, and readers clear them.
+  int queue_count = 1;
+};
 
 // Held for every change to a port, and by the handlers. Sockets that the PMD makes meanwhile, and
 // the connections later accepted on them, belong to `owner`.
 class ControlLock {
  public:
-  explicit ControlLock(const void* owner = nullptr);
+  explicit ControlLock(SocketOwner* owner = nullptr);
   ControlLock(const ControlLock&) = delete;
   ControlLock& operator=(const ControlLock&) = delete;
   ~ControlLock();
@@ -24,7 +35,7 @@ class ControlLock {
   void CloseOwnersSockets() const;
 
  private:
-  const void* owner_;
+  SocketOwner* owner_;
 };
 
 // Held for each burst on a memif port. It never waits: without it, the burst is put off.

@@ -2,7 +2,6 @@
 #include "drivers/ethdev/port.h"
 
 #include "drivers/ethdev/interfaces.h"
-#include "drivers/ethdev/memif_control.h"
 
 namespace spraynic::ethdev {
 namespace {
@@ -17,7 +16,12 @@ size_t Port::Receive(std::span<rte_mbuf*> mbufs, int queue) {
   const auto burst = [&] { return rte_eth_rx_burst(id_, queue, mbufs.data(), mbufs.size()); };
   if (traits_.pmd != Pmd::kMemif) return burst();
   const BurstLock lock;
-  return lock && started_ ? burst() : 0;
+  if (!lock || !started_) return 0;
+  const size_t count = burst();
+  if (count == 0 && shared_.unread_queues.load(std::memory_order_relaxed) != 0) {
+    shared_.unread_queues &= ~(1U << queue);
+  }
+  return count;
 }
 
 size_t Port::Send(std::span<rte_mbuf*> mbufs, int queue) {
@@ -34,12 +38,13 @@ void Port::CheckLink(Nanos now) {
   if (traits_.interface != 0) {
     // af_packet and af_xdp report a link for as long as they are started.
     const std::optional<Interface> interface = Interface::Numbered(traits_.interface);
-    link_ = interface && (interface->carrier || (interface->up && now < carrier_shown_by_));
+    shared_.linked =
+        interface && (interface->carrier || (interface->up && now < carrier_shown_by_));
     return;
   }
   rte_eth_link link{};
-  link_ = rte_eth_link_get_nowait(id_, &link) == 0 && link.link_status == RTE_ETH_LINK_UP;
-  if (link_ || traits_.pmd != Pmd::kMemif) return;
+  shared_.linked = rte_eth_link_get_nowait(id_, &link) == 0 && link.link_status == RTE_ETH_LINK_UP;
+  if (shared_.linked || traits_.pmd != Pmd::kMemif) return;
   // A new peer sends at once and must get its answer, and here asking is only a load.
   next_link_check_ = now;
   if (dials_ && now >= next_dial_) Redial(now);
@@ -48,7 +53,7 @@ void Port::CheckLink(Nanos now) {
 // The PMD connects only when it is started.
 void Port::Redial(Nanos now) {
   next_dial_ = now + kDialInterval;
-  const ControlLock lock(this);
+  const ControlLock lock(&shared_);
   if (lock.OwnerHasSockets()) return;
   started_ = rte_eth_dev_stop(id_) == 0 && rte_eth_dev_start(id_) == 0;
 }

@@ -15,6 +15,7 @@
 #include "absl/status/statusor.h"
 #include "drivers/ethdev/descriptors.h"
 #include "drivers/ethdev/mbuf_pool.h"
+#include "drivers/ethdev/memif_control.h"
 #include "drivers/ethdev/port_spec.h"
 #include "drivers/ethdev/xdp_hook.h"
 #include "lib/base/nanos.h"
@@ -65,7 +66,7 @@ class Port {
   // Asks the device only now and then. Any thread may call it.
   bool HasLink(Nanos now) {
     if (now >= next_link_check_.load(std::memory_order_relaxed)) CheckLink(now);
-    return link_.load(std::memory_order_relaxed);
+    return shared_.linked.load(std::memory_order_relaxed);
   }
 
   size_t Receive(std::span<rte_mbuf*> mbufs, int queue = 0);
@@ -78,7 +79,10 @@ class Port {
     MbufPool pointers;
   };
 
-  Port(std::string name, int queue_count) : traits_{.name = std::move(name)}, pools_(queue_count) {}
+  Port(std::string name, int queue_count)
+      : traits_{.name = std::move(name)},
+        pools_(queue_count),
+        shared_{.queue_count = queue_count} {}
 
   absl::Status Create(const PortSpec& spec);
   absl::Status Adopt(uint16_t id);
@@ -98,7 +102,7 @@ class Port {
   std::vector<Pools> pools_;       // One for each queue.
   std::optional<XdpHook> xdp_hook_;
   TapTrigger tap_trigger_ = nullptr;
-  std::atomic<bool> link_ = false;
+  SocketOwner shared_;  // With the thread that serves a memif's sockets.
   std::atomic<Nanos> next_link_check_ = 0;
   std::mutex checking_link_;
   Nanos next_dial_ = 0;

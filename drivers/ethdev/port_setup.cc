@@ -159,7 +159,7 @@ absl::StatusOr<std::vector<std::unique_ptr<Port>>> Port::OpenAll(
     char name[RTE_ETH_NAME_MAX_LEN] = "";
     rte_eth_dev_get_name_by_port(id, name);
     Port& port = *ports.emplace_back(new Port(name, queue_count));
-    const ControlLock lock(&port);
+    const ControlLock lock(&port.shared_);
     if (const absl::Status status = port.Adopt(id); !status.ok()) return PortError(name, status);
   }
   return ports;
@@ -168,7 +168,7 @@ absl::StatusOr<std::vector<std::unique_ptr<Port>>> Port::OpenAll(
 absl::Status Port::Create(const PortSpec& spec) {
   ASSIGN_OR_RETURN(Devargs devargs, Devargs::For(spec, pools_.size()));
   {
-    const ControlLock lock(this);
+    const ControlLock lock(&shared_);
     ForgetDpdkLog();
     const std::set<int> earlier = PacketDescriptors();
     uint16_t id = 0;
@@ -334,7 +334,7 @@ absl::Status Port::AwaitServer() {
 }
 
 Port::~Port() {
-  const ControlLock lock(this);
+  const ControlLock lock(&shared_);
   xdp_hook_.reset();
   if (id_ != RTE_MAX_ETHPORTS) {
     ports_in_use[id_] = false;

@@ -131,6 +131,20 @@ TEST_F(Memif, HoldsBackWithoutLossUntilThePeerHasStalledForLong) {
   EXPECT_TRUE(sender.HasRoom());
 }
 
+TEST_F(Memif, APeersLastFramesOutliveIt) {
+  Station receiver({.ports = {Port()}, .address = "10.0.0.2/24"}, "10.0.0.1");
+  {
+    Station sender = Open();
+    ASSERT_TRUE(Eventually([&] { return sender.Linked() && receiver.Linked(); }));
+    ASSERT_EQ(sender.Send(0, 40), 0);
+  }
+  std::this_thread::sleep_for(std::chrono::milliseconds(2));  // For the news of its leaving.
+  size_t received = 0;
+  while (receiver.Linked()) received += receiver.Receive().size();
+  for (size_t more = 1; more != 0; received += more) more = receiver.Receive().size();
+  EXPECT_EQ(received, 40);
+}
+
 TEST_F(Memif, OutlivesPeersKilledInMidBurstInEitherRole) {
   for (const char* role : {",role=server", ",role=client"}) {
     Station station = Open({Port() + role});
