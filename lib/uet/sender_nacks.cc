@@ -60,6 +60,11 @@ Sender::Fate Sender::OnRefusal(const Received& received, Psn psn, Nanos now) {
   const Pds& pds = received.packet.pds;
   const NackCode code = pds.nack_code();
   if (code == NackCode::kTrimmed || pds.Has(flag::kMarked)) JudgePath(received, now);
+  if (code == NackCode::kNotReceived && !link_.established() && !ccc_->HasCredit()) {
+    // With no PDC at the target, nothing has arrived. Only a packet that is alone in flight may go
+    // without credit, and no other answer would ever take the rest out of flight.
+    GoBackTo(window().oldest());
+  }
   if (!window().IsOutstanding(psn)) return Fate::kAlive;
   const bool about_older_copy = retransmitter().WasResent(psn) && !pds.Has(flag::kRetransmission);
   if (about_older_copy || !recovery_.retransmitter().Queue(psn)) return Fate::kAlive;
