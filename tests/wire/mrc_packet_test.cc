@@ -7,10 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "absl/strings/escaping.h"
-#include "absl/strings/str_replace.h"
 #include "lib/base/random.h"
 #include "lib/wire/envelope_writer.h"
+#include "tests/support/hex.h"
 #include "tests/support/seeds.h"
 #include "tests/support/status.h"
 
@@ -18,16 +17,12 @@ namespace spraynic::mrc {
 namespace {
 
 using Buffer = std::vector<uint8_t>;
+using testing::Hex;
 using testing::Must;
 
 // The examples' DSCP of 48 is control, and no code point of theirs means trimmed.
 constexpr DscpPlan kDscp;
 constexpr uint8_t kExampleControl = TrafficClass(48, ecn::kNotCapable);
-
-Buffer Hex(const std::string& text) {
-  const std::string bytes = absl::HexStringToBytes(absl::StrReplaceAll(text, {{" ", ""}}));
-  return {bytes.begin(), bytes.end()};
-}
 
 ParseResult Parse(const Buffer& frame, Packet& packet) {
   return ParsePacket(frame, kDefaultUdpPort, kDscp, packet);
