@@ -35,7 +35,8 @@ absl::StatusOr<void*> LoadModule(const char* name) {
       own_directory,               // The private directory.
       own_directory / "spraynic",  // From the library directory.
       own_directory / fs::path(SPRAYNIC_PRIVATE_LIBDIR).lexically_relative(SPRAYNIC_BINDIR),
-      own_directory / "../../drivers" / name,  // The build tree.
+      own_directory / "../../drivers" / name,  // This and the next are in the build tree.
+      own_directory / "../../lib" / name,
   };
   for (const fs::path& place : places) {
     std::error_code ignored;

@@ -9,14 +9,14 @@ product_packages=(
   g++ meson ninja-build pkg-config
   libabsl-dev libcli11-dev libdpdk-dev libedit-dev libibverbs-dev libisal-dev libpcap-dev
   libbpf-dev libmnl-dev libxdp-dev
-  librdmacm-dev libspdlog-dev libtomlplusplus-dev nlohmann-json3-dev
+  librdmacm-dev libspdlog-dev libssl-dev libtomlplusplus-dev nlohmann-json3-dev
   ibverbs-utils iproute2 jq perftest
 )
 test_packages=(
   libgmock-dev libgtest-dev
   clang-format-19 clang-tidy-22 shellcheck
   dpdk-dev ethtool iperf3 iputils-ping python3-pyverbs ucx-utils
-  libfabric-bin libopenmpi-dev openmpi-bin qperf rdmacm-utils tshark
+  libfabric-bin libopenmpi-dev openmpi-bin openssl qperf rdmacm-utils tshark
 )
 
 # Debian leaves ip and ethtool's directory out of an ordinary user's PATH.

@@ -16,6 +16,7 @@ void AddRunCommand(CLI::App& app, std::span<char*> command_line);
 void AddStatCommand(CLI::App& app);
 void AddSeparatePrograms(CLI::App& app, std::span<char*> command_line);
 void AddFabricCommand(CLI::App& app);
+void AddKeysCommand(CLI::App& app);
 
 void AddDecodeCommand(CLI::App& app);
 

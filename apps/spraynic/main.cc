@@ -26,6 +26,7 @@ int Main(int argc, char** argv) {
   AddSeparatePrograms(app, {argv, argv + argc});
   AddDecodeCommand(app);
   AddFabricCommand(app);
+  AddKeysCommand(app);
   CLI11_PARSE(app, argc, argv);
   return 0;
 }

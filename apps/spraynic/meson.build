@@ -1,5 +1,6 @@
 spraynic_exe = executable('spraynic',
   'decode_command.cc', 'frame_fields.cc',
+  'keys_command.cc',
   'main.cc',
   'separate_programs.cc',
   'install_paths.cc', 'program_environment.cc', 'run_command.cc', 'stat_command.cc',

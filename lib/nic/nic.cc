@@ -88,6 +88,12 @@ absl::StatusOr<QueuePair*> Nic::CreateQp(QpSpec spec) {
   ASSIGN_OR_RETURN(const uint32_t qpn, spec.management ? kManagementQpn : FreeNumber());
   const Transport transport =
       spec.mrc ? Transport::kMrc : (spec.type == IBV_QPT_RC ? transport_ : Transport::kRoce);
+  // A datagram reaches only a posted receive, and connections are set up with datagrams.
+  if (uet_->config().protection != nullptr && transport != Transport::kUet &&
+      spec.type != IBV_QPT_UD) {
+    return absl::UnimplementedError(
+        "UC, XRC and MRC QPs cannot be encrypted; use RC QPs, or leave out --uet-keys");
+  }
   if (transport == Transport::kMrc && !spec.mrc) spec.mrc = mrc_defaults_;
   auto qp = std::make_unique<QueuePair>(qpn, std::move(spec), transport, memory_, node_.counters);
   return (qps_[qpn] = std::move(qp)).get();

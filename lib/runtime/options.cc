@@ -124,6 +124,9 @@ constexpr auto kOptions =
              [](Text text, DeviceOptions& out) {
                return ParseNumber(text, 0, uet::kMaxJob, out.nic.uet.job);
              }},
+            {"--uet-keys", "SPRAYNIC_UET_KEYS", "FILE",
+             "Encrypt and authenticate UET with the keys that `spraynic keys` put there",
+             [](Text text, DeviceOptions& out) { return Keep(text, out.key_file); }, Kind::kFile},
 
             // MRC. The first two, the MPR, the code points and the reorder memory serve UET too.
             {"--ev-mode", "SPRAYNIC_EV_MODE",
@@ -199,6 +202,10 @@ absl::Status CheckTogether(const DeviceOptions& options) {
     return absl::InvalidArgumentError(
         absl::StrCat("UET cannot share UDP port ", options.nic.wire.udp_port,
                      " with MRC and RoCEv2; change --uet-port or --udp-port"));
+  }
+  if (!options.key_file.empty() && options.nic.transport != Transport::kUet) {
+    return absl::InvalidArgumentError(
+        "only UET can be encrypted; with --uet-keys, give --transport uet");
   }
   if (!options.polling_cores.empty() && std::ssize(options.polling_cores) != options.queues) {
     return absl::InvalidArgumentError("--poll-cores needs one core for each of the --queues");

@@ -30,6 +30,7 @@ struct DeviceOptions {
   std::optional<uint64_t> cc_profile;
   std::string pcap_file;
   std::string stats_file;
+  std::string key_file;
 };
 
 struct DeviceOption {

@@ -11,6 +11,7 @@
 #include "lib/base/status.h"
 #include "lib/base/user_directory.h"
 #include "lib/runtime/device.h"
+#include "lib/tss/key_file.h"
 
 namespace spraynic {
 namespace {
@@ -47,6 +48,7 @@ absl::Status Precheck(const DeviceOptions& options) {
   RETURN_IF_ERROR(UserDirectory().status());
   RETURN_IF_ERROR(CheckWritable(options.pcap_file));
   RETURN_IF_ERROR(CheckWritable(options.stats_file));
+  if (!options.key_file.empty()) RETURN_IF_ERROR(tss::KeyFile::Read(options.key_file).status());
   for (const int core : options.polling_cores) RETURN_IF_ERROR(Device::CheckCore(core));
   return options.uses_dpdk() ? CheckEthdev(options.ethdev) : CheckFabric(options);
 }

@@ -23,6 +23,8 @@
 #include "lib/control/subscriber.h"
 #include "lib/fabric/addresses.h"
 #include "lib/runtime/counter_json.h"
+#include "lib/tss/crypto.h"
+#include "lib/tss/key_watcher.h"
 
 namespace spraynic {
 namespace {
@@ -94,6 +96,19 @@ absl::StatusOr<std::unique_ptr<control::Subscriber>> Subscribe(DeviceOptions& op
   return subscriber;
 }
 
+// Each queue needs its own, which has its own nonces.
+absl::StatusOr<std::shared_ptr<uet::Protection>> Protect(
+    const std::shared_ptr<const tss::Keyring>& keyring, const DriverInfo& link) {
+  if (const tss::Domain domain = keyring->Get().domain;
+      domain.mode == tss::Mode::kClient && std::ranges::count(link.addresses, domain.client) == 0) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "the key file is for the client at ", domain.client.ToString(), ", but this device is ",
+        link.addresses.front().ToString(), "; make its own with `spraynic keys client`"));
+  }
+  ASSIGN_OR_RETURN(const tss::Crypto* crypto, tss::LoadCrypto());
+  return crypto->Protect(keyring, SecureRandom<uint64_t>);
+}
+
 }  // namespace
 
 ProcessDevice::ProcessDevice(std::unique_ptr<Driver> driver, std::unique_ptr<CounterPage> page,
@@ -115,12 +130,19 @@ absl::Status ProcessDevice::OpenQueues() {
     RETURN_IF_ERROR(AppendToFile(options.stats_file, ""));
     options.stats_file = std::filesystem::absolute(options.stats_file);
   }
+  std::shared_ptr<const tss::Keyring> keyring;
+  if (!options.key_file.empty()) {
+    ASSIGN_OR_RETURN(keyring, tss::WatchKeyFile(options.key_file));
+  }
   ASSIGN_OR_RETURN(std::vector<std::unique_ptr<Driver>> drivers, OpenDrivers(options));
   std::vector<std::unique_ptr<ProcessDevice>> queues;
   for (int queue = 0; queue < options.queues; ++queue) {
     std::unique_ptr<Driver> driver = std::move(drivers[queue]);
     if (!options.pcap_file.empty()) {
       ASSIGN_OR_RETURN(driver, CaptureTo(CaptureFile(options.pcap_file, queue), std::move(driver)));
+    }
+    if (keyring != nullptr) {
+      ASSIGN_OR_RETURN(options.nic.uet.protection, Protect(keyring, driver->info()));
     }
     options.nic.seed = SecureRandom<uint64_t>();
     ASSIGN_OR_RETURN(auto subscriber, Subscribe(options, driver->info()));

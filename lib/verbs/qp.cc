@@ -1,9 +1,11 @@
 #include "lib/verbs/qp.h"
 
 #include <cerrno>
+#include <mutex>
 
 #include "absl/strings/str_cat.h"
 #include "lib/base/clock.h"
+#include "lib/base/log.h"
 #include "lib/verbs/addresses.h"
 #include "lib/verbs/cq.h"
 #include "lib/verbs/operations.h"
@@ -20,6 +22,13 @@ ibv_qp* BaseOf(Qp* qp) { return qp == nullptr ? nullptr : &qp->qp_base; }
 void DropStragglers(Nic& nic) {
   constexpr int kMaxPolls = 8;
   for (int polls = 0; polls < kMaxPolls && nic.Poll(MonotonicNow());) ++polls;
+}
+
+void WarnOfPlainDatagrams() {
+  static std::once_flag once;
+  std::call_once(once, LogWarning,
+                 "--uet-keys protects RC QPs only: UD QPs and the connection manager's messages, "
+                 "private data included, are not encrypted");
 }
 
 }  // namespace
@@ -53,6 +62,9 @@ Made<Qp> Qp::Create(ibv_context* context, const ibv_qp_init_attr_ex& given) {
     ASSIGN_OR_RETURN(QueuePair * pair, nic->CreateQp(std::move(spec)));
     qp->Join(*pair, handles);
     if (qp->xrcd_ != nullptr) qp->xrcd_->domain().qps[pair->qpn()] = handles;
+  }
+  if (request.qp_type == IBV_QPT_UD && !qp->owner().process_device().options().key_file.empty()) {
+    WarnOfPlainDatagrams();
   }
   if ((request.comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) != 0) {
     RETURN_IF_ERROR(CheckSendOperations(request.send_ops_flags, qp->pair().opcodes()));

@@ -2,12 +2,9 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include <deque>
-
 #include "lib/uet/engine.h"
 #include "tests/nic/cluster.h"
-#include "tests/nic/random_faults.h"
-#include "tests/nic/verbs_program.h"
+#include "tests/nic/uet_fault_mix.h"
 #include "tests/support/seeds.h"
 #include "tests/support/status.h"
 
@@ -26,39 +23,11 @@ auto Status(ibv_wc_status status) { return Field(&ibv_wc::status, status); }
 TEST(UetFaultMixes, EveryOperationOfEveryQpTakesEffectOnceAndInOrder) {
   uint64_t not_ready = 0, duplicates = 0, held = 0, runs = 0;
   ForEachSeed(200, [&](uint64_t seed) {
-    Random random(seed);
-    Cluster cluster(RandomFabric(random), seed, Transport::kUet);
-    const NicConfig config{.uet = RandomUetConfig(random),
-                           .reorder_memory = Pick<size_t>(random, {20'000, 64 << 20, 64 << 20})};
-    Host& a = cluster.AddHost(0, config);
-    Host& b = random.Chance(0.1) ? a : cluster.AddHost(7, config);
-    std::deque<Program> programs;
-    for (int qps = Pick(random, {1, 1, 3}); qps > 0; --qps) {
-      const ConnectOptions options{.mrc = std::nullopt,
-                                   .mtu = Pick(random, {IBV_MTU_512, IBV_MTU_4096}),
-                                   .gid_index = Pick<uint8_t>(random, {0, 1})};
-      const auto [x, y] = Cluster::Connect(a, b, options);
-      programs.emplace_back(x, y, BytesOf(options.mtu), random.Next());
-      programs.emplace_back(y, x, BytesOf(options.mtu), random.Next());
-    }
-    const auto step = [&] {
-      for (Program& program : programs) program.Step(cluster.now());
-      return ::testing::Test::HasFailure() || std::ranges::all_of(programs, &Program::done);
-    };
-    ASSERT_TRUE(cluster.RunUntil(step)) << Summary(a.counters) << "\n" << Summary(b.counters);
-
-    // A target whose every Close command was lost waits out its own time.
-    cluster.RunFor(2 * uet::kOrphanTime);
-    step();
-    EXPECT_TRUE(std::ranges::all_of(programs, &Program::MemoryIsRight));
-    for (Host* host : {&a, &b}) {
-      EXPECT_EQ(host->counters[Counter::kQpErrors], 0);
-      EXPECT_EQ(host->nic.uet().pdcs().size(), 0);
-      EXPECT_EQ(host->nic.deadline(), kNever);
-    }
-    not_ready += a.counters[Counter::kRxNotReady];
-    duplicates += a.counters[Counter::kRxDuplicates];
-    held += a.counters[Counter::kRxHeld];
+    RunUetFaultMix(seed, [&](const Counters& counters) {
+      not_ready += counters[Counter::kRxNotReady];
+      duplicates += counters[Counter::kRxDuplicates];
+      held += counters[Counter::kRxHeld];
+    });
     ++runs;
   });
   if (runs < 100) return;
