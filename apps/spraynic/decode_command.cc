@@ -13,24 +13,32 @@
 #include "apps/spraynic/commands.h"
 #include "apps/spraynic/frame_fields.h"
 #include "lib/base/status.h"
-#include "lib/wire/mrc_packet.h"
+#include "lib/tss/key_file.h"
 
 namespace spraynic {
 namespace {
 
-using Fields = nlohmann::ordered_json;
 using Capture = std::unique_ptr<pcap_t, decltype(&pcap_close)>;
 
 struct DecodeOptions {
   std::string path;
   bool json = false;
-  uint16_t udp_port = kDefaultUdpPort;
+  std::string key_file;
+  FrameReading reading;
 };
 
 // What a readable line shows, of the fields that a frame has and that are not false.
 constexpr const char* kSummaryFields[] = {"qpn",
                                           "source_qpn",
                                           "psn",
+                                          "source_pdc",
+                                          "destination_pdc",
+                                          "syn",
+                                          "ack_psn",
+                                          "return_code",
+                                          "message_id",
+                                          "message_offset",
+                                          "tss_counter",
                                           "message_length",
                                           "msn",
                                           "payload_length",
@@ -91,11 +99,22 @@ std::string Summary(const Fields& fields) {
     if (value == fields.end() || value->is_null() || *value == false) continue;
     absl::StrAppend(&line, " ", name, value->is_boolean() ? "" : "=" + Text(*value));
   }
-  if (fields["crc_ok"] == false) absl::StrAppend(&line, " BAD_ICRC");
+  if (fields["crc_ok"] == false) line += fields["protocol"] == "uet" ? " BAD_CRC" : " BAD_ICRC";
+  if (!fields.value("authentic", true)) line += " NOT_AUTHENTIC";
   return line;
 }
 
-absl::Status Decode(const DecodeOptions& options) {
+// A capture may be older than a rotation, so both keys serve, whatever the time.
+absl::StatusOr<std::unique_ptr<tss::Observer>> ObserverWith(const std::string& key_file) {
+  if (key_file.empty()) return nullptr;
+  ASSIGN_OR_RETURN(const tss::KeyFile keys, tss::KeyFile::Read(key_file));
+  ASSIGN_OR_RETURN(const tss::Crypto* crypto, tss::LoadCrypto());
+  return crypto->Observe(keys.set);
+}
+
+absl::Status Decode(DecodeOptions options) {
+  ASSIGN_OR_RETURN(const std::unique_ptr<tss::Observer> observer, ObserverWith(options.key_file));
+  options.reading.observer = observer.get();
   ASSIGN_OR_RETURN(const Capture capture, OpenCapture(options.path));
   pcap_pkthdr* header = nullptr;
   const u_char* bytes = nullptr;
@@ -106,7 +125,7 @@ absl::Status Decode(const DecodeOptions& options) {
                      {"time", absl::StrFormat("%d.%09d", header->ts.tv_sec, header->ts.tv_usec)},
                      {"length", header->len}};
     if (header->caplen != header->len) fields["captured_length"] = header->caplen;
-    AddFrameFields({bytes, header->caplen}, options.udp_port, fields);
+    AddFrameFields({bytes, header->caplen}, options.reading, fields);
     std::cout << (options.json ? fields.dump() : Summary(fields)) << '\n';
   }
   if (!std::cout.flush()) return absl::UnavailableError("cannot write to standard output");
@@ -122,9 +141,16 @@ void AddDecodeCommand(CLI::App& app) {
   CLI::App& command = *app.add_subcommand("decode", "Show the frames of a pcap or pcapng file");
   command.add_option("FILE", options->path, "The capture, or - for standard input")->required();
   command.add_flag("--json", options->json, "Print every field, as one JSON object per line");
-  command.add_option("--udp-port", options->udp_port, "The UDP destination port of MRC and RoCEv2")
+  command
+      .add_option("--udp-port", options->reading.udp_port,
+                  "The UDP destination port of MRC and RoCEv2")
       ->check(CLI::Range(1, 65535))
       ->capture_default_str();
+  command.add_option("--uet-port", options->reading.uet_port, "UET's UDP destination port")
+      ->check(CLI::Range(1, 65535))
+      ->capture_default_str();
+  command.add_option("--uet-keys", options->key_file, "Decrypt UET with the keys in this file")
+      ->type_name("FILE");
   OnCommand(command, [options] { return Decode(*options); });
 }
 

@@ -3,21 +3,12 @@
 #include <string>
 
 #include "absl/strings/str_format.h"
+#include "apps/spraynic/uet_fields.h"
 #include "lib/wire/mrc_packet.h"
 #include "lib/wire/roce_packet.h"
 
 namespace spraynic {
 namespace {
-
-using Fields = nlohmann::ordered_json;
-
-// A value that the specification reserves has no name, and is shown as a number.
-template <typename Enum>
-std::string NameOr(const char* name, Enum value) {
-  return name != nullptr ? name : absl::StrFormat("0x%02x", static_cast<unsigned>(value));
-}
-
-std::string Hex64(uint64_t value) { return absl::StrFormat("0x%016x", value); }
 
 std::string MacText(const uint8_t* at) {
   return absl::StrFormat("%02x:%02x:%02x:%02x:%02x:%02x", at[0], at[1], at[2], at[3], at[4], at[5]);
@@ -80,6 +71,7 @@ void AddEnvelope(const Envelope& envelope, Fields& fields) {
   fields["ecn"] = envelope.traffic_class & ecn::kMask;
   fields["entropy"] = envelope.entropy;
   fields["src_port"] = SourcePortIn(envelope.entropy);
+  if (envelope.ip_only) return;
   fields["dst_port"] = envelope.destination_port;
   fields["udp_length"] = envelope.udp_length;
 }
@@ -242,15 +234,21 @@ ParseResult AddRoce(Bytes frame, uint16_t udp_port, Fields& fields) {
 
 }  // namespace
 
-void AddFrameFields(Bytes frame, uint16_t udp_port, Fields& fields) {
+void AddFrameFields(Bytes frame, const FrameReading& reading, Fields& fields) {
   fields["protocol"] = "other";
   for (const char* name : {"opcode", "psn", "crc_ok"}) fields[name] = nullptr;
   AddEthernet(frame, fields);
-  if (Envelope envelope; ParseEnvelope(frame, envelope) == ParseResult::kOk) {
+  Envelope envelope;
+  ParseResult result = ParseEnvelope(frame, envelope);
+  if (result == ParseResult::kOk) {
     AddEnvelope(envelope, fields);
+    // A port that was named for MRC is MRC's, even if it is UET's by default.
+    const bool is_uet =
+        uet::IsUet(envelope, reading.uet_port) && envelope.destination_port != reading.udp_port;
+    result = is_uet ? AddUet(envelope, reading.observer, fields)
+                    : AddMrc(frame, reading.udp_port, fields);
+    if (result == ParseResult::kOtherProtocol) result = AddRoce(frame, reading.udp_port, fields);
   }
-  ParseResult result = AddMrc(frame, udp_port, fields);
-  if (result == ParseResult::kOtherProtocol) result = AddRoce(frame, udp_port, fields);
   if (result == ParseResult::kMalformed) fields["protocol"] = "malformed";
 }
 

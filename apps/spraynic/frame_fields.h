@@ -2,15 +2,23 @@
 #pragma once
 
 #include <cstdint>
-#include <nlohmann/json.hpp>
 
+#include "apps/spraynic/fields.h"
 #include "lib/base/bytes.h"
+#include "lib/tss/crypto.h"
+#include "lib/wire/infiniband.h"
+#include "lib/wire/uet_packet.h"
 
 namespace spraynic {
 
+struct FrameReading {
+  uint16_t udp_port = kDefaultUdpPort;  // Of MRC and RoCEv2.
+  uint16_t uet_port = uet::kDefaultUdpPort;
+  tss::Observer* observer = nullptr;  // Null if there are no keys.
+};
+
 // Adds to the object `fields`, in wire order. There is always `protocol`, `opcode`, `psn` and
-// `crc_ok`, with null for any that the frame lacks. 64-bit values are hexadecimal strings, since
-// many JSON readers would round them.
-void AddFrameFields(Bytes frame, uint16_t udp_port, nlohmann::ordered_json& fields);
+// `crc_ok`, with null for any that the frame lacks.
+void AddFrameFields(Bytes frame, const FrameReading& reading, Fields& fields);
 
 }  // namespace spraynic

@@ -1,5 +1,5 @@
 spraynic_exe = executable('spraynic',
-  'decode_command.cc', 'frame_fields.cc',
+  'decode_command.cc', 'frame_fields.cc', 'uet_fields.cc',
   'keys_command.cc',
   'main.cc',
   'separate_programs.cc',

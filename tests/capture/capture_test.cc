@@ -8,20 +8,17 @@
 #include <ctime>
 #include <filesystem>
 #include <fstream>
-#include <nlohmann/json.hpp>
-#include <sstream>
 
 #include "lib/base/clock.h"
 #include "lib/wire/envelope_writer.h"
 #include "lib/wire/mrc_packet.h"
 #include "lib/wire/roce_packet.h"
-#include "tests/support/process.h"
+#include "tests/capture/decoding.h"
 #include "tests/support/status.h"
 
 namespace spraynic::testing {
 namespace {
 
-using nlohmann::json;
 using ::testing::HasSubstr;
 using Frame = std::vector<uint8_t>;
 
@@ -120,12 +117,6 @@ Frame Joined(const TxFrame& frame) {
   return bytes;
 }
 
-void ExpectFields(const json& frame, const json& expected) {
-  for (const auto& [name, value] : expected.items()) {
-    EXPECT_EQ(frame.value(name, json("missing")), value) << name << " in " << frame;
-  }
-}
-
 class Capture : public ::testing::Test {
  protected:
   absl::StatusOr<std::unique_ptr<Driver>> Open(const std::string& path, Nanos host_delay = 0) {
@@ -135,16 +126,6 @@ class Capture : public ::testing::Test {
   static void Send(Driver& driver, std::vector<TxFrame> frames, Nanos now = 0) {
     driver.Transmit(frames, now);
     driver.Flush();
-  }
-
-  static std::vector<json> Decode(const std::string& path, const char* udp_port = "4791") {
-    const ProcessResult result =
-        Finish(Spraynic({"decode", path, "--json", "--udp-port", udp_port}));
-    EXPECT_EQ(result.exit_code, 0) << result;
-    std::vector<json> frames;
-    std::istringstream lines(result.out);
-    for (std::string line; std::getline(lines, line);) frames.push_back(json::parse(line));
-    return frames;
   }
 
   static ProcessResult Refused(const std::string& path) {
@@ -171,7 +152,7 @@ TEST_F(Capture, RecordsSentFramesAsTheyLeftWhileTheDriverLives) {
       "address": "0xfedcba9876543211", "message_length": 4095, "payload_length": 4095})"));
   EXPECT_THAT(Finish(Spraynic({"decode", path_})).out,
               HasSubstr("1 2.000000007 10.0.0.1 > 10.0.0.2 mrc write_only_imm qpn=17 psn=99"));
-  EXPECT_EQ(Decode(path_, "4971").at(0)["protocol"], "other");
+  EXPECT_EQ(Decode(path_, {"--udp-port", "4971"}).at(0)["protocol"], "other");
 }
 
 TEST_F(Capture, DecodesEveryOpcode) {
@@ -206,6 +187,7 @@ TEST_F(Capture, DecodesEveryOpcode) {
     ExpectFields(frames[i], cases[i].second);
     EXPECT_EQ(frames[i]["crc_ok"], true);
   }
+  if (HasTshark()) ExpectDissectorToAgree(path_);
 }
 
 TEST_F(Capture, DecodesEveryRoceHeader) {
@@ -301,9 +283,7 @@ TEST_F(Capture, DecodeExplainsBadFiles) {
 
 TEST_F(Capture, TsharkReadsItAndDecodeReadsTsharksPcapng) {
   Send(*Must(Open(path_)), {Write(), Control(mrc::Sack{})}, 123);
-  if (Finish(Command{.argv = {"sh", "-c", "command -v tshark"}}).exit_code != 0) {
-    GTEST_SKIP() << "tshark is not installed";
-  }
+  if (!HasTshark()) GTEST_SKIP() << "tshark is not installed";
   const ProcessResult result =
       Finish(Command{.argv = {"tshark", "-r", path_, "-o", "ip.check_checksum:TRUE", "-Y",
                               "udp.dstport == 4791 && ip.checksum.status == 1", "-F", "pcapng",

@@ -1,0 +1,13 @@
+// The fields of a UET packet.
+#pragma once
+
+#include "apps/spraynic/fields.h"
+#include "lib/tss/crypto.h"
+#include "lib/wire/envelope.h"
+
+namespace spraynic {
+
+// Without an `observer`, an encrypted packet shows only its TSS header.
+ParseResult AddUet(const Envelope& envelope, tss::Observer* observer, Fields& fields);
+
+}  // namespace spraynic
