@@ -201,9 +201,11 @@ class EthdevDriver final : public Driver {
         looped_.pop_front();
       }
       std::array<rte_mbuf*, kReceiveBurst> burst;
-      for (uint8_t port = 0; port < info_.port_count; ++port) {
+      for (int port = 0; port < info_.port_count; ++port) {
         const size_t count = lanes_[port]->Receive(burst);
-        for (rte_mbuf* mbuf : std::span(burst).first(count)) Sort({mbuf, port, queue_});
+        for (rte_mbuf* mbuf : std::span(burst).first(count)) {
+          Sort({mbuf, static_cast<uint8_t>(port), queue_});
+        }
         fetched += count;
       }
     }

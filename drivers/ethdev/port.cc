@@ -24,7 +24,7 @@ size_t Port::Receive(std::span<rte_mbuf*> mbufs, int queue) {
   return count;
 }
 
-size_t Port::Send(std::span<rte_mbuf*> mbufs, int queue) {
+size_t Port::Send(std::span<rte_mbuf*> mbufs, int queue) const {
   const auto burst = [&] { return rte_eth_tx_burst(id_, queue, mbufs.data(), mbufs.size()); };
   if (traits_.pmd != Pmd::kMemif) return burst();
   const BurstLock lock;

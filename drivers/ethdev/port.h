@@ -71,7 +71,7 @@ class Port {
 
   size_t Receive(std::span<rte_mbuf*> mbufs, int queue = 0);
   // Takes over the first mbufs, and returns how many.
-  size_t Send(std::span<rte_mbuf*> mbufs, int queue = 0);
+  size_t Send(std::span<rte_mbuf*> mbufs, int queue = 0) const;
 
  private:
   struct Pools {

@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <sched.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <array>
@@ -12,6 +13,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "drivers/ethdev/ethdev.h"
+#include "drivers/ethdev/file_descriptor.h"
 #include "drivers/ethdev/port_checks.h"
 #include "lib/runtime/counter_page.h"
 #include "lib/wire/envelope_writer.h"
@@ -46,6 +48,15 @@ std::unique_ptr<Process> StartServer(const Command& command, uint16_t port = kTc
   return server;
 }
 
+// Runs `body` in this process, with a veth pair of a0 and b0 for its only interfaces.
+void InNewNamespace(void (*body)()) {
+  const std::jthread thread([body] {
+    ASSERT_EQ(unshare(CLONE_NEWNET), 0);
+    Succeed(Shell("ip link add a0 up type veth peer name b0; ip link set b0 up"));
+    body();
+  });
+}
+
 // Of the running device that has `address`.
 CounterSnapshot CountersAt(const std::string& address) {
   for (const CounterSnapshot& device : Must(CounterPage::ReadAll())) {
@@ -60,6 +71,7 @@ class Hosts : public ::testing::Test {
   void SetUp() override {
     if (const auto reason = VethPair::Unavailable()) GTEST_SKIP() << *reason;
     if (access("/dev/net/tun", W_OK) != 0) GTEST_SKIP() << "/dev/net/tun cannot be opened";
+    if (ethdev::FileDescriptor(socket(AF_XDP, SOCK_RAW, 0)).get() < 0) GTEST_SKIP() << "no AF_XDP";
     pair_ = std::make_unique<VethPair>();
     for (const int side : {0, 1}) {
       pair_->AddAddress(side, absl::StrCat("10.0.0.", side + 1, "/24"));
@@ -214,9 +226,7 @@ void ExpectStraightToOwner(Driver& sender, Driver& owner, const EnvelopeWriter::
 }
 
 TEST_F(Hosts, AfPacketSteersEveryTransportToItsQueue) {
-  std::jthread([] {
-    ASSERT_EQ(unshare(CLONE_NEWNET), 0);
-    Succeed(Shell("ip link add a0 up type veth peer name b0; ip link set b0 up"));
+  InNewNamespace([] {
     const auto queues =
         Must(OpenEthdevQueues({.ports = {"af_packet:a0"}, .address = "10.0.0.1/24,fd00::1/64"}, 3));
     const auto sender = Must(OpenEthdev({.ports = {"af_packet:b0"},
@@ -237,7 +247,7 @@ TEST_F(Hosts, AfPacketSteersEveryTransportToItsQueue) {
         }
       }
     }
-  }).join();
+  });
 }
 
 TEST_F(Hosts, AfXdpCarriesSrv6) {
@@ -255,8 +265,16 @@ TEST_F(Hosts, AfXdpIsBusyWhileItRunsAndLeavesNothingWhenKilled) {
   EXPECT_THAT(Succeed(On(1, "ip link show wire0")), HasSubstr("xdp"));
   server.reset();
   EXPECT_THAT(Succeed(On(1, "ip link show wire0")), Not(HasSubstr("xdp")));
-  // It opens the device twice.
-  Succeed(On(1, Call("run --port af_xdp:wire0 --address 10.0.0.2/24 -- ucx_info -d")));
+}
+
+TEST_F(Hosts, KernelPortsCanBeOpenedAgainAtOnce) {
+  InNewNamespace([] {
+    for (const char* port : {"af_xdp:a0", "af_packet:a0", "tap:tap0"}) {
+      for (int round = 0; round < 3; ++round) {
+        EXPECT_EQ(OpenEthdev({.ports = {port}, .address = "10.0.0.1/24"}).status().message(), "");
+      }
+    }
+  });
 }
 
 TEST_F(Hosts, RefusalsGiveTheCauseAndTheRemedy) {
