@@ -2,7 +2,10 @@
 
 #include <fcntl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <filesystem>
 
@@ -16,6 +19,12 @@ bool IsPacketSocket(int fd) {
   socklen_t size = sizeof domain;
   return getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &domain, &size) == 0 &&
          (domain == AF_PACKET || domain == AF_XDP);
+}
+
+// Tells a socket from a later one with the same number. 0 if it is closed.
+ino_t IdentityOf(int fd) {
+  struct stat status{};
+  return fstat(fd, &status) == 0 ? status.st_ino : 0;
 }
 
 }  // namespace
@@ -42,6 +51,15 @@ TapTrigger HideFromProgram(int fd) {
   struct sigaction action{};
   sigaction(fcntl(fd, F_GETSIG), nullptr, &action);
   return action.sa_handler;
+}
+
+void CloseIfLeftOpen(const std::vector<int>& sockets, const std::function<void()>& step) {
+  std::vector<ino_t> before(sockets.size());
+  std::ranges::transform(sockets, before.begin(), IdentityOf);
+  step();
+  for (size_t i = 0; i < sockets.size(); ++i) {
+    if (before[i] != 0 && IdentityOf(sockets[i]) == before[i]) close(sockets[i]);
+  }
 }
 
 }  // namespace spraynic::ethdev

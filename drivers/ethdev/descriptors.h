@@ -2,7 +2,9 @@
 // an idle NIC could only poll.
 #pragma once
 
+#include <functional>
 #include <set>
+#include <vector>
 
 namespace spraynic::ethdev {
 
@@ -16,5 +18,8 @@ using TapTrigger = void (*)(int);
 // Keeps a PMD's descriptor from the program: its children do not inherit it, and it raises no
 // signal. Returns the handler of the signal that it did raise, if any.
 TapTrigger HideFromProgram(int fd);
+
+// Runs `step`, which ought to close the sockets, and closes those that it leaves open.
+void CloseIfLeftOpen(const std::vector<int>& sockets, const std::function<void()>& step);
 
 }  // namespace spraynic::ethdev

@@ -84,6 +84,7 @@ class Port {
         pools_(queue_count),
         shared_{.queue_count = queue_count} {}
 
+  static absl::StatusOr<std::unique_ptr<Port>> Open(const PortSpec& spec, int queue_count);
   absl::Status Create(const PortSpec& spec);
   absl::Status Adopt(uint16_t id);
   absl::Status Configure(const rte_eth_dev_info& device);

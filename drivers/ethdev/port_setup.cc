@@ -4,6 +4,7 @@
 #include <rte_kvargs.h>
 
 #include <algorithm>
+#include <atomic>
 #include <bitset>
 #include <chrono>
 #include <iterator>
@@ -49,6 +50,10 @@ constexpr double kUnknownGbps = 10;
 constexpr Nanos kPolledHostDelay = 40 * kMicrosecond;
 constexpr Nanos kKernelHostDelay = 200 * kMicrosecond;
 constexpr Nanos kServerPatience = 3 * kSecond;
+
+constexpr std::chrono::milliseconds kXdpReleaseTime{100};
+constexpr int kXdpAttempts = 4;
+std::atomic<std::chrono::steady_clock::time_point> last_xdp_close;
 
 // Guarded by the ControlLock.
 std::bitset<RTE_MAX_ETHPORTS> ports_in_use;
@@ -142,8 +147,7 @@ absl::StatusOr<std::vector<std::unique_ptr<Port>>> Port::OpenAll(
 
   std::vector<std::unique_ptr<Port>> ports;
   for (const PortSpec& spec : specs) {
-    const absl::Status status = ports.emplace_back(new Port(spec.text, queue_count))->Create(spec);
-    if (!status.ok()) return PortError(spec.text, status);
+    ASSIGN_OR_RETURN(ports.emplace_back(), Open(spec, queue_count));
   }
   if (!ports.empty()) return ports;
 
@@ -163,6 +167,19 @@ absl::StatusOr<std::vector<std::unique_ptr<Port>>> Port::OpenAll(
     if (const absl::Status status = port.Adopt(id); !status.ok()) return PortError(name, status);
   }
   return ports;
+}
+
+// The kernel frees the queue of a closed XDP socket a little later, and until then refuses another.
+absl::StatusOr<std::unique_ptr<Port>> Port::Open(const PortSpec& spec, int queue_count) {
+  const bool xdp = spec.kind == PortSpec::Kind::kAfXdp;
+  for (int attempt = 1;; ++attempt) {
+    if (xdp) std::this_thread::sleep_until(last_xdp_close.load() + attempt * kXdpReleaseTime);
+    std::unique_ptr<Port> port(new Port(spec.text, queue_count));
+    const absl::Status status = port->Create(spec);
+    if (status.ok()) return port;
+    const bool queue_was_refused = port->pool() != nullptr && !port->started_;
+    if (!xdp || !queue_was_refused || attempt == kXdpAttempts) return PortError(spec.text, status);
+  }
 }
 
 absl::Status Port::Create(const PortSpec& spec) {
@@ -340,7 +357,12 @@ Port::~Port() {
     ports_in_use[id_] = false;
     rte_eth_dev_stop(id_);
   }
-  if (created_ != nullptr) rte_dev_remove(created_);
+  if (created_ != nullptr) {
+    // With some releases of libxdp the sockets stay open, and keep the interface's queues.
+    CloseIfLeftOpen(traits_.pmd == Pmd::kAfXdp ? traits_.descriptors : std::vector<int>(),
+                    [this] { rte_dev_remove(created_); });
+  }
+  if (traits_.pmd == Pmd::kAfXdp) last_xdp_close = std::chrono::steady_clock::now();
   if (traits_.pmd == Pmd::kMemif) lock.CloseOwnersSockets();
 }
 

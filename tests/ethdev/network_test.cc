@@ -271,7 +271,8 @@ TEST_F(Hosts, KernelPortsCanBeOpenedAgainAtOnce) {
   InNewNamespace([] {
     for (const char* port : {"af_xdp:a0", "af_packet:a0", "tap:tap0"}) {
       for (int round = 0; round < 3; ++round) {
-        EXPECT_EQ(OpenEthdev({.ports = {port}, .address = "10.0.0.1/24"}).status().message(), "");
+        EXPECT_EQ(OpenEthdev({.ports = {port}, .address = "10.0.0.1/24"}).status().ToString(),
+                  "OK");
       }
     }
   });
