@@ -106,8 +106,6 @@ absl::Status CheckValues(const ibv_qp_attr& change, int mask) {
            Limit{IBV_QP_DEST_QPN, "dest_qp_num", change.dest_qp_num, 0, 0xffffff},
            Limit{IBV_QP_TIMEOUT, "timeout", change.timeout, 0, 31},
            Limit{IBV_QP_MIN_RNR_TIMER, "min_rnr_timer", change.min_rnr_timer, 0, 31},
-           Limit{IBV_QP_MAX_QP_RD_ATOMIC, "max_rd_atomic", change.max_rd_atomic, 0,
-                 roce::kMaxResponses},
            Limit{IBV_QP_MAX_DEST_RD_ATOMIC, "max_dest_rd_atomic", change.max_dest_rd_atomic, 0,
                  roce::kMaxResponses},
            Limit{IBV_QP_RETRY_CNT, "retry_cnt", change.retry_cnt, 0, 7},
@@ -183,6 +181,8 @@ absl::StatusOr<ibv_qp_attr> ChangedAttributes(ibv_qp_type type, const ibv_qp_att
   // Programs pass random numbers here, and hardware uses the low 24 bits.
   next.rq_psn &= 0xffffff;
   next.sq_psn &= 0xffffff;
+  // perftest passes the limit of the peer's device, and it is always safe to ask for fewer.
+  next.max_rd_atomic = std::min<uint32_t>(next.max_rd_atomic, roce::kMaxResponses);
   return next;
 }
 

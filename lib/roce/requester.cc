@@ -15,7 +15,7 @@ constexpr int kTailRetriesPerTimeout = 4;
 // The first packets to a peer also wait for drivers to set up their way to each other.
 constexpr int kFirstContactInHostDelays = 500;
 
-// Going back by mistake costs a whole window, so leave room for full queues and slow wakings.
+// Leaves room for full queues and slow wakings.
 Nanos UsualSlack(const Channel& channel) {
   return 16 * (channel.base_rtt() + channel.node().link.host_delay);
 }
@@ -40,6 +40,7 @@ Requester::Requester(Channel& channel, WorkQueues& queues, Service service)
                   kFirstContactInHostDelays * channel.node().link.host_delay) {}
 
 bool Requester::Ready() const {
+  if (probes_left_ != 0) return true;
   if (stuck_ || resume_at_ != kNever || next_ - oldest_ >= kMaxOutstanding) return false;
   if (Sending() != queue_.cursor()) return true;
   return queue_.CanBegin() &&
@@ -48,6 +49,7 @@ bool Requester::Ready() const {
 }
 
 bool Requester::SendNext() {
+  if (probes_left_ != 0 && SendProbe()) return true;
   if (!Ready()) return false;
   sending_ = Sending();
   const SendRequest& request = queue_[sending_];
@@ -68,6 +70,24 @@ bool Requester::SendNext() {
   if (is_new && !headers.Has(kFirst) && !headers.bth.ack_request) SendMiddlesAfter(headers.bth);
   frontier_ = Later(frontier_, next_);
   return true;
+}
+
+// Silence may mean only that the peer is slow, and a copy of the window would then put it further
+// behind. So two packets are repeated. The oldest closes a gap that the peer has reported once and
+// will not report again, and the newest makes it report the next gap, if there is one.
+bool Requester::SendProbe() {
+  const bool newest = --probes_left_ == 0;
+  Psn psn = newest ? next_ - 1 : oldest_;
+  uint32_t index = newest ? Sending() : queue_.begin_index();
+  if (index == queue_.cursor() || Before(psn, queue_[index].first_psn)) --index;
+  const SendRequest& request = queue_[index];
+  if (ExpectsResponse(request.opcode)) psn = Later(request.first_psn, oldest_);
+  if (newest && psn == oldest_) return false;
+  Headers headers = RequestHeaders(service_, request, psn, mtu_);
+  headers.bth.ack_request = true;
+  if (SendRequestPacket(channel_, queue_, index, headers, mtu_, false)) return true;
+  GoBack();  // Its memory is gone, and the request fails in its turn.
+  return false;
 }
 
 // Sends, as copies of the middle packet just sent, those that would differ only in their PSN.
@@ -98,7 +118,11 @@ void Requester::OnResponse(const Packet& packet, Nanos now) {
   const bool is_ack = packet.operation() == Operation::kAck;
   const bool positive = IsPositive(packet.syndrome);
   if (is_ack) channel_.Count(positive ? Counter::kRxAcks : Counter::kRxNaks);
-  if (Before(psn, oldest_)) return;
+  if (Before(psn, oldest_)) {
+    // The peer is alive, and working through copies of what it already had.
+    if (resume_at_ == kNever) RestartTimers(now);
+    return;
+  }
 
   // Any response acknowledges the packets before its own.
   const Psn former_oldest = oldest_;
@@ -183,12 +207,17 @@ void Requester::OnProgress(Nanos now) {
   // A Read that was asked for again may have been answered meanwhile, in part or whole.
   if (next_ == oldest_) sending_ = queue_.begin_index();
   stuck_ = false;
+  probes_left_ = 0;
   not_ready_count_ = 0;
   tail_slack_ = UsualSlack(channel_);
   response_gap_.OnGapClosed();
   if (timed_since_ != kNever && Before(timed_psn_, oldest_)) {
     tail_timer_.OnRoundTrip(now - std::exchange(timed_since_, kNever));
   }
+  RestartTimers(now);
+}
+
+void Requester::RestartTimers(Nanos now) {
   if (oldest_ == frontier_) {
     retry_timer_.Stop();
   } else {
@@ -205,18 +234,19 @@ void Requester::GoBack() {
   next_ = asked_ = oldest_;
   sending_ = queue_.begin_index();
   stuck_ = false;
+  probes_left_ = 0;
 }
 
 void Requester::OnTimer(Nanos now) {
   if (now >= resume_at_) resume_at_ = kNever;
   if (now >= tail_timer_.deadline()) {
     tail_timer_.BackOff(now, retry_timer_.policy().base() / kTailRetriesPerTimeout);
-    if (AnswerIsDue()) GoBack();
+    if (AnswerIsDue()) Probe();
   }
   if (now >= retry_timer_.deadline() && !(Ready() && retry_timer_.Excuse(now))) {
     channel_.Count(Counter::kTimeouts);
     if (!retry_timer_.OnTimeout(now)) return Fail(IBV_WC_RETRY_EXC_ERR);
-    GoBack();
+    Probe();
   }
 }
 

@@ -39,13 +39,16 @@ class Requester {
   // If not, silence means only that the QP is waiting for its turn to send.
   bool AnswerIsDue() const { return Before(oldest_, asked_); }
 
+  bool SendProbe();
   void SendMiddlesAfter(const Bth& bth);
   bool AcknowledgeBefore(Psn end);
   void CompleteOldest();
   void OnFetched(const Packet& packet, Psn psn);
   void OnNak(Syndrome syndrome, Nanos now);
   void OnProgress(Nanos now);
+  void RestartTimers(Nanos now);
   void GoBack();
+  void Probe() { probes_left_ = next_ == oldest_ ? 0 : 2; }
   void Fail(ibv_wc_status status) { queues_.fault = {.send_status = status}; }
 
   Channel& channel_;
@@ -61,10 +64,11 @@ class Requester {
   uint32_t responses_awaited_ = 0;
   // The next packet's memory is not accessible. Its request fails when it becomes the oldest.
   bool stuck_ = false;
+  uint8_t probes_left_ = 0;
   GapWatch response_gap_;
 
   RetryTimer retry_timer_;
-  // Goes back well before the retry timer would, and at no cost in retries.
+  // Probes well before the retry timer would, and at no cost in retries.
   TailProbeTimer tail_timer_;
   Nanos tail_slack_;
   Psn timed_psn_ = 0;

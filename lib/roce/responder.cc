@@ -43,9 +43,10 @@ void Responder::OnRequest(const Packet& packet) {
   message_count_ += packet.Has(kLast) ? 1 : 0;
   if (!packet.Has(kSend | kWrite)) {
     answer_.reset();  // Its response says as much.
-  } else if (packet.bth.ack_request || answer_) {
-    answer_ = {Syndrome::kAck, psn};
+    return;
   }
+  placed_ = psn;
+  if (packet.bth.ack_request || answer_) answer_ = {Syndrome::kAck, psn};
 }
 
 bool Responder::FindXrcQueue(uint32_t number, ReceiveQueue*& queue) const {
@@ -112,7 +113,7 @@ Syndrome Responder::ExecuteAtomic(const Packet& packet, const ReceiveQueue* xrc)
 void Responder::OnDuplicate(const Packet& packet, Psn psn) {
   channel_.Count(Counter::kRxDuplicates);
   if (packet.Has(kSend | kWrite)) {
-    if (!answer_ && packet.bth.ack_request) answer_ = {Syndrome::kAck, expected_ - 1};
+    if (!answer_ && packet.bth.ack_request) answer_ = {Syndrome::kAck, placed_};
     return;
   }
   // It will ask again for every later response too.
@@ -201,9 +202,9 @@ Headers Responder::ResponseHeaders(Operation operation, Psn psn) const {
 
 void Responder::RepeatLastAck() {
   constexpr int kCopies = 2;
-  if (stopped_ || message_count_ == 0 || !responses_.empty()) return;
+  if (stopped_ || message_count_ == 0 || placed_ + 1 != expected_ || !responses_.empty()) return;
   for (int copy = 0; copy < kCopies; ++copy) {
-    answer_ = {Syndrome::kAck, expected_ - 1};
+    answer_ = {Syndrome::kAck, placed_};
     SendAnswer();
   }
 }

@@ -71,6 +71,9 @@ class Responder {
   uint32_t mtu_;
   Assembler assembler_;
   Psn expected_;
+  // The latest packet of a Send or a Write. An ACK never names a Read or an atomic, because
+  // Soft-RoCE would then complete it even if its response had been lost.
+  Psn placed_ = expected_ - 1;
   uint32_t message_count_ = 0;
   GapWatch gap_;
   std::vector<Response> responses_;

@@ -120,6 +120,59 @@ TEST_F(RocePair, ALossIsAnsweredByOneNakAndEverythingAfterItIsSentAgain) {
   EXPECT_EQ(a.counters[Counter::kTxRetransmits], 9);
 }
 
+TEST_F(RocePair, ASilentPeerIsSentProbesAndNotTheWindow) {
+  Connect(kRoce);
+  cluster.network().SetTap([](int host, int, std::span<uint8_t>) { return host == 0; });
+  Post(IBV_WR_RDMA_WRITE, 100 * 4096);
+  cluster.RunFor(100 * kMillisecond);
+  EXPECT_EQ(a.counters[Counter::kTimeouts], 1);
+  EXPECT_LT(a.counters[Counter::kTxRetransmits], 40);
+
+  cluster.network().SetTap(nullptr);
+  ASSERT_TRUE(cluster.RunUntil([&] { return sender.send_cq->size() == 1; }));
+  EXPECT_THAT(sender.TakeSendCompletions(), ElementsAre(Status(IBV_WC_SUCCESS)));
+}
+
+TEST_F(RocePair, APeerThatIsStillAnsweringOldCopiesIsSentNoMore) {
+  Connect(kRoce);
+  Data old_ack;
+  cluster.network().SetTap([&](int host, int, std::span<uint8_t> frame) {
+    if (host == 0 || b.counters[Counter::kRxMessages] > 4) return true;
+    if (old_ack.empty()) old_ack.assign(frame.begin(), frame.end());
+    std::ranges::copy(old_ack, frame.begin());
+    return true;
+  });
+  Post(IBV_WR_RDMA_WRITE, 1);
+  cluster.RunFor(20 * kMicrosecond);
+  for (int i = 0; i < 4; ++i) Post(IBV_WR_RDMA_WRITE, 1 << 20);
+  ASSERT_TRUE(cluster.RunUntil([&] { return sender.send_cq->size() == 5; }));
+  EXPECT_EQ(a.counters[Counter::kTxRetransmits], 0);
+}
+
+TEST_F(RocePair, AnAckOfADuplicateNeverNamesARead) {
+  Connect(kRoce);
+  std::vector<Psn> acknowledged;
+  cluster.network().SetTap([&](int host, int, std::span<uint8_t> frame) {
+    Envelope envelope;
+    ParseEnvelope(frame, envelope);
+    const roce::Bth bth = roce::Bth::Read(envelope.udp_payload.data());
+    if (roce::OperationOf(bth.opcode) == roce::Operation::kAck) acknowledged.push_back(bth.psn);
+    return host == 0;
+  });
+  Post(IBV_WR_RDMA_WRITE, 8);
+  Post(IBV_WR_RDMA_READ, 8);
+  Post(IBV_WR_RDMA_READ, 8);
+  cluster.RunFor(10 * kMillisecond);
+  EXPECT_THAT(acknowledged, ::testing::AllOf(::testing::Contains(0), ::testing::Each(0)));
+}
+
+TEST_F(RocePair, TheReadLimitOfALargerPeerIsCutToOurOwn) {
+  Connect({.mrc = std::nullopt, .reads_in_flight = 128});
+  for (int i = 0; i < 128; ++i) Post(IBV_WR_RDMA_READ, 64 << 10);
+  ASSERT_TRUE(cluster.RunUntil([&] { return sender.send_cq->size() == 128; }));
+  EXPECT_THAT(sender.TakeSendCompletions(), ::testing::Each(Status(IBV_WC_SUCCESS)));
+}
+
 TEST_F(RocePair, AReadGoesOnFromTheResponseThatWasLost) {
   Connect(kRoce);
   std::ranges::fill(remote.bytes, 7);
