@@ -9,12 +9,24 @@ namespace {
 constexpr Nanos kLinkCheckInterval = 10 * kMillisecond;
 constexpr Nanos kDialInterval = 100 * kMillisecond;
 
+// Intel's devices round a buffer down, to 4 KiB here, and put the rest of a frame in a second one.
+// A frame that is too long for one buffer stays in pieces, and is then counted as cut short.
+size_t JoinSegments(std::span<rte_mbuf*> mbufs) {
+  for (rte_mbuf* mbuf : mbufs) rte_pktmbuf_linearize(mbuf);
+  return mbufs.size();
+}
+
 }  // namespace
 
 size_t Port::Receive(std::span<rte_mbuf*> mbufs, int queue) {
   if (tap_trigger_ != nullptr) tap_trigger_(0);
   const auto burst = [&] { return rte_eth_rx_burst(id_, queue, mbufs.data(), mbufs.size()); };
-  if (traits_.pmd != Pmd::kMemif) return burst();
+  if (traits_.pmd == Pmd::kOther) return JoinSegments(mbufs.first(burst()));
+  if (traits_.pmd != Pmd::kMemif) {
+    const size_t count = burst();
+    if (count != 0) heard_.store(true, std::memory_order_relaxed);
+    return count;
+  }
   const BurstLock lock;
   if (!lock || !started_) return 0;
   const size_t count = burst();
@@ -38,8 +50,9 @@ void Port::CheckLink(Nanos now) {
   if (traits_.interface != 0) {
     // af_packet and af_xdp report a link for as long as they are started.
     const std::optional<Interface> interface = Interface::Numbered(traits_.interface);
-    shared_.linked =
-        interface && (interface->carrier || (interface->up && now < carrier_shown_by_));
+    // Asking the driver may block, so a port that has just had frames is taken at its flags.
+    const bool heard = heard_.exchange(false, std::memory_order_relaxed);
+    shared_.linked = interface && ((heard && interface->carrier) || interface->AskForCarrier());
     return;
   }
   rte_eth_link link{};

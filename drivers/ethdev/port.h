@@ -107,7 +107,7 @@ class Port {
   std::atomic<Nanos> next_link_check_ = 0;
   std::mutex checking_link_;
   Nanos next_dial_ = 0;
-  Nanos carrier_shown_by_ = 0;  // The interface had one at the start, which its flags may not show.
+  std::atomic<bool> heard_ = false;  // A kernel port has had a frame since the last check.
 };
 
 }  // namespace spraynic::ethdev

@@ -322,7 +322,6 @@ absl::Status Port::Describe(const rte_eth_dev_info& device) {
   traits_.gbps = has_speed ? link.link_speed / 1e3 : kUnknownGbps;
   traits_.host_delay = traits_.interface != 0 ? kKernelHostDelay : kPolledHostDelay;
   traits_.is_software = traits_.pmd != Pmd::kOther;
-  if (interface && interface->AskForCarrier()) carrier_shown_by_ = MonotonicNow() + kSecond;
   traits_.sees_host_traffic = traits_.interface != 0;
   return absl::OkStatus();
 }
