@@ -118,6 +118,7 @@ LinkLayer::Addressing LinkLayer::AddressFromPrograms(const FrameView& frame, Nan
 LinkLayer::Addressing LinkLayer::AddressTo(const neighbor::Hop& hop, const FrameView& frame,
                                            Nanos now) {
   if (const MacAddress* mac = std::get_if<MacAddress>(&hop)) return Write(frame, *mac);
+  if (!learns_peer_) return Write(frame, peer_);
   if (neighbors_.size() > kMaxNeighbors) neighbors_ = neighbor::NeighborTable(NeighborConfig());
   const Handle handle = neighbors_.Track(std::get<IpAddress>(hop));
   if (const MacAddress* mac = neighbors_.Resolve(handle, now)) return Write(frame, *mac);
