@@ -45,6 +45,7 @@ struct Device {
   Owned<ibv_pd> pd;
   int gid_index = 0;
   ibv_gid gid{};
+  uint8_t ack_timeout = 0;  // For its QPs.
   ibv_mtu mtu = IBV_MTU_256;
 };
 

@@ -18,7 +18,6 @@ using GidBytes = std::array<uint8_t, sizeof(ibv_gid)>;
 constexpr size_t kCacheLine = 64;
 constexpr uint32_t kPsnMask = 0xffffff;
 constexpr uint8_t kHopLimit = 64;
-constexpr uint8_t kAckTimeout = 14;  // 4.096 µs × 2^14, or 67 ms.
 constexpr uint8_t kRetries = 7;
 
 absl::Status Verb(int error, const char* action) {
@@ -113,7 +112,7 @@ absl::Status Endpoint::Connect(const Json& peer) {
                    .sq_psn = first_psn_,
                    .dest_qp_num = peer.at("qpns").at(index),
                    .ah_attr = {.grh = route, .is_global = 1, .port_num = Device::kPort},
-                   .timeout = kAckTimeout,
+                   .timeout = device_.ack_timeout,
                    .retry_cnt = kRetries};
     RETURN_IF_ERROR(Verb(ibv_modify_qp(qp(index), &to, kReceiveFields), "connect a QP"));
     to.qp_state = IBV_QPS_RTS;

@@ -78,7 +78,8 @@ absl::Status SendToOwnReceiver(const Options& options, const Device& device) {
   ASSIGN_OR_RETURN(auto ends, Channel::Pair());
   // The host and the capture file are the sender's alone.
   const Command command{
-      .argv = {"/proc/self/exe", kOwnReceiverFlag, "--gid-index", absl::StrCat(options.gid_index)},
+      .argv = {"/proc/self/exe", kOwnReceiverFlag, "--gid-index", absl::StrCat(options.gid_index),
+               "--ack-timeout", absl::StrCat(options.ack_timeout)},
       .environment = {{"SPRAYNIC_HOST", ""}, {"SPRAYNIC_PCAP", ""}},
       .input_fd = ends.second.fd(),
       .error_fd = STDERR_FILENO};
@@ -98,7 +99,8 @@ absl::Status SendToOwnReceiver(const Options& options, const Device& device) {
 absl::Status Main(std::vector<std::string> arguments) {
   ASSIGN_OR_RETURN(const std::optional<Options> options, ParseCommandLine(std::move(arguments)));
   if (!options) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const Device device, Device::Open(options->gid_index));
+  ASSIGN_OR_RETURN(Device device, Device::Open(options->gid_index));
+  device.ack_timeout = options->ack_timeout;
   if (options->listen) return Listen(*options, device);
   if (options->own_receiver) {
     Channel channel(STDIN_FILENO);

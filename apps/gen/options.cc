@@ -28,6 +28,9 @@ void AddOwnFlags(CLI::App& app, Options& options) {
   app.add_flag("--json", options.json, "Print the final report as JSON");
   app.add_option("--gid-index", options.gid_index, "The local GID to use")
       ->check(CLI::Range(0, 255));
+  app.add_option("--ack-timeout", options.ack_timeout, "Each of 8 tries lasts 4.096 µs × 2^N")
+      ->capture_default_str()
+      ->check(CLI::Range(0, 31));
   app.add_flag(kOwnReceiverFlag, options.own_receiver)->group("");
 }
 

@@ -22,6 +22,7 @@ struct Options {
   bool interactive = false;
   bool json = false;
   int gid_index = 0;
+  int ack_timeout = 14;
   std::vector<int> cores;
 };
 

@@ -210,6 +210,7 @@ TEST_F(Gen, RefusesBadOptions) {
       {"--size 0 --rate 1Gbps", "no bit rate"},
       {"--colour red", "--colour"},
       {"--gid-index 99", "no GID at index 99"},
+      {"--ack-timeout 32", "--ack-timeout"},
       {"--fabric absent", "absent"},
       {"--port memif:unused --address 10.0.0.1/24", "--listen and --connect"},
       {"--listen 99999", "bad address"},
