@@ -17,6 +17,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "lib/base/clock.h"
 #include "tests/support/status.h"
@@ -38,12 +39,6 @@ constexpr const char* kDirectoryVariable = "SPRAYNIC_DIR";
 
 void Check(bool succeeded, const char* call) {
   if (!succeeded) throw std::system_error(errno, std::generic_category(), call);
-}
-
-std::string OutputOf(const Command& command) {
-  const ProcessResult result = Finish(command);
-  if (result.exit_code != 0) throw std::runtime_error(command.argv[0] + ": " + result.err);
-  return result.out;
 }
 
 // `table` is in the format of /proc/net/tcp.
@@ -81,6 +76,14 @@ ProcessResult Finish(Process& process, Nanos timeout) { return Must(process.Wait
 
 ProcessResult Finish(const Command& command, Nanos timeout) {
   return Must(RunCommand(command, timeout));
+}
+
+std::string OutputOf(const Command& command) {
+  const ProcessResult result = Finish(command);
+  if (result.exit_code != 0) {
+    throw std::runtime_error(absl::StrJoin(command.argv, " ") + ": " + result.out + result.err);
+  }
+  return result.out;
 }
 
 std::optional<uid_t> OrdinaryUser() {
@@ -135,14 +138,20 @@ bool WaitUntilListening(const Process& server, uint16_t port) {
   return Eventually([&] { return !server.Running() || listening(); }) && server.Running();
 }
 
-VethPair::Namespace::Namespace() {
+NetworkNamespace::NetworkNamespace() {
   static int made = 0;
-  name = absl::StrCat("spraynic-test-", getpid(), "-", made++);
-  OutputOf({.argv = {"ip", "netns", "add", name}});
+  name_ = absl::StrCat("spraynic-test-", getpid(), "-", made++);
+  OutputOf({.argv = {"ip", "netns", "add", name_}});
+  OutputOf({.argv = {"ip", "-n", name_, "link", "set", "lo", "up"}});
 }
 
-VethPair::Namespace::~Namespace() {
-  RunCommand({.argv = {"ip", "netns", "delete", name}}, kPatience).IgnoreError();
+NetworkNamespace::~NetworkNamespace() {
+  RunCommand({.argv = {"ip", "netns", "delete", name_}}, kPatience).IgnoreError();
+}
+
+Command NetworkNamespace::Inside(Command command) const {
+  command.argv.insert(command.argv.begin(), {"ip", "netns", "exec", name_});
+  return command;
 }
 
 std::optional<std::string> VethPair::Unavailable() {
@@ -155,18 +164,16 @@ std::optional<std::string> VethPair::Unavailable() {
 }
 
 VethPair::VethPair(int mtu) {
-  OutputOf({.argv = {"ip", "link", "add", kInterface, "netns", sides_[0].name, "type", "veth",
-                     "peer", "name", kInterface, "netns", sides_[1].name}});
-  for (const Namespace& side : sides_) {
-    OutputOf({.argv = {"ip", "-n", side.name, "link", "set", "lo", "up"}});
-    OutputOf({.argv = {"ip", "-n", side.name, "link", "set", kInterface, "mtu", absl::StrCat(mtu),
+  OutputOf({.argv = {"ip", "link", "add", kInterface, "netns", sides_[0].name(), "type", "veth",
+                     "peer", "name", kInterface, "netns", sides_[1].name()}});
+  for (const NetworkNamespace& side : sides_) {
+    OutputOf({.argv = {"ip", "-n", side.name(), "link", "set", kInterface, "mtu", absl::StrCat(mtu),
                        "up"}});
   }
 }
 
 Command VethPair::Inside(int side, Command command) const {
-  command.argv.insert(command.argv.begin(), {"ip", "netns", "exec", sides_[side].name});
-  return command;
+  return sides_[side].Inside(std::move(command));
 }
 
 void VethPair::AddAddress(int side, const std::string& address) const {

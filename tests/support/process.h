@@ -35,6 +35,9 @@ std::unique_ptr<Process> Start(const Command& command);
 ProcessResult Finish(Process& process, Nanos timeout = kPatience);
 ProcessResult Finish(const Command& command, Nanos timeout = kPatience);
 
+// The standard output of a command that must succeed.
+std::string OutputOf(const Command& command);
+
 // A value for Command::uid: `nobody` when the tests run as root, and otherwise no change.
 std::optional<uid_t> OrdinaryUser();
 
@@ -62,6 +65,21 @@ uint16_t FreeTcpPort();
 // one-shot server would take the probe for its client. False if `server` ends first.
 bool WaitUntilListening(const Process& server, uint16_t port);
 
+// A network namespace with only its loopback interface, which is up.
+class NetworkNamespace {
+ public:
+  NetworkNamespace();
+  NetworkNamespace(const NetworkNamespace&) = delete;
+  NetworkNamespace& operator=(const NetworkNamespace&) = delete;
+  ~NetworkNamespace();
+
+  const std::string& name() const { return name_; }
+  Command Inside(Command command) const;
+
+ private:
+  std::string name_;
+};
+
 // Two network namespaces, sides 0 and 1, joined by a veth pair that is up and has no addresses.
 class VethPair {
  public:
@@ -83,16 +101,7 @@ class VethPair {
   uint64_t Statistic(int side, const std::string& name) const;
 
  private:
-  struct Namespace {
-    Namespace();
-    Namespace(const Namespace&) = delete;
-    Namespace& operator=(const Namespace&) = delete;
-    ~Namespace();
-
-    std::string name;
-  };
-
-  Namespace sides_[2];
+  NetworkNamespace sides_[2];
 };
 
 }  // namespace spraynic::testing
