@@ -1,53 +1,57 @@
-// Our NIC in the guest, on emulated PCI NICs, through vfio-pci and DPDK's own driver for each.
-#include "absl/strings/str_cat.h"
+// Our NIC and switch in the guest, on emulated PCI NICs, through vfio-pci and DPDK's own drivers.
 #include "absl/strings/substitute.h"
 #include "tests/interop/guest.h"
 
 namespace spraynic::testing {
 namespace {
 
-struct Card {
-  const char* name;
-  const char* sends;  // A transport.
-  const char* receives;
-};
+// Several times round every descriptor ring, in full frames and in padded ones.
+constexpr const char* kTraffic = "--size 65001 --count 200 --depth 8";
 
-void PrintTo(const Card& card, std::ostream* stream) { *stream << card.name; }
-
-class Pci : public GuestTest, public ::testing::WithParamInterface<Card> {
+class Pci : public GuestTest {
  protected:
-  GeneratorEnd InGuest(const char* transport) const {
-    return {guest(), absl::Substitute("--transport $0 --port $1 --address 10.2.0.1/24", transport,
-                                      address_)};
-  }
-  static GeneratorEnd Outside(const char* transport) {
-    return {outside(), absl::Substitute("--transport $0 --port af_packet:$1 --address 10.2.0.2/24",
-                                        transport, GetParam().name)};
+  // Gives the card to vfio-pci, and returns its address.
+  static std::string Bind(const std::string& card) {
+    std::string address = Guest::PciAddress(card);
+    guest().Shell(absl::Substitute(R"(
+      cd /sys/bus/pci/devices/$0
+      echo vfio-pci >driver_override
+      [ ! -e driver ] || echo $0 >driver/unbind
+      echo $0 >/sys/bus/pci/drivers_probe)",
+                                   address));
+    return address;
   }
 
-  const std::string address_ = Guest::PciAddress(GetParam().name);
+  static GeneratorEnd Nic(const Place& place, const std::string& port, int host,
+                          const std::string& transport) {
+    return {place, absl::Substitute("--port $0 --address 10.200.0.$1/24 --transport $2", port,
+                                    host + 1, transport)};
+  }
+
+  // The NIC in the guest sends with one transport, and then receives with another.
+  static void ExpectToCarry(const std::string& card, const std::string& sent,
+                            const std::string& received) {
+    const std::string pci = Bind(card), tap = "af_packet:" + card;
+    Transfer(Nic(guest(), pci, 0, sent), Nic(outside(), tap, 1, sent), Guest::kOutsideAddress,
+             kTraffic)
+        .ExpectIntact();
+    Transfer(Nic(outside(), tap, 1, received), Nic(guest(), pci, 0, received), Guest::kAddress,
+             kTraffic)
+        .ExpectIntact();
+  }
 };
 
-TEST_P(Pci, CarriesDataBothWays) {
-  guest().Shell(absl::Substitute(R"(
-    cd /sys/bus/pci/devices/$0
-    echo vfio-pci >driver_override
-    [ ! -e driver ] || echo $0 >driver/unbind
-    echo $0 >/sys/bus/pci/drivers_probe)",
-                                 address_));
-  // Several times round every descriptor ring.
-  const std::string traffic = "--size 65001 --count 200 --depth 8";
-  const Card& card = GetParam();
-  Transfer(InGuest(card.sends), Outside(card.sends), Guest::kOutsideAddress, traffic)
-      .ExpectIntact();
-  Transfer(Outside(card.receives), InGuest(card.receives), Guest::kAddress, traffic).ExpectIntact();
-}
+TEST_F(Pci, OurNicRunsOnE1000e) { ExpectToCarry("e1000e", "roce", "mrc"); }
+TEST_F(Pci, OurNicRunsOnVirtio) { ExpectToCarry("virtio", "mrc", "uet"); }
+TEST_F(Pci, OurNicRunsOnVmxnet3) { ExpectToCarry("vmxnet3", "uet", "roce"); }
 
-INSTANTIATE_TEST_SUITE_P(, Pci,
-                         ::testing::Values(Card{"e1000e", "roce", "mrc"},
-                                           Card{"virtio", "uet", "uet"},
-                                           Card{"vmxnet3", "mrc", "roce"}),
-                         [](const auto& test) { return test.param.name; });
+TEST_F(Pci, OurSwitchForwardsBetweenTwoCards) {
+  const std::unique_ptr<Process> forwarder =
+      StartSwitch(guest(), {"--port", Bind("e1000e"), "--port", Bind("virtio")});
+  Transfer(Nic(outside(), "af_packet:e1000e", 0, "uet"),
+           Nic(outside(), "af_packet:virtio", 1, "uet"), "127.0.0.1", kTraffic)
+      .ExpectIntact();
+}
 
 }  // namespace
 }  // namespace spraynic::testing

@@ -72,12 +72,15 @@ void Site::Join(const std::string& here, const Site& other, const std::string& t
                        here, there, other.namespace_.name(), kLinkMtu));
 }
 
-std::unique_ptr<Process> StartSwitch(const Site& site, std::vector<std::string> arguments) {
+std::unique_ptr<Process> StartSwitch(const Place& place, std::vector<std::string> arguments) {
   arguments.insert(arguments.begin(), "switch");
-  std::unique_ptr<Process> process = Start(site.Inside(Spraynic(std::move(arguments))));
-  const auto forwards = [&] { return absl::StrContains(process->err(), "switch: forwarding"); };
+  std::unique_ptr<Process> process = Start(place.Inside(Spraynic(std::move(arguments))));
+  const auto forwards = [&] {
+    return absl::StrContains(process->out() + process->err(), "switch: forwarding");
+  };
   Eventually([&] { return !process->Running() || forwards(); });
-  if (!forwards()) throw std::runtime_error("the switch did not start: " + process->err());
+  if (!forwards())
+    throw std::runtime_error("the switch did not start: " + process->out() + process->err());
   return process;
 }
 

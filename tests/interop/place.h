@@ -59,7 +59,7 @@ class Site : public Place {
 inline constexpr int kLinkMtu = 4400;
 
 // `spraynic switch`, once it forwards.
-std::unique_ptr<Process> StartSwitch(const Site& site, std::vector<std::string> arguments);
+std::unique_ptr<Process> StartSwitch(const Place& place, std::vector<std::string> arguments);
 
 using CounterValues = std::map<std::string, uint64_t>;
 

@@ -14,7 +14,6 @@ from scapy.layers.inet import IP, UDP
 from scapy.layers.inet6 import IPv6, IPv6ExtHdrSegmentRouting
 from scapy.packet import Packet
 from scapy.utils import rdpcap
-
 from wire import expect, icrc_is_right
 
 Fields = dict[str, int | str]

@@ -17,7 +17,6 @@ from scapy.layers.inet import IP, UDP
 from scapy.layers.inet6 import IPv6, IPv6ExtHdrSegmentRouting
 from scapy.layers.l2 import ARP, Ether
 from scapy.packet import Packet, Raw
-
 from wire import Wire, expect, icrc_is_right, receive
 
 SEND_FIRST, SEND_LAST, ACKNOWLEDGE, CNP = 0x00, 0x02, 0x11, 0x81

@@ -15,7 +15,6 @@ from scapy.layers.inet import IP, UDP
 from scapy.layers.inet6 import IPv6, IPv6ExtHdrSegmentRouting
 from scapy.layers.l2 import Ether
 from scapy.packet import Packet, Raw
-
 from wire import Wire, receive
 
 Cases = Iterator[tuple[str, Packet]]
