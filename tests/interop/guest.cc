@@ -75,7 +75,7 @@ Guest::Guest(const std::string& directory) {
   outside_.Shell(absl::StrCat("ip address add ", kOutsideAddress, "/24 dev control"));
   qemu_ = Start(outside_.Inside(Qemu(directory)));
   const auto answers = [&] { return Finish(Inside({.argv = {"true"}})).exit_code == 0; };
-  if (!Eventually([&] { return !qemu_->Running() || answers(); }, 2 * kPatience) || !answers()) {
+  if (!Eventually([&] { return !qemu_->Running() || answers(); }, kGuestPatience) || !answers()) {
     throw std::runtime_error("the guest did not boot: " + console());
   }
   for (const char* nic : {"roce", "left", "right", "west", "east"}) {

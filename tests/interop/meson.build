@@ -16,4 +16,4 @@ test('interop',
   env: system_test_env,
   depends: [gen_exe, operations_exe, spraynic_exe, switch_exe],
   is_parallel: false,
-  timeout: 900)
+  timeout: 1200)

@@ -2,9 +2,11 @@
 
 #include <gtest/gtest.h>
 
+#include <chrono>
 #include <fstream>
 #include <nlohmann/json.hpp>
 #include <stdexcept>
+#include <thread>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
@@ -51,9 +53,14 @@ std::string Place::Shell(const std::string& script) const {
 
 std::unique_ptr<Process> Place::StartUntil(const Command& server, const std::string& script) const {
   std::unique_ptr<Process> process = Start(Inside(server));
-  // The pause leaves the guest's one core to the server.
-  const Command look = Inside({.argv = {"sh", "-c", "sleep 0.1; " + script}});
-  if (!Eventually([&] { return !process->Running() || Finish(look).exit_code == 0; }) ||
+  const auto ready = [&] {
+    // The guest has one core, and each look takes it from the server.
+    const auto start = std::chrono::steady_clock::now();
+    if (Finish(Inside({.argv = {"sh", "-c", script}})).exit_code == 0) return true;
+    std::this_thread::sleep_for(3 * (std::chrono::steady_clock::now() - start));
+    return false;
+  };
+  if (!Eventually([&] { return !process->Running() || ready(); }, kGuestPatience) ||
       !process->Running()) {
     throw std::runtime_error("the server did not start: " + process->out() + process->err());
   }
@@ -78,7 +85,7 @@ std::unique_ptr<Process> StartSwitch(const Place& place, std::vector<std::string
   const auto forwards = [&] {
     return absl::StrContains(process->out() + process->err(), "switch: forwarding");
   };
-  Eventually([&] { return !process->Running() || forwards(); });
+  Eventually([&] { return !process->Running() || forwards(); }, kGuestPatience);
   if (!forwards())
     throw std::runtime_error("the switch did not start: " + process->out() + process->err());
   return process;
@@ -123,7 +130,7 @@ Transfer::Report Transfer::Stop() {
 }
 
 Transfer::Report Transfer::ExpectIntact() {
-  const ProcessResult sent = Finish(*sender_);
+  const ProcessResult sent = Finish(*sender_, kGuestPatience);
   if (sent.exit_code != 0) {
     throw std::runtime_error(absl::StrCat("the sender failed: ", sent.out, sent.err,
                                           "\nthe receiver: ", receiver_->out(), receiver_->err()));

@@ -17,6 +17,9 @@ std::optional<std::string> UnlessNamespaceRuns(const std::string& script);
 
 inline constexpr const char* kOperations = SPRAYNIC_INTEROP_BUILD "/operations";
 
+// For what may have to start DPDK in the guest, on a loaded machine.
+inline constexpr Nanos kGuestPatience = 3 * kPatience;
+
 // A file of tests/interop, in the source tree.
 std::string InteropFile(const std::string& name);
 
