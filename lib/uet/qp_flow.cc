@@ -45,8 +45,12 @@ ibv_wc_status StatusOf(ReturnCode code) {
 }  // namespace
 
 void QpFlow::Begin(Message& message) {
-  if (next_ == queue_.cursor()) queue_.Begin();
-  const uint32_t index = next_++;
+  const uint32_t index = queue_.cursor() - to_repeat_;
+  if (to_repeat_ != 0) {
+    --to_repeat_;
+  } else {
+    queue_.Begin();
+  }
   const SendRequest& work = queue_[index];
   Request& request = message.request;
   message.ticket = index;
@@ -125,7 +129,9 @@ void QpFlow::Finish(const Message& message) {
   queues_.CompleteSend();
 }
 
-void QpFlow::Retry(const Message& /*message*/) { next_ = queue_.begin_index(); }
+void QpFlow::Retry(const Message& /*message*/) {
+  to_repeat_ = queue_.cursor() - queue_.begin_index();
+}
 
 std::optional<Nanos> QpFlow::RetryDelay(ReturnCode code, Nanos refused_for) {
   const ibv_qp_attr& attributes = queues_.attributes;

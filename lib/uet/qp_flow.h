@@ -23,12 +23,9 @@ class QpFlow final : public Flow {
         scheduler_(engine.node().scheduler),
         queues_(queues),
         queue_(queues.send),
-        connection_(connection),
-        next_(queue_.cursor()) {}
+        connection_(connection) {}
 
-  bool HasNext() const override {
-    return (next_ != queue_.cursor() || queue_.CanBegin()) && !queues_.fault;
-  }
+  bool HasNext() const override { return (to_repeat_ != 0 || queue_.CanBegin()) && !queues_.fault; }
   void Begin(Message& message) override;
   const uint8_t* Read(const Message& message, uint32_t offset, uint32_t size,
                       TxBurst& burst) override;
@@ -47,7 +44,7 @@ class QpFlow final : public Flow {
   WorkQueues& queues_;
   SendQueue& queue_;
   Task& connection_;
-  uint32_t next_;  // The request to begin next. Behind the queue's cursor after a refusal.
+  uint32_t to_repeat_ = 0;  // After a refusal, how many requests before the cursor are to go again.
   uint8_t not_ready_count_ = 0;
 };
 
