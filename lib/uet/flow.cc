@@ -44,6 +44,8 @@ void Flow::OnEnd(const Message& message, Nanos now) {
     return Finish(message);
   }
   if (message.next_generation != message.request.generation) generation_ = message.next_generation;
+  // One that we spoiled must not end before a refused one that is ahead of it.
+  if (retrying_ && message.code == ReturnCode::kInitiatorError) return Retry(message);
   if (IsTransient(message.code) && ShouldRetry(message.code, now)) return Retry(message);
   Finish(message);
 }
