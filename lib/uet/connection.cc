@@ -35,7 +35,8 @@ void Connection::StartSending() {
 }
 
 void Connection::Stop() {
-  engine_.directory().Remove(resource_);
+  // Reads that came before a bad request are still owed their data.
+  if (!resource_.failed()) engine_.directory().Remove(resource_);
   flow_.reset();
 }
 

@@ -47,8 +47,9 @@ QpResource::QpResource(WorkQueues& queues, uint32_t job, Scheduler& scheduler, T
 ReturnCode QpResource::Admit(const Inbound& message) const {
   const bool from_peer =
       message.source == peer_ && message.request.initiator == queues_.attributes.dest_qp_num;
-  return from_peer && UsesPdc(message.delivery) && !queues_.fault ? ReturnCode::kOk
-                                                                  : ReturnCode::kDisabled;
+  const bool working = !failed_ && !queues_.fault;
+  return from_peer && UsesPdc(message.delivery) && working ? ReturnCode::kOk
+                                                           : ReturnCode::kDisabled;
 }
 
 Resource::Verdict QpResource::Open(Inbound& message) {
@@ -109,13 +110,14 @@ void QpResource::Fail(Inbound& message, ReturnCode code) {
 }
 
 ReturnCode QpResource::FailReceive(ibv_wc_status status, ReturnCode code) {
-  landing_ = nullptr;
   queues_.landing.Complete({}, status);
   Raise({});
   return code;
 }
 
 void QpResource::Raise(const Fault& fault) {
+  if (std::exchange(failed_, true)) return;
+  landing_ = nullptr;
   if (!queues_.fault) queues_.fault = fault;
   scheduler_.Touch(connection_);
 }

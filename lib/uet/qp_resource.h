@@ -19,6 +19,9 @@ class QpResource final : public Resource {
   // `connection` is touched when the QP has something to act on.
   QpResource(WorkQueues& queues, uint32_t job, Scheduler& scheduler, Task& connection);
 
+  // Whether a request has put the QP in the error state. It then admits no more.
+  bool failed() const { return failed_; }
+
   uint32_t rights() const override {
     return queues_.attributes.qp_access_flags & ~kAccessIdempotent;
   }
@@ -36,6 +39,7 @@ class QpResource final : public Resource {
   Scheduler& scheduler_;
   Task& connection_;
   IpAddress peer_;
+  bool failed_ = false;
   // The message that has the claimed receive. An earlier one, on a PDC that has failed, has lost
   // it.
   const Inbound* landing_ = nullptr;
