@@ -126,6 +126,7 @@ class Sender {
   void TakeResponse(Psn psn, const Packet& packet);
   void Settle(Psn former_oldest, Psn through);
   uint32_t NewlyReceivedBytes(const AckState& state);
+  void OnLost(Psn psn, Nanos now);
   void DetectLosses(const Retransmitter::Evidence& evidence, Nanos now);
   void WatchForLostResponse(Psn cumulative, Nanos now);
   Psn PsnOfRudiId(uint32_t id) const;

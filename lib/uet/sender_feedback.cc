@@ -164,13 +164,13 @@ uint32_t Sender::NewlyReceivedBytes(const AckState& state) {
   return bytes;
 }
 
+void Sender::OnLost(Psn psn, Nanos now) {
+  ccc_->nscc().OnInferredLoss(Discharge(psn));
+  if (ccc_->paths().OnLost(retransmitter().EvOf(psn), now)) link_.Count(Counter::kEvsRetired);
+}
+
 void Sender::DetectLosses(const Retransmitter::Evidence& evidence, Nanos now) {
-  PathSelector& paths = ccc_->paths();
-  const bool needs_probe = recovery_.DetectLosses(evidence, [&](Psn psn) {
-    ccc_->nscc().OnInferredLoss(Discharge(psn));
-    if (paths.OnLost(retransmitter().EvOf(psn), now)) link_.Count(Counter::kEvsRetired);
-  });
-  if (needs_probe) AskForSack(now);
+  if (recovery_.DetectLosses(evidence, [&](Psn psn) { OnLost(psn, now); })) AskForSack(now);
 }
 
 // A cumulative PSN that stays just below a packet which has arrived shows a kept response. Its ACK

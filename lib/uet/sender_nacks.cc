@@ -69,15 +69,14 @@ Sender::Fate Sender::OnRefusal(const Received& received, Psn psn, Nanos now) {
   const bool about_older_copy = retransmitter().WasResent(psn) && !pds.Has(flag::kRetransmission);
   if (about_older_copy || !recovery_.retransmitter().Queue(psn)) return Fate::kAlive;
 
-  const uint32_t size = Discharge(psn);
   if (code == NackCode::kNotReceived || code == NackCode::kInferredLoss) {
     link_.Count(Counter::kLossesInferred);
-    ccc_->nscc().OnInferredLoss(size);
+    OnLost(psn, now);
   } else {
     // Credits see to the last hop, if there are any.
     const bool shrinks =
         code == NackCode::kTrimmed || (code == NackCode::kTrimmedLastHop && !ccc_->uses_credit());
-    ccc_->nscc().OnNack(size, shrinks, now);
+    ccc_->nscc().OnNack(Discharge(psn), shrinks, now);
   }
   if (AsksToWait(code)) paused_until_ = now + kRoundTripsPerPause * recovery_.round_trip();
   // The one retry count belongs to the oldest packet.
