@@ -48,7 +48,7 @@ class Pdc final : public Task {
   bool Ready() const override { return sender_ && state_ < State::kClosing && sender_->Ready(); }
   NextHop next_hop() override { return link_.channel().next_hop(); }
   uint32_t Transmit(const TxRoom& room, uint32_t limit, Nanos now) override {
-    active_at_ = now;
+    if (link_.initiator) active_at_ = now;  // A target's own probes show no life in its peer.
     return sender_->Transmit(room, limit, now);
   }
   void FinishBurst(Nanos now) override;
