@@ -84,6 +84,13 @@ void MessageQueue::DismissAll() {
   }
 }
 
+bool MessageQueue::HasSources() const {
+  for (uint32_t index = begin_; index != end_; ++index) {
+    if (At(index).source != nullptr) return true;
+  }
+  return has_line();
+}
+
 void MessageQueue::CutShort(Message& message, Psn next) {
   if (!cutting_ || &message != &At(end_ - 1)) return;
   message.last_psn = next;

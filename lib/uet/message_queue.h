@@ -32,6 +32,8 @@ class MessageQueue {
   // The source hears nothing more. Packets of its messages that are yet to arrive come empty.
   void Withdraw(Source& source);
   void DismissAll();
+  // False if all that had messages here have withdrawn.
+  bool HasSources() const;
 
   // Whether there may be a new packet.
   bool HasNext() const { return cutting_ || (!line_.empty() && end_ - begin_ < kMaxMessages); }

@@ -56,6 +56,13 @@ void Pdc::Enlist(Source& source, const RetryPolicy& retry) {
 
 void Pdc::Withdraw(Source& source) {
   sender_->messages().Withdraw(source);
+  if (!sender_->messages().HasSources()) {
+    // Nobody waits for what is left, and a target that is silent for longer has freed its end.
+    RetryTimer& timer = sender_->recovery().retry_timer();
+    RetryPolicy retry = timer.policy();
+    retry.patience = std::min(retry.patience, kOrphanTime);
+    timer.SetPolicy(retry);
+  }
   link_.node().scheduler.Update(*this);
 }
 
