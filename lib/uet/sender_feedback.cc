@@ -47,8 +47,11 @@ void Sender::OnAck(const Received& received, Nanos now) {
   if (state.kind == AckState::kCredit) ccc_->OnCredit(state.units);
 
   if (window().empty()) {
-    // Only the data of reads is awaited, and a target that answers is still sending it.
-    if (probed && !messages_.empty()) recovery_.retry_timer().Restart(now);
+    // Only the data of reads is awaited. A target that answers may be waiting for its turn to send
+    // it, but not for ever.
+    if (probed && !messages_.empty() && now - messages_.front().begun_at < kOrphanTime) {
+      recovery_.retry_timer().Restart(now);
+    }
     return;
   }
   if (sent_at) {
