@@ -68,7 +68,10 @@ void Sender::OnAck(const Received& received, Nanos now) {
 
 bool Sender::IsPlausibleAck(const Pds& pds) const {
   const int32_t behind = Distance(pds.psn, window().next());
-  return behind > 0 && behind < kOldestAck;
+  // The first ACK gives the peer's ID, and a wrong one would have us repeat what it has carried
+  // out.
+  return behind > 0 && behind < kOldestAck &&
+         (link_.established() || !Before(pds.psn, link_.start - 1));
 }
 
 std::optional<Ev> Sender::EchoedEv(const Received& received) const {
