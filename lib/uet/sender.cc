@@ -94,9 +94,13 @@ Sender::Fate Sender::OnTimer(Nanos now) {
 }
 
 void Sender::Abort(Fate fate, Nanos now) {
-  // After a long silence the peer may have carried a message out, and then forgotten the PDC.
-  const bool safe = fate == Fate::kUnknownToPeer &&
-                    (messages_.empty() || now - messages_.front().begun_at < kOrphanTime / 2);
+  messages_.EndBefore(window().oldest(), now);
+  // What has arrived may have been carried out. So may anything, if after a long silence the peer
+  // has forgotten the PDC.
+  const bool safe = fate == Fate::kUnknownToPeer && !messages_.empty() &&
+                    messages_.front().first_psn == window().oldest() &&
+                    window().sacked_count() == 0 &&
+                    now - messages_.front().begun_at < kOrphanTime / 2;
   messages_.EndAll(window().oldest(),
                    safe ? ReturnCode::kBadGeneration : ReturnCode::kUndeliverable, now);
   ccc_->nscc().Forget(std::exchange(inflight_, 0));
