@@ -25,7 +25,7 @@ void Flow::Enlist() {
   if (!usable || chosen->load() != 0) {
     PdcTable& table = engine_.pdcs();
     Pdc* former = std::exchange(
-        chosen, chosen != nullptr ? table.Choose(chosen->link().peer, spec_.delivery)
+        chosen, chosen != nullptr ? table.Choose(chosen->link().peer, spec_.number, spec_.delivery)
                                   : table.Choose(spec_.address, spec_.number, spec_.delivery));
     if (chosen == nullptr) {
       halted_ = true;

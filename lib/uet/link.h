@@ -32,7 +32,7 @@ struct Context {
   std::vector<Pdc*> finished;  // Waiting to be destroyed.
 };
 
-// One process, or one queue, at a remote address. It exists while there is a PDC with it.
+// What one next hop leads to at a remote address. It exists while there is a PDC with it.
 struct Peer {
   Channel channel;
   std::weak_ptr<Ccc> rud_ccc;
@@ -71,7 +71,8 @@ struct Link {
   bool initiator;
   uint16_t id;
   uint16_t peer_id;
-  Psn start;  // Of both directions.
+  Psn start;          // Of both directions.
+  uint8_t block = 0;  // On an initiator, the BlockOf every resource that it sends to.
 };
 
 }  // namespace spraynic::uet

@@ -45,15 +45,16 @@ Pdc* PdcTable::Add(Link link, Psn syn_start) {
 
 Pdc* PdcTable::Choose(const IpAddress& address, uint32_t number, Delivery delivery) {
   Peer* peer = size() == capacity() ? FindPeer(address, number) : &PeerAt(address, number);
-  return peer == nullptr ? nullptr : Choose(*peer, delivery);
+  return peer == nullptr ? nullptr : Choose(*peer, number, delivery);
 }
 
-Pdc* PdcTable::Choose(Peer& peer, Delivery delivery) {
+Pdc* PdcTable::Choose(Peer& peer, uint32_t number, Delivery delivery) {
   Pdc* best = nullptr;
   uint32_t count = 0;
   for (Pdc* pdc : peer.pdcs) {
-    if (!pdc->link().initiator || pdc->link().delivery != delivery || !pdc->accepts_flows())
-      continue;
+    const Link& link = pdc->link();
+    const bool suits = link.initiator && link.delivery == delivery && link.block == BlockOf(number);
+    if (!suits || !pdc->accepts_flows()) continue;
     if (pdc->load() == 0) return pdc;
     if (best == nullptr || pdc->load() < best->load()) best = pdc;
     ++count;
@@ -62,7 +63,7 @@ Pdc* PdcTable::Choose(Peer& peer, Delivery delivery) {
   const bool spare = size() < capacity() / 4 && count < context_.config.pdcs_per_peer;
   if (best != nullptr ? !spare : size() == capacity()) return best;
   const auto start = static_cast<Psn>(context_.random.Next());
-  return Add({context_, peer, delivery, true, 0, 0, start}, start);
+  return Add({context_, peer, delivery, true, 0, 0, start, BlockOf(number)}, start);
 }
 
 std::optional<Pdc*> PdcTable::FindTarget(const IpAddress& source, const Pds& syn) const {

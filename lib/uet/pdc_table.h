@@ -33,7 +33,7 @@ class PdcTable {
   // An initiator for a flow that has nothing in flight: an idle one, or a new one, or the least
   // busy. `number` tells which process at the address. Null if there is no room for the first.
   Pdc* Choose(const IpAddress& address, uint32_t number, Delivery delivery);
-  Pdc* Choose(Peer& peer, Delivery delivery);
+  Pdc* Choose(Peer& peer, uint32_t number, Delivery delivery);
 
   // The target for a packet with kSyn. Nothing if there has been none, and null if it has closed.
   std::optional<Pdc*> FindTarget(const IpAddress& source, const Pds& syn) const;

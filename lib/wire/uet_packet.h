@@ -40,6 +40,8 @@ std::optional<Bytes> CheckedBody(const Envelope& envelope);
 // Processes and queues that share an address divide its PDC IDs as they do its QP numbers.
 inline constexpr int kNumbersPerPdcBits = 8;
 constexpr uint32_t NumberOfPdc(uint16_t id) { return uint32_t{id} << kNumbersPerPdcBits; }
+// They divide them by no more than the top six bits, so numbers with the same have one owner.
+constexpr uint8_t BlockOf(uint32_t number) { return number >> 18; }
 
 // A number in the QP range of the one that a packet is for. Nothing if the packet does not show
 // it, being encrypted or malformed, or a first request that was trimmed or has a relative address.
