@@ -115,7 +115,9 @@ void Sender::TakeResponse(Psn psn, const Packet& packet) {
     message.next_generation = response.generation;
     messages_.CutShort(message, window().next());
   } else if (with_data) {
-    TakeData(message, response, packet.payload);
+    // The first packet of a read does not say how much it asks for, so a target may send more.
+    const size_t most = size_t{1} << message.mtu_bits;
+    TakeData(message, response, packet.payload.first(std::min(packet.payload.size(), most)));
   } else {
     message.overflow = response.overflow;
     message.accepted = std::min(message.accepted, response.modified_length);
