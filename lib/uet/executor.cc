@@ -122,7 +122,7 @@ bool Executor::StillRegistered() {
 bool Executor::Step(const Delivered& packet, const Request::Part& part) {
   if (!StillRegistered()) return Refuse(ReturnCode::kDisabled);
   if (IsSpoiled(packet.ses, part)) return Refuse(ReturnCode::kInitiatorError);
-  received_ += packet.placed;
+  if (request().opcode == Opcode::kWrite) received_ += packet.placed;
   const ReturnCode code = packet.placed != 0 ? ReturnCode::kOk : Apply(part, packet.payload);
   return code != ReturnCode::kOk && Refuse(code);
 }
