@@ -31,11 +31,11 @@ void Scheduler::SetTimer(Task& task, Nanos at) {
   deadline_ = timers_.empty() ? kNever : timers_.begin()->first.first;
 }
 
-// Finishing one task may touch others, but destroys none.
+// Finishing one task may touch others, and its owner may destroy them.
 void Scheduler::FinishEach(Nanos now) {
   size_t done = 0;
   while (done < touched_.size()) {
-    Task& task = *touched_[done++];
+    Task& task = *std::exchange(touched_[done++], nullptr);
     task.touched_ = false;
     task.FinishBurst(now);
     Settle(task);
