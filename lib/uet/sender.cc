@@ -90,6 +90,7 @@ Sender::Fate Sender::OnTimer(Nanos now) {
   if (expiry == Recovery::Expiry::kTimeout && recovery_.ResendOldest()) {
     ccc_->nscc().OnInferredLoss(Discharge(window().oldest()));
   }
+  if (expiry == Recovery::Expiry::kTimeout) StartOverIfUnopened();
   return Fate::kAlive;
 }
 

@@ -133,6 +133,7 @@ class Sender {
 
   // sender_nacks.cc
   Fate OnRefusal(const Received& received, Psn psn, Nanos now);
+  void StartOverIfUnopened();
   void GoBackTo(Psn psn);
 
   // sender.cc

@@ -51,6 +51,11 @@ Sender::Fate Sender::OnNack(const Received& received, Nanos now) {
       // The read has arrived, so it is not the retransmitter's to send.
       if (IsUnsettled(psn)) Repeat(psn, AnyEv());
       return Fate::kAlive;
+    case NackCode::kNotReceived: {
+      const Fate fate = OnRefusal(received, psn, now);
+      StartOverIfUnopened();
+      return fate;
+    }
     default:
       return OnRefusal(received, psn, now);
   }
@@ -60,11 +65,6 @@ Sender::Fate Sender::OnRefusal(const Received& received, Psn psn, Nanos now) {
   const Pds& pds = received.packet.pds;
   const NackCode code = pds.nack_code();
   if (code == NackCode::kTrimmed || pds.Has(flag::kMarked)) JudgePath(received, now);
-  if (code == NackCode::kNotReceived && !link_.established() && !ccc_->HasCredit()) {
-    // With no PDC at the target, nothing has arrived. Only a packet that is alone in flight may go
-    // without credit, and no other answer would ever take the rest out of flight.
-    GoBackTo(window().oldest());
-  }
   if (!window().IsOutstanding(psn)) return Fate::kAlive;
   const bool about_older_copy = retransmitter().WasResent(psn) && !pds.Has(flag::kRetransmission);
   if (about_older_copy || !recovery_.retransmitter().Queue(psn)) return Fate::kAlive;
@@ -84,7 +84,13 @@ Sender::Fate Sender::OnRefusal(const Received& received, Psn psn, Nanos now) {
                                                                           : Fate::kAlive;
 }
 
-// The target of a ROD PDC has thrown away everything from `psn` on.
+// No probe can ask about the rest of a first window. Left in flight, it would hold the congestion
+// window shut, and keep a packet from going without credit.
+void Sender::StartOverIfUnopened() {
+  if (UsesPdc(link_.delivery) && !link_.established()) GoBackTo(window().oldest());
+}
+
+// The target has nothing from `psn` on.
 void Sender::GoBackTo(Psn psn) {
   if (!IsUnsettled(psn)) return;
   for (; psn != window().next(); ++psn) {
