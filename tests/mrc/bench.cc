@@ -1,76 +1,24 @@
 #include "tests/mrc/bench.h"
 
 #include <algorithm>
-#include <deque>
 #include <utility>
 
+#include "tests/support/scripted_driver.h"
 #include "tests/support/status.h"
 
 namespace spraynic::testing {
-namespace {
-
-IpAddress AddressOf(int host, bool ipv6) {
-  return Must(IpAddress::Parse((ipv6 ? "2001:db8::" : "192.0.2.") + std::to_string(host)));
-}
-
-struct ScriptedDriver : Driver {
-  struct Arrival {
-    std::vector<uint8_t> bytes;
-    Nanos time;
-    uint8_t port;
-  };
-
-  ScriptedDriver(int ports, const PortMask& live_ports, const PortMask& free_ports)
-      : link{.addresses = {AddressOf(1, false), AddressOf(1, true)},
-             .port_count = ports,
-             .gbps = 100},
-        live(live_ports),
-        free(free_ports) {}
-
-  const DriverInfo& info() const override { return link; }
-  Route RouteTo(const IpAddress&, uint32_t) override {
-    return {
-        .usids = {0xfcbbbb00, {{{0x4003, 0x800, 0}, {0x8000, 0x800, 1}, {0xc012, 0x800, 0}}}, 3},
-        .choices = 8,
-        .base_rtt = kRtt};
-  }
-  PortMask LivePorts(Nanos) override { return live; }
-  size_t Receive(std::span<RxFrame> frames, Nanos) override {
-    taken = std::min(frames.size(), inbox.size());
-    for (size_t i = 0; i < taken; ++i) frames[i] = {inbox[i].bytes, inbox[i].time, inbox[i].port};
-    return taken;
-  }
-  void Release() override { inbox.erase(inbox.begin(), inbox.begin() + taken); }
-  TxRoom Room(NextHop, Nanos) override { return {.bytes = 1 << 20, .ports = live & free}; }
-  size_t Transmit(std::span<TxFrame> frames, Nanos now) override {
-    for (const TxFrame& frame : frames) {
-      std::vector<uint8_t> bytes(frame.size());
-      frame.WriteTo(bytes.data());
-      sent.push_back(Decode(bytes).With(&Frame::port, frame.port).With(&Frame::time, now));
-    }
-    return 0;
-  }
-  void Flush() override {}
-  Nanos PrepareToWait(Nanos now) override { return now; }
-  void Wait(Nanos) override {}
-  void Interrupt() override {}
-
-  DriverInfo link;
-  const PortMask& live;
-  const PortMask& free;
-  std::deque<Arrival> inbox;
-  size_t taken = 0;
-  Frames sent;
-};
-
-}  // namespace
 
 struct Bench::Parts {
   explicit Parts(const Bench& bench)
-      : driver(bench.settings.ports, bench.live_ports, bench.free_ports),
+      : driver(bench.settings.ports, kRtt, bench.live_ports, bench.free_ports),
         completions(bench.settings.completions),
-        nic(driver, bench.settings.nic, counters) {}
+        nic(driver, bench.settings.nic, counters) {
+    driver.on_sent = [this](const std::vector<uint8_t>& bytes, uint8_t port, Nanos time) {
+      sent.push_back(Decode(bytes).With(&Frame::port, port).With(&Frame::time, time));
+    };
+  }
 
+  Frames sent;
   ScriptedDriver driver;
   Counters counters;
   CompletionQueue completions;
@@ -217,7 +165,7 @@ Frames Bench::FeedBytes(std::vector<uint8_t> bytes) {
 Frames Bench::Wait(Nanos duration) {
   for (const Nanos end = now + duration;; now = std::clamp(parts_->nic.deadline(), now + 1, end)) {
     while (parts_->nic.Poll(now)) continue;
-    if (now == end) return std::exchange(parts_->driver.sent, {});
+    if (now == end) return std::exchange(parts_->sent, {});
   }
 }
 
