@@ -9,7 +9,8 @@ void Pdc::Receive(const Received& received, Nanos now) {
     if (active_at_ == 0) active_at_ = now;
     return link_.channel().SendNack(received, NackCode::kNewStartPsn, link_.id, link_.start);
   }
-  if (state_ != State::kClosing) active_at_ = now;
+  // Nothing that the target says keeps open a PDC on which the initiator awaits nothing.
+  if (!link_.initiator || !sender_->messages().empty()) active_at_ = now;
   if (pds.is_request()) return OnRequest(received, now);
   if (pds.is_ack()) return OnAck(received, now);
   if (pds.is_nack()) return OnNack(received, now);

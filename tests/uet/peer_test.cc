@@ -527,6 +527,7 @@ TEST_F(Initiator, RodKeepsToOnePathAndGoesBackToTheGap) {
 TEST_F(Initiator, AnIdlePdcClosesThoughCommandsAndAnswersAreLost) {
   const Frame first = Establish();
   EXPECT_TRUE(Wait(config.idle_time - 1).empty());
+  Feed(Command(first, Control::kProbe));  // This is no reason to stay open.
   const Frames closes = Controls(Wait(20 * kRtt), Control::kCloseCommand);
   ASSERT_GE(closes.size(), 2);
   EXPECT_EQ(closes[1].pds.psn, first.pds.psn + 1);
