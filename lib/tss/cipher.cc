@@ -1,10 +1,14 @@
 #include "lib/tss/cipher.h"
 
+#include <openssl/core_dispatch.h>
 #include <openssl/core_names.h>
 #include <openssl/crypto.h>
+#include <openssl/evp.h>
+#include <openssl/provider.h>
 
 #include <algorithm>
 #include <array>
+#include <string>
 #include <vector>
 
 #include "lib/wire/uet_tss.h"
@@ -15,8 +19,56 @@ namespace {
 constexpr size_t kTagSize = uet::TssHeader::kTagSize;
 constexpr size_t kBlockSize = 16;
 
+// The cipher as its provider implements it (provider-cipher(7)). Going through EVP instead, which
+// looks parameters up by name for every packet, costs 5% more on 4 KiB.
+struct Gcm {
+  void Take(const OSSL_DISPATCH* function) {
+    for (; function->function_id != 0; ++function) {
+      const auto take = [&](int id, auto& pointer, auto cast) {
+        if (function->function_id == id) pointer = cast(function);
+      };
+      take(OSSL_FUNC_CIPHER_NEWCTX, make, OSSL_FUNC_cipher_newctx);
+      take(OSSL_FUNC_CIPHER_FREECTX, free, OSSL_FUNC_cipher_freectx);
+      take(OSSL_FUNC_CIPHER_ENCRYPT_INIT, encrypt, OSSL_FUNC_cipher_encrypt_init);
+      take(OSSL_FUNC_CIPHER_DECRYPT_INIT, decrypt, OSSL_FUNC_cipher_decrypt_init);
+      take(OSSL_FUNC_CIPHER_UPDATE, update, OSSL_FUNC_cipher_update);
+      take(OSSL_FUNC_CIPHER_FINAL, finish, OSSL_FUNC_cipher_final);
+      take(OSSL_FUNC_CIPHER_GET_CTX_PARAMS, get, OSSL_FUNC_cipher_get_ctx_params);
+    }
+  }
+  bool whole() const { return make && free && encrypt && decrypt && update && finish && get; }
+
+  void* provider = nullptr;
+  OSSL_FUNC_cipher_newctx_fn* make = nullptr;
+  OSSL_FUNC_cipher_freectx_fn* free = nullptr;
+  OSSL_FUNC_cipher_encrypt_init_fn* encrypt = nullptr;
+  OSSL_FUNC_cipher_decrypt_init_fn* decrypt = nullptr;
+  OSSL_FUNC_cipher_update_fn* update = nullptr;
+  OSSL_FUNC_cipher_final_fn* finish = nullptr;
+  OSSL_FUNC_cipher_get_ctx_params_fn* get = nullptr;
+};
+
+Gcm GcmOf(const EVP_CIPHER* cipher) {
+  if (cipher == nullptr) return {};
+  const OSSL_PROVIDER* provider = EVP_CIPHER_get0_provider(cipher);
+  Gcm gcm{.provider = OSSL_PROVIDER_get0_provider_ctx(provider)};
+  int uncached = 0;
+  const OSSL_ALGORITHM* all = OSSL_PROVIDER_query_operation(provider, OSSL_OP_CIPHER, &uncached);
+  for (const OSSL_ALGORITHM* each = all; each != nullptr && each->algorithm_names != nullptr;
+       ++each) {
+    const std::string names = each->algorithm_names;
+    if (EVP_CIPHER_is_a(cipher, names.substr(0, names.find(':')).c_str()) == 1) {
+      gcm.Take(each->implementation);
+      break;
+    }
+  }
+  OSSL_PROVIDER_unquery_operation(provider, OSSL_OP_CIPHER, all);
+  return gcm;
+}
+
 struct Algorithms {
-  EVP_CIPHER* gcm;
+  EVP_CIPHER* cipher;  // Keeps its provider loaded.
+  Gcm gcm;
   EVP_MAC* cmac;
 };
 
@@ -24,8 +76,8 @@ struct Algorithms {
 const Algorithms& Fetched() {
   static const Algorithms algorithms = [] {
     OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
-    return Algorithms{EVP_CIPHER_fetch(nullptr, "AES-256-GCM", nullptr),
-                      EVP_MAC_fetch(nullptr, "CMAC", nullptr)};
+    EVP_CIPHER* cipher = EVP_CIPHER_fetch(nullptr, "AES-256-GCM", nullptr);
+    return Algorithms{cipher, GcmOf(cipher), EVP_MAC_fetch(nullptr, "CMAC", nullptr)};
   }();
   return algorithms;
 }
@@ -52,7 +104,7 @@ std::array<OSSL_PARAM, 2> TagAt(const uint8_t* tag) {
 
 }  // namespace
 
-bool HasAlgorithms() { return Fetched().gcm != nullptr && Fetched().cmac != nullptr; }
+bool HasAlgorithms() { return Fetched().gcm.whole() && Fetched().cmac != nullptr; }
 
 std::optional<Key> Derive(const Key& key, Label label, const Derivation& derivation) {
   const std::unique_ptr<EVP_MAC_CTX, decltype(&EVP_MAC_CTX_free)> mac(
@@ -79,12 +131,15 @@ std::optional<Key> Derive(const Key& key, Label label, const Derivation& derivat
   return derived;
 }
 
+void Cipher::Free::operator()(void* context) const { Fetched().gcm.free(context); }
+
 std::optional<Cipher> Cipher::Make(const Key& key) {
-  const EVP_CIPHER* gcm = Fetched().gcm;
+  const Gcm& gcm = Fetched().gcm;
   Cipher cipher;
   std::copy(key.begin() + kAesKeySize, key.end(), cipher.mask_.begin());
+  cipher.context_.reset(gcm.make(gcm.provider));
   if (cipher.context_ == nullptr ||
-      EVP_EncryptInit_ex2(cipher.context_.get(), gcm, key.data(), nullptr, nullptr) != 1) {
+      gcm.encrypt(cipher.context_.get(), key.data(), kAesKeySize, nullptr, 0, nullptr) != 1) {
     return std::nullopt;
   }
   return cipher;
@@ -94,30 +149,36 @@ bool Cipher::Begin(Nonce nonce, bool encrypt, const OSSL_PARAM* parameters, Byte
   std::array<uint8_t, kNonceSize> iv;
   Store32(iv.data(), nonce.source ^ Load32(mask_.data()));
   Store64(&iv[4], nonce.sequence ^ Load64(&mask_[4]));
-  return EVP_CipherInit_ex2(context_.get(), nullptr, nullptr, iv.data(), encrypt ? 1 : 0,
-                            parameters) == 1 &&
+  const auto begin = encrypt ? Fetched().gcm.encrypt : Fetched().gcm.decrypt;
+  return begin(context_.get(), nullptr, 0, iv.data(), iv.size(), parameters) == 1 &&
          Update(authenticated, nullptr);
 }
 
 bool Cipher::Update(Bytes in, uint8_t* out) {
-  int size = 0;
-  return in.empty() || EVP_CipherUpdate(context_.get(), out, &size, in.data(), in.size()) == 1;
+  size_t size = 0;
+  return in.empty() ||
+         Fetched().gcm.update(context_.get(), out, &size, in.size(), in.data(), in.size()) == 1;
+}
+
+bool Cipher::Finish() {
+  size_t size = 0;
+  return Fetched().gcm.finish(context_.get(), nullptr, &size, 0) == 1;
 }
 
 bool Cipher::Seal(Nonce nonce, Bytes authenticated, Bytes first, Bytes second, uint8_t* out) {
+  // A block that is split between two updates goes through a slow path.
+  const size_t moved = std::min(-first.size() % kBlockSize, second.size());
+  uint8_t* rest = std::copy_n(second.begin(), moved, std::ranges::copy(first, out).out);
   uint8_t* tag = out + first.size() + second.size();
-  int size = 0;
-  return Begin(nonce, true, nullptr, authenticated) && Update(first, out) &&
-         Update(second, out + first.size()) &&
-         EVP_CipherFinal_ex(context_.get(), tag, &size) == 1 &&
-         EVP_CIPHER_CTX_get_params(context_.get(), TagAt(tag).data()) == 1;
+  return Begin(nonce, true, nullptr, authenticated) && Update({out, rest}, out) &&
+         Update(second.subspan(moved), rest) && Finish() &&
+         Fetched().gcm.get(context_.get(), TagAt(tag).data()) == 1;
 }
 
 bool Cipher::Open(Nonce nonce, Bytes authenticated, Bytes sealed, uint8_t* out) {
   const Bytes text = sealed.first(sealed.size() - kTagSize);
-  int size = 0;
   return Begin(nonce, false, TagAt(text.data() + text.size()).data(), authenticated) &&
-         Update(text, out) && EVP_CipherFinal_ex(context_.get(), out, &size) == 1;
+         Update(text, out) && Finish();
 }
 
 }  // namespace spraynic::tss

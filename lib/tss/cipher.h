@@ -1,7 +1,7 @@
 // AES-256-GCM and TSS's key derivation, on OpenSSL.
 #pragma once
 
-#include <openssl/evp.h>
+#include <openssl/types.h>
 
 #include <cstdint>
 #include <memory>
@@ -52,10 +52,13 @@ class Cipher {
  private:
   bool Begin(Nonce nonce, bool encrypt, const OSSL_PARAM* parameters, Bytes authenticated);
   bool Update(Bytes in, uint8_t* out);
+  bool Finish();
 
-  // Freeing it wipes the key.
-  std::unique_ptr<EVP_CIPHER_CTX, decltype(&EVP_CIPHER_CTX_free)> context_{EVP_CIPHER_CTX_new(),
-                                                                           EVP_CIPHER_CTX_free};
+  struct Free {
+    void operator()(void* context) const;
+  };
+
+  std::unique_ptr<void, Free> context_;  // Freeing it wipes the key.
   Secret<uint8_t, kNonceSize> mask_;
 };
 
