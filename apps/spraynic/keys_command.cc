@@ -89,7 +89,7 @@ absl::Status MakeClient(const KeysOptions& options) {
   }
   // Only what this command can make again is replaced.
   const absl::StatusOr<KeyFile> former = KeyFile::Read(options.client_path);
-  const absl::Status status =
+  absl::Status status =
       Save(file, options.client_path, former.ok() && former->set.domain.mode == Mode::kClient);
   if (!absl::IsAlreadyExists(status)) return status;
   return absl::AlreadyExistsError(absl::StrCat(

@@ -160,12 +160,15 @@ std::string RunPerftest(const Perftest& run, const Words& options = {}) {
   const testing::TemporaryDirectory directory;
   OutputOf(testing::Finish(
       testing::Spraynic({"fabric", "create", "bench", "--loss", absl::StrCat(run.loss)})));
+  const std::string keys = directory.path() / "keys";
+  if (run.encrypted) OutputOf(testing::Finish(testing::Spraynic({"keys", "create", keys})));
   std::optional<KernelWire> kernel;
   if (KernelWire::Needs(run.wire)) kernel.emplace(run.wire);
   const uint16_t port = testing::FreeTcpPort();
   const auto command = [&](int side, const Words& peer) {
     Words words = Words{testing::SpraynicPath(), "run", "--transport", run.transport} +
                   DeviceOptions(run, side, directory.path(), kernel) +
+                  (run.encrypted ? Words{"--uet-keys", keys} : Words()) +
                   (side == kClient ? options : Words()) +
                   Words{"--",
                         run.program,
@@ -301,6 +304,14 @@ double IdlePercentOfCore() {
 
 double RingCeilingGbps() { return OwnYardstick("ring_ceiling"); }
 double BareMemifGbps() { return OwnYardstick("bare_memif"); }
+
+double OpenSslGbps() {
+  const std::string output =
+      OutputOf(testing::Finish(OnCore(kClient, {"openssl", "speed", "-mr", "-seconds", "1", "-evp",
+                                                "aes-256-gcm", "-bytes", "4096"})));
+  // It ends with bytes per second, as in +F:25:AES-256-GCM:4900000000.00.
+  return std::stod(output.substr(output.rfind(':') + 1)) * 8 / 1e9;
+}
 
 double UcxMillionsPerSecond(const std::string& test) { return UcxField(test, 8) / 1e6; }
 double UcxMicroseconds(const std::string& test) { return UcxField(test, 2); }

@@ -18,6 +18,7 @@ struct Perftest {
   uint32_t iterations = 5000;
   Wire wire = Wire::kLocalFabric;
   double loss = 0;  // On the local fabric.
+  bool encrypted = false;
 };
 
 double PerftestGbps(const Perftest& run);
@@ -32,6 +33,8 @@ double KernelTcpGbps(const std::string& algorithm, Wire wire = Wire::kAfPacket);
 double TestpmdGbps(const Perftest& run);
 double RingCeilingGbps();
 double BareMemifGbps();
+// One core of `openssl speed`, with AES-256-GCM on 4 KiB blocks.
+double OpenSslGbps();
 
 // From the start of `spraynic run` to the end, with no fabric made yet.
 double DevinfoMilliseconds();

@@ -209,7 +209,8 @@ TEST_F(Dissector, AgreesOnRealTraffic) {
     // The listener's capture has the trimmed frames.
     const std::string port = absl::StrCat(FreeTcpPort());
     const auto generator = [&](const std::string& words) {
-      return Spraynic(absl::StrSplit("gen --fabric cut --transport " + options + " " + words, ' '));
+      return Spraynic(
+          absl::StrSplit(absl::StrCat("gen --fabric cut --transport ", options, " ", words), ' '));
     };
     const std::unique_ptr<Process> listener =
         Start(generator("--listen " + port + " --pcap " + path_));

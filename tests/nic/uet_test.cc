@@ -138,14 +138,14 @@ TEST_F(UetPair, ASilentPeerAndAMissingQpBothEndTheQpAfterItsRetryTime) {
   b.nic.DestroyQp(*receiver.qp);
   Post(IBV_WR_RDMA_WRITE, 8);
   EXPECT_THAT(Completions(1), ElementsAre(Status(IBV_WC_RETRY_EXC_ERR)));
-  EXPECT_NEAR(cluster.now(), kRetryTime, kRetryTime / 6);
+  EXPECT_NEAR(cluster.now(), kRetryTime, kRetryTime / 6.0);
 
   Connect(kUet);
   const Nanos start = cluster.now();
   cluster.network().SetTap([](int, int, std::span<uint8_t>) { return false; });
   Post(IBV_WR_RDMA_WRITE, 8);
   EXPECT_THAT(Completions(1), ElementsAre(Status(IBV_WC_RETRY_EXC_ERR)));
-  EXPECT_NEAR(cluster.now() - start, kRetryTime, kRetryTime / 100);
+  EXPECT_NEAR(cluster.now() - start, kRetryTime, kRetryTime / 100.0);
 }
 
 TEST_F(UetPair, AQpDestroyedInMidMessageLeavesItsPdcToTheNext) {
