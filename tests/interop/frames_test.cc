@@ -75,5 +75,12 @@ TEST_F(Frames, TsharkAndScapyReadMrcInSrv6) {
   }
 }
 
+TEST_F(Frames, TsharkAndScapyReadTheHeadersBeforeUet) {
+  OutputOf(Words({SpraynicPath(), "gen", "--pcap", file_},
+                 "--transport uet --verify --count 8 --size 9001 --ev-mode srv6-srh"));
+  EXPECT_THAT(ReadCapture(), IsSupersetOf({"scapy:srh_segments", "scapy:udp_length",
+                                           "tshark:srh_segments", "tshark:udp_length"}));
+}
+
 }  // namespace
 }  // namespace spraynic::testing

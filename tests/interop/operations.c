@@ -152,9 +152,9 @@ static void request_all(struct rdma_conn_param terms, bool end_with_bad_key) {
 int main(int argc, char** argv) {
   if (argc < 4) errx(2, "usage: operations serve|connect ADDRESS PORT [bad-key]");
   uint32_t state = 1;
-  for (size_t at = 0; at < sizeof memory.sent; ++at) {
+  for (size_t at = 0; at < (size_t)kRounds * kLongest; ++at) {
     state = state * 1664525 + 1013904223;
-    ((uint8_t*)memory.sent)[at] = state >> 24;
+    memory.sent[at / kLongest][at % kLongest] = state >> 24;
   }
   const bool serving = strcmp(argv[1], "serve") == 0;
   open_endpoint(argv[2], argv[3], serving);

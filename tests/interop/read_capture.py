@@ -18,7 +18,7 @@ from wire import expect, icrc_is_right
 
 Fields = dict[str, int | str]
 
-# By the names that `decode` has for them. tshark knows MRC only as far as its BTH.
+# By the names that `decode` has for them. tshark knows MRC as far as its BTH, and UET not at all.
 TSHARK_ENVELOPE = {
     "src": "ip.src",
     "dst": "ip.dst",
@@ -52,6 +52,7 @@ TSHARK_ROCE = {
     "original": "infiniband.atomicacketh.origremdt",
 }
 TSHARK_FIELDS = {
+    "uet": TSHARK_ENVELOPE,
     "mrc": TSHARK_ENVELOPE | TSHARK_BTH,
     "roce": TSHARK_ENVELOPE | TSHARK_BTH | TSHARK_ROCE,
 }
@@ -75,6 +76,7 @@ def tshark_rows(capture: str) -> list[dict[str, str]]:
     names = [*TSHARK_FIELDS["roce"].values(), "_ws.expert.message", "_ws.col.Info"]
     options = [f"-e{name}" for name in names] + ["-oip.check_checksum:TRUE", "-Eoccurrence=f"]
     # Random payloads can pass for the protocols that tshark tries on them.
+    options += ["-dudp.port==4793,data"]
     options += [f"--disable-protocol={name}" for name in ("rpcordma", "smb_direct", "smc", "iser")]
     rows = lines_of("tshark", "-r", capture, "-Tfields", *options)
     return [dict(zip(names, row.split("\t"), strict=True)) for row in rows]
