@@ -34,6 +34,12 @@ struct spraynic_plane {
 int spraynic_query_planes(struct ibv_context* context, struct spraynic_plane* planes,
                           size_t capacity, size_t* count);
 
+/* A field is 0 where the QP's transport has no such thing.
+ *
+ * UET: `retransmits` is the QP's own. The rest is of the PDC that it last sent on and of that PDC's
+ * congestion context, which other QPs share, and is 0 once the PDC has closed. PSNs have 32 bits,
+ * and there is no `expected_psn`. RoCEv2: there is no `congestion_window`, and `inflight` takes
+ * every packet to be full. */
 struct spraynic_qp_status {
   uint32_t next_psn;          /* Of the next new packet to send. */
   uint32_t acked_psn;         /* The peer has this packet and all before it. */
@@ -65,15 +71,18 @@ struct spraynic_ev {
   uint8_t segment[16]; /* The segment in the SRH; zero without one. */
 };
 
-/* EINVAL for a QP that has no peer yet. */
+/* EINVAL for a QP that has no peer yet. One that cannot send, or is on RoCEv2, has no EVs. The UET
+ * QPs to one peer have the same. */
 int spraynic_query_evs(struct ibv_qp* qp, struct spraynic_ev* evs, size_t capacity, size_t* count);
 
 /* Takes EV number `index` of that list out of use, or with `denied` 0 puts it back. EINVAL if there
- * is no such EV, or if it is the last one allowed. */
+ * is no such EV, or if it is the last one allowed. On UET this holds for all traffic to the peer,
+ * until every QP that has made one of these three calls for that peer has gone. */
 int spraynic_deny_ev(struct ibv_qp* qp, size_t index, int denied);
 
 /* Sends one EV probe to the QP's peer along EV number `index`, and waits for the answer. Gives the
- * round trip without the time spent in the peer, or ETIMEDOUT. */
+ * round trip without the time spent in the peer, or ETIMEDOUT. On UET a probe needs a PDC, so if
+ * none is open an empty message goes first. */
 int spraynic_probe_ev(struct ibv_qp* qp, size_t index, uint64_t timeout_ns, uint64_t* rtt_ns);
 
 #ifdef __cplusplus

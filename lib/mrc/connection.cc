@@ -1,5 +1,6 @@
 #include "lib/mrc/connection.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -13,6 +14,18 @@ absl::Status CheckRange(const char* what, uint32_t value, uint32_t least, uint32
   return absl::InvalidArgumentError(
       absl::StrCat(what, " is ", value, ", and must be from ", least, " to ", most));
 }
+
+class EvProbe final : public PathProbe {
+ public:
+  EvProbe(Endpoint& endpoint, uint16_t id) : endpoint_(endpoint), id_(id) {}
+  ~EvProbe() override { endpoint_.EndProbe(id_); }
+
+  std::optional<Nanos> round_trip() const override { return endpoint_.ProbeResult(id_); }
+
+ private:
+  Endpoint& endpoint_;
+  uint16_t id_;
+};
 
 }  // namespace
 
@@ -39,11 +52,12 @@ absl::StatusOr<std::unique_ptr<Connection>> Connection::Open(Node& node, Endpoin
   RETURN_IF_ERROR(CheckPathMtu(attributes.path_mtu, channel.MaxPayload()));
   return std::make_unique<Connection>(Context{config, queues, channel, endpoint.Meet(peer),
                                               attributes.dest_qp_num, BytesOf(attributes.path_mtu)},
-                                      seed);
+                                      endpoint, seed);
 }
 
-Connection::Connection(Context context, uint64_t seed)
+Connection::Connection(Context context, Endpoint& endpoint, uint64_t seed)
     : context_(std::move(context)),
+      endpoint_(endpoint),
       seed_(seed),
       responder_(context_, context_.queues.attributes.rq_psn) {
   FollowProfiles();
@@ -82,6 +96,30 @@ void Connection::Receive(const Received& received, Nanos now) {
   if (opcode == Opcode::kSack) return requester_->OnSack(received, now);
   if (opcode == Opcode::kNack) return requester_->OnNack(received, now);
   requester_->OnAck(received, now);
+}
+
+ConnectionStatus Connection::Status() const {
+  ConnectionStatus status{.expected_psn = responder_.tracker().expected() & kMask24,
+                          .state_bytes = state_bytes()};
+  if (!requester_) return status;
+  status.next_psn = requester_->window().next() & kMask24;
+  status.acked_psn = (requester_->window().oldest() - 1) & kMask24;
+  status.window_packets = requester_->window().limit();
+  status.congestion_window = requester_->congestion().window();
+  status.inflight = std::max<int64_t>(requester_->congestion().inflight(), 0);
+  status.round_trip = requester_->round_trip();
+  status.retransmits = requester_->retransmit_count();
+  return status;
+}
+
+std::optional<SprayedPaths> Connection::Paths() const {
+  if (!requester_) return std::nullopt;
+  return SprayedPaths{requester_->evs(), context_.channel.paths()};
+}
+
+std::unique_ptr<PathProbe> Connection::Probe(Ev ev, Nanos now) {
+  const Path path = channel().paths().PathOf(ev);
+  return std::make_unique<EvProbe>(endpoint_, endpoint_.StartProbe(channel(), path, now));
 }
 
 size_t Connection::state_bytes() const {

@@ -45,6 +45,11 @@ class Connection final : public spraynic::Connection {
     if (requester_) requester_->OnTimer(now);
   }
 
+  ConnectionStatus Status() const override;
+  std::optional<SprayedPaths> Paths() const override;
+  bool SetDenied(Ev ev, bool denied) override { return requester_->evs().SetDenied(ev, denied); }
+  std::unique_ptr<PathProbe> Probe(Ev ev, Nanos now) override;
+
   // Null before StartSending and after Stop.
   Requester* requester() { return requester_ ? &*requester_ : nullptr; }
   const Responder& responder() const { return responder_; }
@@ -53,10 +58,11 @@ class Connection final : public spraynic::Connection {
   // The EV set, path map, SACK window, retransmission state and out-of-order tracker together.
   size_t state_bytes() const;
 
-  Connection(Context context, uint64_t seed);
+  Connection(Context context, Endpoint& endpoint, uint64_t seed);
 
  private:
   Context context_;
+  Endpoint& endpoint_;
   uint64_t seed_;
   Responder responder_;
   std::optional<Requester> requester_;

@@ -43,6 +43,7 @@ class Requester {
   void FollowProfiles();
 
   EvSet& evs() { return evs_; }
+  const EvSet& evs() const { return evs_; }
   const SackWindow& window() const { return recovery_.window(); }
   const Retransmitter& retransmitter() const { return recovery_.retransmitter(); }
   const Nscc& congestion() const { return nscc_; }

@@ -98,6 +98,7 @@ uint8_t* Responder::TargetOf(const Step& step, Bytes payload) const {
 void Responder::Place(uint8_t* target, const Step& step, Bytes payload) const {
   context_.queues.memory.Store(target, payload, EndsMessage(step.opcode));
   context_.Count(Counter::kRxPayloadBytes, payload.size());
+  context_.queues.received_bytes += payload.size();
 }
 
 void Responder::AcceptInOrder(const Received& received, Psn psn) {

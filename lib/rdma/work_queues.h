@@ -31,6 +31,8 @@ struct WorkQueues {
 
   // Completes the oldest send request, which has succeeded.
   void CompleteSend() {
+    const SendRequest& request = send[send.begin_index()];
+    (request.opcode == IBV_WR_RDMA_READ ? received_bytes : sent_bytes) += request.length;
     if (!send.Complete(IBV_WC_SUCCESS)) fault = {.event = IBV_EVENT_QP_FATAL};
   }
 
@@ -41,8 +43,10 @@ struct WorkQueues {
   ReceiveQueue* receives;  // The QP's own or a shared one. Null under XRC.
   Landing landing;
   ibv_qp_attr attributes{};
-  bool contacted = false;      // Whether a packet has come for it.
-  std::optional<Fault> fault;  // Set by the transport, and acted on by the QP.
+  uint64_t sent_bytes = 0;      // Of its completed requests, but for Reads.
+  uint64_t received_bytes = 0;  // Of those Reads, and of the peer's Sends and Writes.
+  bool contacted = false;       // Whether a packet has come for it.
+  std::optional<Fault> fault;   // Set by the transport, and acted on by the QP.
 };
 
 }  // namespace spraynic

@@ -19,6 +19,7 @@ Syndrome Assembler::Take(const Packet& packet, ReceiveQueue* xrc) {
   if (answer != Syndrome::kAck) return answer;
   open_ = last ? 0 : kind;
   counters_.Add(Counter::kRxPayloadBytes, size);
+  queues_.received_bytes += size;
   if (last) counters_.Add(Counter::kRxMessages);
   return answer;
 }

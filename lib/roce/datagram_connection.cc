@@ -92,6 +92,7 @@ void DatagramConnection::Receive(const Envelope& envelope, const Packet& packet,
   if (status != IBV_WC_SUCCESS) return;
   counters.Add(Counter::kRxDataPackets);
   counters.Add(Counter::kRxPayloadBytes, packet.payload.size());
+  queues_.received_bytes += packet.payload.size();
   counters.Add(Counter::kRxMessages);
 }
 

@@ -30,6 +30,10 @@ class DatagramConnection final : public Connection {
   Nanos deadline() const override { return kNever; }
   void OnTimer(Nanos /*now*/) override {}
 
+  ConnectionStatus Status() const override {
+    return {.next_psn = next_ & kMask24, .state_bytes = sizeof *this};
+  }
+
  private:
   Channel::Spec NextDestination() const;
   Channel& NextChannel();

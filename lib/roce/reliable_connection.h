@@ -61,6 +61,13 @@ class ReliableConnection final : public Connection {
     if (requester_) requester_->OnTimer(now);
   }
 
+  ConnectionStatus Status() const override {
+    ConnectionStatus status = requester_ ? requester_->Status() : ConnectionStatus();
+    status.expected_psn = responder_.expected() & kMask24;
+    status.state_bytes = sizeof *this;
+    return status;
+  }
+
  private:
   Channel channel_;
   WorkQueues& queues_;

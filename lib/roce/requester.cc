@@ -65,6 +65,7 @@ bool Requester::SendNext() {
     if (sending_ == queue_.begin_index()) Fail(IBV_WC_LOC_PROT_ERR);
     return false;
   }
+  retransmit_count_ += is_new ? 0 : 1;
   next_ = headers.Has(kLast) ? queue_[sending_++].last_psn + 1 : next_ + 1;
   if (headers.bth.ack_request) asked_ = next_;
   if (is_new && !headers.Has(kFirst) && !headers.bth.ack_request) SendMiddlesAfter(headers.bth);
@@ -228,6 +229,16 @@ void Requester::RestartTimers(Nanos now) {
   } else {
     tail_timer_.Stop();
   }
+}
+
+// Packets are not kept, so each in flight is taken to be full.
+ConnectionStatus Requester::Status() const {
+  return {.next_psn = frontier_ & kMask24,
+          .acked_psn = (oldest_ - 1) & kMask24,
+          .window_packets = kMaxOutstanding,
+          .inflight = uint64_t{next_ - oldest_} * mtu_,
+          .round_trip = tail_timer_.round_trip(),
+          .retransmits = retransmit_count_};
 }
 
 void Requester::GoBack() {

@@ -6,6 +6,7 @@
 
 #include "lib/rdma/work_queues.h"
 #include "lib/roce/channel.h"
+#include "lib/transport/connection_status.h"
 #include "lib/transport/gap_watch.h"
 #include "lib/transport/retry_timer.h"
 #include "lib/transport/tail_probe_timer.h"
@@ -31,6 +32,8 @@ class Requester {
     return std::min({retry_timer_.deadline(), tail_timer_.deadline(), resume_at_});
   }
   void OnTimer(Nanos now);
+
+  ConnectionStatus Status() const;
 
  private:
   // The request that holds `next_`, or the queue's cursor.
@@ -62,6 +65,7 @@ class Requester {
   Psn asked_;     // The end of the packets for which this pass has asked for an answer.
   uint32_t sending_;
   uint32_t responses_awaited_ = 0;
+  uint64_t retransmit_count_ = 0;
   // The next packet's memory is not accessible. Its request fails when it becomes the oldest.
   bool stuck_ = false;
   uint8_t probes_left_ = 0;

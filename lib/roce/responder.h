@@ -26,6 +26,7 @@ class Responder {
     if (responses_.empty()) SendAnswer();
   }
 
+  Psn expected() const { return expected_; }
   bool Ready() const { return !responses_.empty(); }
   // Sends the next packet of a response. False if there is none.
   bool SendNext();

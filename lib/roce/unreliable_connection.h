@@ -27,6 +27,12 @@ class UnreliableConnection final : public Connection {
   Nanos deadline() const override { return channel_.deadline(); }
   void OnTimer(Nanos now) override { channel_.OnTimer(now); }
 
+  ConnectionStatus Status() const override {
+    return {.next_psn = next_ & kMask24,
+            .expected_psn = expected_ & kMask24,
+            .state_bytes = sizeof *this};
+  }
+
  private:
   bool HasPacket() const {
     return !queues_.fault && (!queues_.send.drained() || queues_.send.CanBegin());

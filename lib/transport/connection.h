@@ -5,10 +5,13 @@
 
 #include <bit>
 #include <cstdint>
+#include <memory>
 #include <optional>
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
+#include "lib/transport/connection_status.h"
+#include "lib/transport/ev_set.h"
 #include "lib/transport/task.h"
 #include "lib/wire/infiniband.h"
 
@@ -26,6 +29,15 @@ class Connection : public Task {
   virtual void TakeLeave() {}
   // It may have a request that it could not begin before. Not called while queued().
   virtual void OnRequests() {}
+
+  // These two change nothing. A QP has paths only if it sprays, and only while it can send.
+  virtual ConnectionStatus Status() const { return {}; }
+  virtual std::optional<SprayedPaths> Paths() const { return std::nullopt; }
+  // If its transport forgets the paths of an idle QP, it keeps them from now on.
+  virtual void KeepPaths() {}
+  // For an EV of the kept paths. False, with no change, if that would leave none allowed.
+  virtual bool SetDenied(Ev /*ev*/, bool /*denied*/) { return false; }
+  virtual std::unique_ptr<PathProbe> Probe(Ev /*ev*/, Nanos /*now*/) { return nullptr; }
 };
 
 // The completion status for a NAK that ends the connection, and nothing for any other syndrome.

@@ -84,6 +84,10 @@ class EvSet {
   // False, with no change, if that would leave no EV allowed.
   bool Deny(Ev ev);
   void Allow(Ev ev);
+  bool SetDenied(Ev ev, bool denied) {
+    if (!denied) Allow(ev);
+    return !denied || Deny(ev);
+  }
   // The EV stands for another path now, of which nothing bad is known.
   void Renew(Ev ev) { SetState(ev, EvState::kGood); }
 

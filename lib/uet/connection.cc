@@ -1,5 +1,7 @@
 #include "lib/uet/connection.h"
 
+#include <algorithm>
+
 #include "lib/base/status.h"
 
 namespace spraynic::uet {
@@ -38,6 +40,35 @@ void Connection::Stop() {
   // Reads that came before a bad request are still owed their data.
   if (!resource_.failed()) engine_.directory().Remove(resource_);
   flow_.reset();
+  control_.reset();
+}
+
+// The peer's packets come on PDCs of its own, which no QP here has to itself.
+ConnectionStatus Connection::Status() const {
+  ConnectionStatus status{.retransmits = flow_ ? flow_->retransmit_count : 0,
+                          .state_bytes = sizeof *this};
+  if (pdc() == nullptr) return status;
+  const Sender& sender = *pdc()->sender();
+  const SackWindow& window = sender.recovery().window();
+  status.next_psn = window.next();
+  status.acked_psn = window.oldest() - 1;
+  status.window_packets = window.limit();
+  status.congestion_window = engine_.config().uses_nscc() ? sender.ccc().nscc().window() : 0;
+  status.inflight = std::max<int64_t>(sender.ccc().nscc().inflight(), 0);
+  status.round_trip = sender.recovery().round_trip();
+  status.state_bytes += sender.state_bytes();
+  return status;
+}
+
+std::optional<SprayedPaths> Connection::Paths() const {
+  if (pdc() == nullptr)
+    return control_ != nullptr ? std::optional(control_->paths()) : std::nullopt;
+  return SprayedPaths{pdc()->sender()->ccc().paths().evs(), pdc()->link().channel().paths()};
+}
+
+void Connection::KeepPaths() {
+  if (flow_ && control_ == nullptr)
+    control_ = std::make_unique<PathControl>(engine_, flow_->spec());
 }
 
 void Connection::TakeLeave() {

@@ -6,6 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "lib/transport/connection.h"
+#include "lib/uet/path_control.h"
 #include "lib/uet/qp_flow.h"
 #include "lib/uet/qp_resource.h"
 
@@ -29,6 +30,14 @@ class Connection final : public spraynic::Connection {
   Nanos deadline() const override { return kNever; }
   void OnTimer(Nanos /*now*/) override {}
 
+  ConnectionStatus Status() const override;
+  std::optional<SprayedPaths> Paths() const override;
+  void KeepPaths() override;
+  bool SetDenied(Ev ev, bool denied) override { return control_->SetDenied(ev, denied); }
+  std::unique_ptr<PathProbe> Probe(Ev ev, Nanos now) override {
+    return StartProbe(engine_, flow_->spec(), ev, now);
+  }
+
   // The PDC that it last sent on. Null if that has closed, or if it cannot send.
   Pdc* pdc() const { return flow_ ? flow_->pdc() : nullptr; }
 
@@ -39,6 +48,7 @@ class Connection final : public spraynic::Connection {
   WorkQueues& queues_;
   QpResource resource_;
   std::optional<QpFlow> flow_;
+  std::unique_ptr<PathControl> control_;
 };
 
 }  // namespace spraynic::uet

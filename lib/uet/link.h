@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -32,12 +33,23 @@ struct Context {
   std::vector<Pdc*> finished;  // Waiting to be destroyed.
 };
 
-// What one next hop leads to at a remote address. It exists while there is a PDC with it.
+// What one next hop leads to at a remote address. It exists while it has a PDC or a PathControl.
 struct Peer {
+  struct Probe {
+    Nanos sent_at = kNever;
+    std::optional<Nanos> round_trip;
+  };
+
   Channel channel;
   std::weak_ptr<Ccc> rud_ccc;
   absl::flat_hash_map<uint8_t, std::weak_ptr<CreditAccount>> accounts;  // By its ccc_id.
   std::vector<Pdc*> pdcs;
+
+  // For PathControl.
+  uint32_t controls = 0;
+  std::unique_ptr<EvSet> allowed;  // Holds the denials that each new Ccc takes over.
+  absl::flat_hash_map<uint16_t, Probe> probes;
+  uint32_t probes_begun = 0;
 };
 
 struct Link {

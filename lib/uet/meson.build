@@ -1,6 +1,7 @@
 uet_lib = static_library('uet',
   'access.cc', 'acknowledger.cc', 'atomics.cc', 'ccc.cc', 'channel.cc', 'connection.cc',
   'credit_issuer.cc', 'directory.cc', 'engine.cc', 'executor.cc', 'flow.cc', 'message_queue.cc',
+  'path_control.cc',
   'path_selector.cc', 'pdc.cc', 'pdc_receive.cc', 'pdc_table.cc', 'qp_flow.cc', 'qp_resource.cc',
   'read_replies.cc', 'receiver.cc', 'sender.cc', 'sender_control.cc', 'sender_feedback.cc',
   'sender_nacks.cc', 'sender_send.cc', 'stateless.cc',

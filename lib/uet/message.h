@@ -56,6 +56,8 @@ class Source {
     return false;
   }
 
+  uint64_t retransmit_count = 0;  // Of its packets, on whichever PDCs they went.
+
  protected:
   virtual void OnEnd(const Message& message, Nanos now) = 0;
   // Its sender will begin no more of its messages.

@@ -22,7 +22,9 @@ PathSelector::PathSelector(std::optional<Spraying> spraying, uint32_t ev_count, 
 PortMask PathSelector::UsablePlanes(PortMask live) {
   const PortMask usable = evs_.UsablePlanes(live);
   if (sprays_) return usable;
-  if (!single_ || !HasPort(usable, single_->plane)) single_ = evs_.Next(usable);
+  if (!single_ || !HasPort(usable, single_->plane) || evs_.StateOf(*single_) == EvState::kDenied) {
+    single_ = evs_.Next(usable);
+  }
   return PortMask{1} << single_->plane;
 }
 

@@ -110,7 +110,12 @@ void PdcTable::Destroy(Pdc& pdc) {
   }
   std::erase(peer.pdcs, &pdc);
   pdcs_.erase(uint16_t{pdc.link().id});
-  if (peer.pdcs.empty()) peers_.erase(PeerKey{peer.channel.remote(), peer.channel.next_hop()});
+  ForgetIfUnused(peer);
+}
+
+void PdcTable::ForgetIfUnused(const Peer& peer) {
+  if (!peer.pdcs.empty() || peer.controls != 0) return;
+  peers_.erase(PeerKey{peer.channel.remote(), peer.channel.next_hop()});
 }
 
 }  // namespace spraynic::uet

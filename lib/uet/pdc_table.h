@@ -42,6 +42,8 @@ class PdcTable {
 
   // Null if there is none.
   Peer* FindPeer(const IpAddress& address, uint32_t number) const;
+  Peer& PeerAt(const IpAddress& address, uint32_t number);
+  void ForgetIfUnused(const Peer& peer);
   template <typename Visit>
   void ForEach(Visit visit) const {
     for (const auto& [id, pdc] : pdcs_) visit(*pdc);
@@ -56,7 +58,6 @@ class PdcTable {
   using SynKey = std::tuple<IpAddress, uint16_t, Psn>;
 
   size_t capacity() const { return last_id_ - first_id_ + size_t{1}; }
-  Peer& PeerAt(const IpAddress& address, uint32_t number);
   Pdc* Add(Link link, Psn syn_start);
   void Destroy(Pdc& pdc);
 

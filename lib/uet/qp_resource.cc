@@ -76,6 +76,7 @@ bool QpResource::Place(const Inbound& message, uint32_t offset, Bytes data, bool
 
 ReturnCode QpResource::Close(Inbound& message) {
   const Request& request = message.request;
+  if (CarriesData(request.opcode)) queues_.received_bytes += request.length;
   if (!UsesReceive(request)) return ReturnCode::kOk;
   if (landing_ != &message) return ReturnCode::kCancelled;
   const uint64_t data = request.header_data;

@@ -18,6 +18,11 @@ std::shared_ptr<Ccc> CccFor(const Link& link) {
   auto ccc = std::make_shared<Ccc>(context.node, context.config, link.channel(), link.delivery,
                                    context.next_ccc_id++, context.random.Next());
   if (shared) link.peer.rud_ccc = ccc;
+  const EvSet* allowed = link.peer.allowed.get();
+  for (uint32_t index = 0; allowed != nullptr && index < allowed->size(); ++index) {
+    const Ev ev = allowed->At(index);
+    ccc->paths().evs().SetDenied(ev, allowed->StateOf(ev) == EvState::kDenied);
+  }
   return ccc;
 }
 

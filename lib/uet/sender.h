@@ -36,10 +36,10 @@ class Sender {
   Recovery& recovery() { return recovery_; }
   const Recovery& recovery() const { return recovery_; }
   Ccc& ccc() const { return *ccc_; }
-  uint64_t retransmit_count() const { return retransmit_count_; }
   size_t state_bytes() const;
   // A path for a control packet.
   Path AnyPath() { return link_.channel().paths().PathOf(AnyEv()); }
+  void SendProbe(Ev ev, uint16_t id);
 
   bool Ready() const { return recovery_.probe_due() || DataReady() || MustAskForCredit(); }
   uint32_t Transmit(const TxRoom& room, uint32_t limit, Nanos now);
@@ -114,7 +114,6 @@ class Sender {
   void SendTailProbe(Nanos now);
   Ev AnyEv();
   void AskForSack(Nanos now) { SendProbe(AnyEv(), recovery_.OnAsk(now)); }
-  void SendProbe(Ev ev, uint16_t id);
   void AskAbout(Psn psn);
   void AskForCredit(Nanos now);
   void SendClear();
@@ -148,7 +147,6 @@ class Sender {
   uint32_t ack_trigger_;  // The bytes that a peer like us gathers before it acknowledges.
   int64_t inflight_ = 0;  // This PDC's part of the context's.
   uint32_t received_units_ = 0;
-  uint64_t retransmit_count_ = 0;
 
   BitRing answered_;  // Packets that are settled although an earlier one is not.
   uint32_t answered_count_ = 0;

@@ -8,6 +8,15 @@ namespace {
 // An ACK that is further behind than any can have been delayed is of another PDC.
 constexpr int32_t kOldestAck = 1 << 20;
 
+void NoteProbeAnswer(Peer& peer, const Received& received) {
+  const auto found = peer.probes.find(received.packet.pds.word);
+  if (found == peer.probes.end() || found->second.round_trip) return;
+  const Nanos elapsed = received.arrival - found->second.sent_at;
+  if (elapsed < 0) return;
+  found->second.round_trip =
+      RttFromServiceTime(elapsed, received.packet.ack_state().service_time).value_or(elapsed);
+}
+
 }  // namespace
 
 void Sender::OnAck(const Received& received, Nanos now) {
@@ -18,6 +27,7 @@ void Sender::OnAck(const Received& received, Nanos now) {
   JudgePath(received, now);
 
   const bool probed = packet.pds.Has(flag::kAnswersProbe);
+  if (probed) NoteProbeAnswer(link_.peer, received);
   const Psn trigger = packet.pds.offset_psn();
   const std::optional<Nanos> sent_at =
       probed ? recovery_.AskTime(packet.pds.word)

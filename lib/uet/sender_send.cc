@@ -109,7 +109,7 @@ void Sender::Repeat(Psn psn, Ev ev) {
   const Bytes payload = link_.node().tx_burst.Snapshot(PayloadOf(message, psn, part));
   Emit(message, part, psn, payload, ev, true);
   link_.Count(Counter::kTxRetransmits);
-  ++retransmit_count_;
+  if (message.source != nullptr) ++message.source->retransmit_count;
 }
 
 // A PSN cannot be left out. So a packet whose data is gone goes empty, and says that it is bad.

@@ -4,7 +4,9 @@
 #include <algorithm>
 #include <cerrno>
 #include <chrono>
+#include <memory>
 #include <thread>
+#include <utility>
 
 #include "lib/base/clock.h"
 #include "lib/verbs/context.h"
@@ -35,14 +37,20 @@ int WithNic(const char* call, ibv_context* context, Step step) {
 template <typename Step>
 int WithConnection(const char* call, ibv_qp* qp, Step step) {
   return WithNic(call, qp->context, [&](Nic& nic) {
-    mrc::Connection* connection = Qp::Of(qp).pair().mrc();
+    Connection* connection = Qp::Of(qp).pair().connection();
     return connection == nullptr ? EINVAL : step(nic, *connection);
   });
 }
 
-// A QP has EVs only while it can send.
-size_t EvCount(mrc::Connection& connection) {
-  return connection.requester() == nullptr ? 0 : connection.requester()->evs().size();
+// Gives `step` EV number `index`.
+template <typename Step>
+int WithEv(const char* call, ibv_qp* qp, size_t index, Step step) {
+  return WithConnection(call, qp, [&](Nic& nic, Connection& connection) {
+    connection.KeepPaths();
+    const std::optional<SprayedPaths> paths = connection.Paths();
+    if (!paths || index >= paths->evs.size()) return EINVAL;
+    return step(nic, connection, paths->evs.At(index));
+  });
 }
 
 spraynic_ev_state PublicState(EvState state) {
@@ -59,44 +67,37 @@ spraynic_ev_state PublicState(EvState state) {
   return SPRAYNIC_EV_DENIED;
 }
 
-Path PathAt(mrc::Connection& connection, size_t index) {
-  return connection.channel().paths().PathOf(connection.requester()->evs().At(index));
-}
-
-spraynic_ev DescribeEv(mrc::Connection& connection, size_t index) {
-  const EvSet& evs = connection.requester()->evs();
-  const Path path = PathAt(connection, index);
-  spraynic_ev ev{.entropy = path.entropy,
-                 .plane = path.port,
-                 .state = PublicState(evs.StateOf(evs.At(index)))};
+spraynic_ev DescribeEv(const SprayedPaths& paths, size_t index) {
+  const Ev chosen = paths.evs.At(index);
+  const Path path = paths.map.PathOf(chosen);
+  spraynic_ev ev{
+      .entropy = path.entropy, .plane = path.port, .state = PublicState(paths.evs.StateOf(chosen))};
   StoreSegment(ev.usids, path.usids);
   StoreSegment(ev.segment, path.segment);
   return ev;
 }
 
-spraynic_qp_status DescribeQp(mrc::Connection& connection) {
-  spraynic_qp_status status{.expected_psn = connection.responder().tracker().expected() & kMask24,
-                            .state_bytes = connection.state_bytes()};
-  if (const mrc::Requester* requester = connection.requester()) {
-    status.next_psn = requester->window().next() & kMask24;
-    status.acked_psn = (requester->window().oldest() - 1) & kMask24;
-    status.window_packets = requester->window().limit();
-    status.congestion_window = requester->congestion().window();
-    status.inflight = std::max<int64_t>(requester->congestion().inflight(), 0);
-    status.rtt_ns = requester->round_trip();
-    status.retransmits = requester->retransmit_count();
-  }
-  return status;
+spraynic_qp_status PublicStatus(const ConnectionStatus& status) {
+  return {.next_psn = status.next_psn,
+          .acked_psn = status.acked_psn,
+          .expected_psn = status.expected_psn,
+          .window_packets = status.window_packets,
+          .congestion_window = status.congestion_window,
+          .inflight = status.inflight,
+          .rtt_ns = static_cast<uint64_t>(status.round_trip),
+          .retransmits = status.retransmits,
+          .state_bytes = status.state_bytes};
 }
 
-std::optional<Nanos> AwaitProbe(Device& device, uint16_t id, uint64_t timeout_ns) {
+std::optional<Nanos> AwaitProbe(Device& device, std::unique_ptr<PathProbe> probe,
+                                uint64_t timeout_ns) {
   for (const Nanos start = MonotonicNow();; std::this_thread::sleep_for(kProbeCheckInterval)) {
     const Device::Access nic = device.Lock();
     const Nanos now = MonotonicNow();
     nic->Poll(now);
-    const std::optional<Nanos> rtt = nic->endpoint().ProbeResult(id);
+    const std::optional<Nanos> rtt = probe->round_trip();
     if (rtt || static_cast<uint64_t>(now - start) >= timeout_ns) {
-      nic->endpoint().EndProbe(id);
+      probe.reset();  // While the NIC is locked.
       return rtt;
     }
   }
@@ -128,40 +129,38 @@ int spraynic_query_planes(ibv_context* context, spraynic_plane* planes, size_t c
 }
 
 int spraynic_query_qp(ibv_qp* qp, spraynic_qp_status* status) {
-  return WithConnection(__func__, qp, [&](Nic&, mrc::Connection& connection) {
-    *status = DescribeQp(connection);
+  return WithConnection(__func__, qp, [&](Nic&, const Connection& connection) {
+    *status = PublicStatus(connection.Status());
     return 0;
   });
 }
 
 int spraynic_query_evs(ibv_qp* qp, spraynic_ev* evs, size_t capacity, size_t* count) {
-  return WithConnection(__func__, qp, [&](Nic&, mrc::Connection& connection) {
-    return Fill(evs, capacity, count, EvCount(connection),
-                [&](size_t index) { return DescribeEv(connection, index); });
+  return WithConnection(__func__, qp, [&](Nic&, Connection& connection) {
+    connection.KeepPaths();
+    const std::optional<SprayedPaths> paths = connection.Paths();
+    return Fill(evs, capacity, count, paths ? paths->evs.size() : 0,
+                [&](size_t index) { return DescribeEv(*paths, index); });
   });
 }
 
 int spraynic_deny_ev(ibv_qp* qp, size_t index, int denied) {
-  return WithConnection(__func__, qp, [&](Nic&, mrc::Connection& connection) {
-    if (index >= EvCount(connection)) return EINVAL;
-    EvSet& evs = connection.requester()->evs();
-    if (denied != 0) return evs.Deny(evs.At(index)) ? 0 : EINVAL;
-    evs.Allow(evs.At(index));
-    return 0;
+  return WithEv(__func__, qp, index, [&](Nic&, Connection& connection, Ev ev) {
+    return connection.SetDenied(ev, denied != 0) ? 0 : EINVAL;
   });
 }
 
 int spraynic_probe_ev(ibv_qp* qp, size_t index, uint64_t timeout_ns, uint64_t* rtt_ns) {
-  uint16_t id = 0;
-  const int error = WithConnection(__func__, qp, [&](Nic& nic, mrc::Connection& connection) {
-    if (index >= EvCount(connection)) return EINVAL;
+  std::unique_ptr<PathProbe> probe;
+  const int error = WithEv(__func__, qp, index, [&](Nic& nic, Connection& connection, Ev ev) {
     const Nanos now = MonotonicNow();
-    id = nic.endpoint().StartProbe(connection.channel(), PathAt(connection, index), now);
+    probe = connection.Probe(ev, now);
     nic.Poll(now);
     return 0;
   });
   if (error != 0) return error;
-  const std::optional<Nanos> rtt = AwaitProbe(Context::Of(qp->context).device(), id, timeout_ns);
+  const std::optional<Nanos> rtt =
+      AwaitProbe(Context::Of(qp->context).device(), std::move(probe), timeout_ns);
   if (!rtt) return ETIMEDOUT;
   *rtt_ns = *rtt;
   return 0;

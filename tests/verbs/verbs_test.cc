@@ -411,7 +411,26 @@ TEST_F(Mrc, ReportsTheStateOfAQp) {
   EXPECT_EQ(status.expected_psn, 2);
 }
 
-TEST_F(Mrc, DeniedEvsCarryNothing) {
+TEST_P(Writes, AreSeenInTheStateOfTheQp) {
+  Loopback link(4 * kMtu);
+  spraynic_qp_status status;
+  ASSERT_EQ(link.Write(), IBV_WC_SUCCESS);
+  ASSERT_EQ(spraynic_query_qp(link.sender.qp, &status), 0);
+  // Only a machine that stalls for 200 ms would find UET's PDC closed.
+  if (status.window_packets == 0 && link.sender.Count("pdcs_opened") != 0)
+    GTEST_SKIP() << "stalled";
+  EXPECT_EQ(status.next_psn, status.acked_psn + 1);
+  EXPECT_EQ(status.window_packets, 1024);
+  EXPECT_GT(status.rtt_ns, 0);
+  EXPECT_EQ(status.retransmits, link.sender.Count("tx_retransmits"));
+}
+
+class Sprayed : public Writes {};
+
+INSTANTIATE_TEST_SUITE_P(, Sprayed, ::testing::Values("mrc", "uet"),
+                         [](const auto& each) { return each.param; });
+
+TEST_P(Sprayed, DeniedEvsCarryNothing) {
   Loopback link(64 * kMtu);
   ibv_qp* qp = link.sender.qp;
   size_t count = 0;
@@ -428,6 +447,10 @@ TEST_F(Mrc, DeniedEvsCarryNothing) {
   EXPECT_EQ(evs[0].usids[0], 0xfc);
 
   ASSERT_EQ(link.Write(), IBV_WC_SUCCESS);
+  // The denials outlast UET's PDC.
+  ASSERT_TRUE(Eventually(
+      [&] { return link.sender.Count("pdcs_closed") == link.sender.Count("pdcs_opened"); }));
+  ASSERT_EQ(link.Write(), IBV_WC_SUCCESS);
   std::array<spraynic_plane, 8> planes;
   ASSERT_EQ(spraynic_query_planes(qp->context, planes.data(), planes.size(), &count), 0);
   for (uint32_t plane = 0; plane < planes.size(); ++plane) {
@@ -435,7 +458,7 @@ TEST_F(Mrc, DeniedEvsCarryNothing) {
   }
 }
 
-TEST_F(Mrc, AProbeIsAnsweredUnlessItsPlaneIsDown) {
+TEST_P(Sprayed, AProbeIsAnsweredUnlessItsPlaneIsDown) {
   const Loopback link;
   uint64_t rtt = 0;
   EXPECT_EQ(spraynic_probe_ev(link.sender.qp, 0, kPatience, &rtt), 0);
