@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -37,6 +38,7 @@ std::vector<Entry> QueryAll(int (*query)(Object*, Entry*, size_t, size_t*), Obje
 struct Device {
   static constexpr uint8_t kPort = 1;
 
+  // The transport is MRC unless SPRAYNIC_TRANSPORT names another.
   static absl::StatusOr<Device> Open(int gid_index);
 
   uint64_t Counter(absl::string_view name) const;
@@ -47,6 +49,8 @@ struct Device {
   ibv_gid gid{};
   uint8_t ack_timeout = 0;  // For its QPs.
   ibv_mtu mtu = IBV_MTU_256;
+  uint8_t max_fetches = 1;  // Reads and atomics outstanding on a QP.
+  std::string transport;    // uet, mrc or roce.
 };
 
 }  // namespace spraynic::gen

@@ -19,6 +19,8 @@ constexpr size_t kCacheLine = 64;
 constexpr uint32_t kPsnMask = 0xffffff;
 constexpr uint8_t kHopLimit = 64;
 constexpr uint8_t kRetries = 7;
+constexpr int kRemoteAccess =
+    IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC;
 
 absl::Status Verb(int error, const char* action) {
   if (error == 0) return absl::OkStatus();
@@ -27,16 +29,24 @@ absl::Status Verb(int error, const char* action) {
 
 }  // namespace
 
+absl::Status CheckTraffic(const Device& device, const Traffic& traffic) {
+  if (device.transport != "mrc" || traffic.op <= Op::kWriteImm) return traffic.Check();
+  return absl::InvalidArgumentError(
+      absl::StrCat("write and write_imm are the only operations that MRC has; for ",
+                   NameOf(traffic.op), " use --transport uet or roce"));
+}
+
 Endpoint::Endpoint(const Device& device, const Traffic& traffic)
     : device_(device),
       traffic_(traffic),
+      size_(traffic.MessageSize()),
       slots_(traffic.Slots()),
-      slot_stride_((std::max<size_t>(traffic.size, 1) + kCacheLine - 1) & ~(kCacheLine - 1)),
+      slot_stride_((std::max<size_t>(size_, 1) + kCacheLine - 1) & ~(kCacheLine - 1)),
       first_psn_(std::random_device()() & kPsnMask) {}
 
 absl::StatusOr<std::unique_ptr<Endpoint>> Endpoint::Create(const Device& device,
                                                            const Traffic& traffic) {
-  RETURN_IF_ERROR(traffic.Check());
+  RETURN_IF_ERROR(CheckTraffic(device, traffic));
   std::unique_ptr<Endpoint> endpoint(new Endpoint(device, traffic));
   RETURN_IF_ERROR(endpoint->RegisterBuffer());
   // Room for every request, since a failed QP completes the unsignalled ones too.
@@ -54,10 +64,10 @@ absl::Status Endpoint::RegisterBuffer() {
   const size_t bytes = slot_stride_ * slots_ * traffic_.qps;
   buffer_.reset(static_cast<uint8_t*>(std::aligned_alloc(kCacheLine, bytes)));
   if (buffer_ == nullptr) return Verb(ENOMEM, "allocate the buffers; lower size or qps");
-  // Takes the page faults before the clock starts.
-  std::memset(buffer_.get(), 0xa5, bytes);
-  mr_.reset(ibv_reg_mr(device_.pd.get(), buffer_.get(), bytes,
-                       IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE));
+  // Takes the page faults before the clock starts. Atomics count from 0.
+  std::memset(buffer_.get(), traffic_.IsAtomic() ? 0 : 0xa5, bytes);
+  mr_.reset(
+      ibv_reg_mr(device_.pd.get(), buffer_.get(), bytes, IBV_ACCESS_LOCAL_WRITE | kRemoteAccess));
   return Verb(mr_ == nullptr ? errno : 0, "register the buffers");
 }
 
@@ -71,14 +81,13 @@ absl::Status Endpoint::AddQp() {
                          .qp_type = IBV_QPT_RC};
   Owned<ibv_qp> made(ibv_create_qp(device_.pd.get(), &shape));
   if (made == nullptr) return Verb(errno, "make a QP; lower depth or qps");
-  ibv_qp_attr init{.qp_state = IBV_QPS_INIT,
-                   .qp_access_flags = IBV_ACCESS_REMOTE_WRITE,
-                   .port_num = Device::kPort};
+  ibv_qp_attr init{
+      .qp_state = IBV_QPS_INIT, .qp_access_flags = kRemoteAccess, .port_num = Device::kPort};
   constexpr int kInitFields = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
   RETURN_IF_ERROR(Verb(ibv_modify_qp(made.get(), &init, kInitFields), "initialise a QP"));
   qps_.push_back(std::move(made));
   for (uint32_t posted = 0; posted < traffic_.CreditWindow(); ++posted) {
-    RETURN_IF_ERROR(PostReceive(qps_.size() - 1));
+    RETURN_IF_ERROR(PostReceive(qps_.size() - 1, posted));
   }
   return absl::OkStatus();
 }
@@ -112,6 +121,8 @@ absl::Status Endpoint::Connect(const Json& peer) {
                    .sq_psn = first_psn_,
                    .dest_qp_num = peer.at("qpns").at(index),
                    .ah_attr = {.grh = route, .is_global = 1, .port_num = Device::kPort},
+                   .max_rd_atomic = device_.max_fetches,
+                   .max_dest_rd_atomic = device_.max_fetches,
                    .timeout = device_.ack_timeout,
                    .retry_cnt = kRetries};
     RETURN_IF_ERROR(Verb(ibv_modify_qp(qp(index), &to, kReceiveFields), "connect a QP"));
@@ -123,11 +134,13 @@ absl::Status Endpoint::Connect(const Json& peer) {
 
 absl::Status Endpoint::PostSend(uint32_t index, ibv_send_wr& first) const {
   ibv_send_wr* refused = nullptr;
-  return Verb(ibv_post_send(qp(index), &first, &refused), "post a write");
+  return Verb(ibv_post_send(qp(index), &first, &refused), "post a request");
 }
 
-absl::Status Endpoint::PostReceive(uint32_t index) const {
-  ibv_recv_wr request{.wr_id = index};
+absl::Status Endpoint::PostReceive(uint32_t index, uint64_t message) const {
+  ibv_sge target{reinterpret_cast<uintptr_t>(Slot(index, message).data()), size_, mr_->lkey};
+  ibv_recv_wr request{
+      .wr_id = index, .sg_list = &target, .num_sge = traffic_.op == Op::kSend && size_ > 0 ? 1 : 0};
   ibv_recv_wr* refused = nullptr;
   return Verb(ibv_post_recv(qp(index), &request, &refused), "post a receive");
 }

@@ -22,6 +22,9 @@ inline constexpr int kPollBurst = 32;
 inline constexpr int kQpIndexBits = 10;
 inline uint32_t QpIndexOf(const ibv_wc& wc) { return wc.wr_id & ((1 << kQpIndexBits) - 1); }
 
+// Also refuses what the transport does not have.
+absl::Status CheckTraffic(const Device& device, const Traffic& traffic);
+
 class Endpoint {
  public:
   // The QPs have their receives posted already: MRC has no RNR retry to cover for a late one.
@@ -32,25 +35,32 @@ class Endpoint {
   Json Describe() const;
   absl::Status Connect(const Json& peer);
 
+  const Device& device() const { return device_; }
   const Traffic& traffic() const { return traffic_; }
   ibv_qp* qp(uint32_t index) const { return qps_[index].get(); }
 
   // The buffer that holds a QP's message number `message`.
   std::span<uint8_t> Slot(uint32_t qp, uint64_t message) const {
-    return {buffer_.get() + SlotOffset(qp, message), traffic_.size};
+    return {buffer_.get() + SlotOffset(qp, message), size_};
   }
 
-  // Makes `request` write that slot to the peer's.
+  // Points `request` at that slot and the peer's. All of a QP's atomics act on its first.
   void Aim(uint32_t qp, uint64_t message, ibv_send_wr& request, ibv_sge& source) const {
     const size_t offset = SlotOffset(qp, message);
-    source = {reinterpret_cast<uintptr_t>(buffer_.get() + offset), traffic_.size, mr_->lkey};
+    source = {reinterpret_cast<uintptr_t>(buffer_.get() + offset), size_, mr_->lkey};
     request.sg_list = &source;
-    request.num_sge = traffic_.size > 0 ? 1 : 0;
-    request.wr.rdma = {peer_buffer_ + offset, peer_key_};
+    request.num_sge = size_ > 0 ? 1 : 0;
+    if (traffic_.IsAtomic()) {
+      const uint64_t operand = traffic_.op == Op::kFetchAdd ? 1 : message;
+      request.wr.atomic = {peer_buffer_ + SlotOffset(qp, 0), operand, message + 1, peer_key_};
+    } else {
+      request.wr.rdma = {peer_buffer_ + offset, peer_key_};
+    }
   }
 
   absl::Status PostSend(uint32_t index, ibv_send_wr& first) const;
-  absl::Status PostReceive(uint32_t index) const;
+  // A Send lands in the slot of `message`.
+  absl::Status PostReceive(uint32_t index, uint64_t message = 0) const;
 
   // Passes a burst of completions to `handle`, as one span. A failed one is returned as an error,
   // after those before it have been handled.
@@ -82,6 +92,7 @@ class Endpoint {
 
   const Device& device_;
   Traffic traffic_;
+  uint32_t size_;
   uint32_t slots_;
   size_t slot_stride_;
   uint32_t first_psn_;

@@ -79,8 +79,8 @@ absl::Status Generator::Stop() {
   return absl::OkStatus();
 }
 
-// A sender that waits for credits has no write in flight whose failure would reveal a dead peer. So
-// after a second with no completion, it asks.
+// A sender that waits for credits has no request in flight whose failure would reveal a dead peer.
+// So after a second with no completion, it asks.
 absl::Status Generator::CheckOnPeer() {
   const Nanos now = MonotonicNow();
   if (now < next_check_) return absl::OkStatus();
@@ -92,18 +92,22 @@ absl::Status Generator::CheckOnPeer() {
 absl::Status Generator::EndRun(absl::Status status) {
   status.Update(Ask({{"request", "stop"}, {"messages", sender_->completed()}}).status());
   status.Update(Tally());
-  statistics_.failed_writes += sender_->in_flight();
+  statistics_.failed_requests += sender_->in_flight();
   statistics_.failed_runs += status.ok() ? 0 : 1;
   sender_.reset();
   if (!first_wrong_in_run_.empty()) status.Update(absl::DataLossError(first_wrong_in_run_));
   return status;
 }
 
-absl::Status Generator::Tally() try {
-  ASSIGN_OR_RETURN(const Json reply, Ask({{"request", "tally"}}));
-  const auto news = nlohmann::json(reply).get<ReceiveTotals>();
+void Generator::AddFindings(const ReceiveTotals& news) {
   statistics_.received.Add(news);
   if (first_wrong_in_run_.empty()) first_wrong_in_run_ = news.first_wrong;
+}
+
+absl::Status Generator::Tally() try {
+  AddFindings(sender_->TakeFindings());
+  ASSIGN_OR_RETURN(const Json reply, Ask({{"request", "tally"}}));
+  AddFindings(nlohmann::json(reply).get<ReceiveTotals>());
   return absl::OkStatus();
 } catch (const Json::exception& error) {
   return Malformed(error);

@@ -18,13 +18,15 @@ namespace spraynic::gen {
 struct Statistics {
   SendTotals sent;
   ReceiveTotals received;
-  uint64_t failed_writes = 0;
+  uint64_t failed_requests = 0;
   uint64_t failed_runs = 0;
   uint64_t retransmits = 0;
   std::vector<spraynic_plane> planes;
 
-  // A run can fail with no write in flight, which still counts.
-  uint64_t Errors() const { return std::max(failed_writes, failed_runs) + received.wrong_messages; }
+  // A run can fail with no request in flight, which still counts.
+  uint64_t Errors() const {
+    return std::max(failed_requests, failed_runs) + received.wrong_messages;
+  }
 };
 
 class Generator {
@@ -32,14 +34,18 @@ class Generator {
   Generator(const Device& device, Channel& channel);
 
   // The first and last things to say to the receiver.
-  absl::Status Greet() { return Ask({{"request", "hello"}}).status(); }
+  absl::Status Greet() {
+    return Ask({{"request", "hello"}, {"transport", device_.transport}}).status();
+  }
   absl::Status Quit() { return Ask({{"request", "quit"}}).status(); }
+
+  const Device& device() const { return device_; }
 
   // Each run has new QPs.
   absl::Status Start(const Traffic& traffic);
   // Moves traffic for a millisecond. When the run ends, returns how it went.
   absl::Status Advance();
-  // Ends the run, if there is one, once its writes have completed.
+  // Ends the run, if there is one, once its requests have completed.
   absl::Status Stop();
   bool running() const { return sender_.has_value(); }
 
@@ -56,6 +62,7 @@ class Generator {
   absl::StatusOr<Json> Ask(const Json& request);
   absl::Status Connect(const Traffic& traffic, uint64_t seed);
   absl::Status Tally();
+  void AddFindings(const ReceiveTotals& news);
   absl::Status CheckOnPeer();
   absl::Status EndRun(absl::Status status);
 

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <exception>
+#include <filesystem>
 #include <iostream>
 #include <memory>
 #include <utility>
@@ -66,7 +67,7 @@ absl::Status Send(const Options& options, const Device& device, Channel& channel
   }
   const Statistics statistics = generator.Collect();
   if (options.json) {
-    std::cout << StatisticsJson(shell.traffic(), statistics).dump(2) << '\n';
+    std::cout << StatisticsJson(device, shell.traffic(), statistics).dump(2) << '\n';
   } else if (!options.interactive && !options.cmdline_file) {
     std::cout << StatisticsText(statistics);
   }
@@ -78,8 +79,8 @@ absl::Status SendToOwnReceiver(const Options& options, const Device& device) {
   ASSIGN_OR_RETURN(auto ends, Channel::Pair());
   // The host and the capture file are the sender's alone.
   const Command command{
-      .argv = {"/proc/self/exe", kOwnReceiverFlag, "--gid-index", absl::StrCat(options.gid_index),
-               "--ack-timeout", absl::StrCat(options.ack_timeout)},
+      .argv = {std::filesystem::read_symlink("/proc/self/exe"), kOwnReceiverFlag, "--gid-index",
+               absl::StrCat(options.gid_index), "--ack-timeout", absl::StrCat(options.ack_timeout)},
       .environment = {{"SPRAYNIC_HOST", ""}, {"SPRAYNIC_PCAP", ""}},
       .input_fd = ends.second.fd(),
       .error_fd = STDERR_FILENO};
@@ -101,6 +102,7 @@ absl::Status Main(std::vector<std::string> arguments) {
   if (!options) return absl::OkStatus();
   ASSIGN_OR_RETURN(Device device, Device::Open(options->gid_index));
   device.ack_timeout = options->ack_timeout;
+  RETURN_IF_ERROR(CheckTraffic(device, options->traffic));
   if (options->listen) return Listen(*options, device);
   if (options->own_receiver) {
     Channel channel(STDIN_FILENO);

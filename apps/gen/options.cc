@@ -87,13 +87,11 @@ absl::StatusOr<std::optional<Options>> ParseCommandLine(std::vector<std::string>
   Options options;
   std::map<std::string, std::string> settings;
   CLI::App app(
-      "Sends RDMA writes and measures them. Without --listen or --connect, it starts its own "
-      "receiver.",
+      "Sends RDMA traffic and measures it, on MRC unless --transport names another. Without "
+      "--listen or --connect, it starts its own receiver.",
       "spraynic gen [EAL ARGUMENTS --]");
   AddOwnFlags(app, options);
   AddTrafficFlags(app, settings);
-  // Spraying is what the generator is for, and it needs nothing that MRC lacks.
-  setenv("SPRAYNIC_TRANSPORT", "mrc", 0);
   AddDeviceFlags(app);
   try {
     app.parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));

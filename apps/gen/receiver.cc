@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "apps/gen/pattern.h"
 #include "lib/base/status.h"
 
 namespace spraynic::gen {
@@ -17,12 +16,34 @@ void ReceiveTotals::Add(const ReceiveTotals& later) {
   if (first_wrong.empty()) first_wrong = later.first_wrong;
 }
 
+void ReceiveTotals::NoteWrong(uint32_t qp, uint64_t message, absl::string_view what) {
+  ++wrong_messages;
+  if (first_wrong.empty())
+    first_wrong = absl::StrCat("message ", message, " of QP ", qp, " ", what);
+}
+
+void ReceiveTotals::NoteBytes(uint32_t qp, uint64_t message, size_t size,
+                              const Pattern::Mismatch& mismatch) {
+  verified_bytes += size - mismatch.bytes;
+  wrong_bytes += mismatch.bytes;
+  if (mismatch.bytes == 0) return;
+  NoteWrong(qp, message, absl::StrCat("has a wrong byte at offset ", mismatch.first_offset));
+}
+
 Receiver::Receiver(const Endpoint& endpoint, uint64_t seed, ReceiveTotals& totals)
     : endpoint_(endpoint),
       seed_(seed),
       credit_step_(std::max(endpoint.traffic().CreditWindow() / 4, 1U)),
       totals_(totals),
-      flows_(endpoint.traffic().qps) {}
+      flows_(endpoint.traffic().qps) {
+  const Traffic& traffic = endpoint.traffic();
+  if (traffic.op != Op::kRead || !traffic.verify) return;
+  for (uint32_t qp = 0; qp < traffic.qps; ++qp) {
+    for (uint32_t slot = 0; slot < traffic.Slots(); ++slot) {
+      Pattern(seed, qp, slot).Fill(endpoint.Slot(qp, slot));
+    }
+  }
+}
 
 absl::Status Receiver::Poll() {
   return endpoint_.Poll([this](auto completions) { return Complete(completions); });
@@ -32,10 +53,10 @@ absl::Status Receiver::Complete(std::span<const ibv_wc> completions) {
   for (const ibv_wc& completion : completions) {
     const uint32_t qp = QpIndexOf(completion);
     Flow& flow = flows_[qp];
-    if (completion.opcode == IBV_WC_RECV_RDMA_WITH_IMM) {
-      Inspect(qp, flow.consumed++, completion);
+    if ((completion.opcode & IBV_WC_RECV) != 0) {
+      Inspect(qp, flow.consumed, completion);
       ++consumed_;
-      RETURN_IF_ERROR(endpoint_.PostReceive(qp));
+      RETURN_IF_ERROR(endpoint_.PostReceive(qp, flow.consumed++));
     } else {
       flow.credit_in_flight = false;
     }
@@ -47,22 +68,16 @@ absl::Status Receiver::Complete(std::span<const ibv_wc> completions) {
 }
 
 void Receiver::Inspect(uint32_t qp, uint64_t message, const ibv_wc& completion) {
-  const auto wrong = [&](const auto&... what) {
-    ++totals_.wrong_messages;
-    if (!totals_.first_wrong.empty()) return;
-    totals_.first_wrong = absl::StrCat("message ", message, " of QP ", qp, " ", what...);
-  };
   const Traffic& traffic = endpoint_.traffic();
   if (const uint32_t number = ntohl(completion.imm_data);
-      number != static_cast<uint32_t>(message)) {
-    wrong("was due, but message ", number, " came");
+      traffic.op != Op::kSend && number != static_cast<uint32_t>(message)) {
+    totals_.NoteWrong(qp, message, absl::StrCat("was due, but message ", number, " came"));
   } else if (completion.byte_len != traffic.size) {
-    wrong("has ", completion.byte_len, " bytes instead of ", traffic.size);
+    totals_.NoteWrong(
+        qp, message, absl::StrCat("has ", completion.byte_len, " bytes instead of ", traffic.size));
   } else if (traffic.verify) {
-    const auto mismatch = Pattern(seed_, qp, message).Compare(endpoint_.Slot(qp, message));
-    totals_.verified_bytes += traffic.size - mismatch.bytes;
-    totals_.wrong_bytes += mismatch.bytes;
-    if (mismatch.bytes > 0) wrong("has a wrong byte at offset ", mismatch.first_offset);
+    totals_.NoteBytes(qp, message, traffic.size,
+                      Pattern(seed_, qp, message).Compare(endpoint_.Slot(qp, message)));
   }
 }
 

@@ -1,4 +1,4 @@
-// The receive loop: checks each Write-with-Immediate and returns credits for it.
+// The receive loop: checks each Send or Write-with-Immediate and returns credits for it.
 #pragma once
 
 #include <cstdint>
@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "apps/gen/endpoint.h"
+#include "apps/gen/pattern.h"
 
 namespace spraynic::gen {
 
@@ -17,6 +18,9 @@ struct ReceiveTotals {
   std::string first_wrong;
 
   void Add(const ReceiveTotals& later);
+  // `what` completes a sentence about the message.
+  void NoteWrong(uint32_t qp, uint64_t message, absl::string_view what);
+  void NoteBytes(uint32_t qp, uint64_t message, size_t size, const Pattern::Mismatch& mismatch);
 };
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ReceiveTotals, verified_bytes, wrong_bytes, wrong_messages,
@@ -28,7 +32,7 @@ class Receiver {
  public:
   Receiver(const Endpoint& endpoint, uint64_t seed, ReceiveTotals& totals);
 
-  // Plain writes complete nothing here, but polling is also what drives the NIC.
+  // Plain writes, reads and atomics complete nothing here, but polling is also what drives the NIC.
   absl::Status Poll();
 
   uint64_t consumed() const { return consumed_; }

@@ -64,10 +64,10 @@ std::string AddressText(std::span<const uint8_t, 16> address) {
 
 }  // namespace
 
-std::string ConfigText(const Traffic& traffic) {
+std::string ConfigText(const Device& device, const Traffic& traffic) {
   std::string text;
   for (const Setting& setting : Settings()) text += Row(setting.name, setting.format(traffic));
-  return text;
+  return text + Row("transport", device.transport);
 }
 
 std::string StatisticsText(const Statistics& statistics) {
@@ -86,7 +86,7 @@ std::string StatisticsText(const Statistics& statistics) {
                       Row("retransmits", statistics.retransmits), "\n", PlaneTable(statistics));
 }
 
-Json StatisticsJson(const Traffic& traffic, const Statistics& statistics) {
+Json StatisticsJson(const Device& device, const Traffic& traffic, const Statistics& statistics) {
   const SendTotals& sent = statistics.sent;
   Json latency;
   for (const Quantile& quantile : kQuantiles) {
@@ -101,8 +101,9 @@ Json StatisticsJson(const Traffic& traffic, const Statistics& statistics) {
                       {"rx_frames", plane.rx_frames},
                       {"share", Share(statistics, plane)}});
   }
-  return {{"op", traffic.UsesImmediate() ? "write_imm" : "write"},
-          {"size", traffic.size},
+  return {{"transport", device.transport},
+          {"op", NameOf(traffic.OpInUse())},
+          {"size", traffic.MessageSize()},
           {"depth", traffic.InFlightLimit()},
           {"qps", traffic.qps},
           {"verify", traffic.verify},
@@ -134,20 +135,27 @@ Json ReceivedJson(const Device& device, const ReceiveTotals& totals) {
 }
 
 absl::StatusOr<std::string> QpTable(const Endpoint& endpoint) {
-  std::string table = absl::StrFormat("  %4s %8s %9s %9s %7s %10s %10s %9s %11s %7s\n", "qp", "qpn",
-                                      "next psn", "acked psn", "window", "cwnd", "in flight",
+  std::string table = absl::StrFormat("  %4s %8s %10s %10s %7s %10s %10s %9s %11s %7s\n", "qp",
+                                      "qpn", "next psn", "acked psn", "window", "cwnd", "in flight",
                                       "rtt (us)", "retransmits", "state B");
   for (uint32_t index = 0; index < endpoint.traffic().qps; ++index) {
     spraynic_qp_status qp{};
     if (const int error = spraynic_query_qp(endpoint.qp(index), &qp)) {
       return absl::ErrnoToStatus(error, absl::StrCat("cannot query QP ", index));
     }
-    absl::StrAppendFormat(&table, "  %4d %#8x %9d %9d %7d %10d %10d %9.1f %11d %7d\n", index,
-                          endpoint.qp(index)->qp_num, qp.next_psn, qp.acked_psn, qp.window_packets,
-                          qp.congestion_window, qp.inflight, Microseconds(qp.rtt_ns),
-                          qp.retransmits, qp.state_bytes);
+    const auto field = [&qp](const absl::AlphaNum& value, bool present = true) {
+      return std::string(present && qp.window_packets != 0 ? value.Piece() : "-");
+    };
+    absl::StrAppendFormat(
+        &table, "  %4d %#8x %10s %10s %7s %10s %10s %9s %11d %7d\n", index,
+        endpoint.qp(index)->qp_num, field(qp.next_psn), field(qp.acked_psn),
+        field(qp.window_packets), field(qp.congestion_window, qp.congestion_window != 0),
+        field(qp.inflight), field(absl::StrFormat("%.1f", Microseconds(qp.rtt_ns))), qp.retransmits,
+        qp.state_bytes);
   }
-  return table;
+  if (endpoint.device().transport != "uet") return table;
+  return table +
+         "  All but the retransmits are of the QP's PDC, which QPs share. An idle QP has none.\n";
 }
 
 std::string EvTable(ibv_qp* qp) {

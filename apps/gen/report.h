@@ -7,9 +7,9 @@
 
 namespace spraynic::gen {
 
-std::string ConfigText(const Traffic& traffic);
+std::string ConfigText(const Device& device, const Traffic& traffic);
 std::string StatisticsText(const Statistics& statistics);
-Json StatisticsJson(const Traffic& traffic, const Statistics& statistics);
+Json StatisticsJson(const Device& device, const Traffic& traffic, const Statistics& statistics);
 
 // The listener's account of a session.
 std::string ReceivedText(const Device& device, const ReceiveTotals& totals);

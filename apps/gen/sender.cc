@@ -5,7 +5,8 @@
 #include <algorithm>
 #include <limits>
 
-#include "apps/gen/pattern.h"
+#include "absl/strings/str_cat.h"
+#include "lib/base/bytes.h"
 #include "lib/base/clock.h"
 #include "lib/base/status.h"
 
@@ -15,10 +16,15 @@ namespace {
 // Past this, a batch saves nothing and only blurs the latency of its first messages.
 constexpr uint32_t kBatchBytes = 16 << 10;
 
-// Only the last write of a batch is signalled. Its wr_id holds, above the QP index, the length of
+// Only the last request of a batch is signalled. Its wr_id holds, above the QP index, the length of
 // the batch and the low bits of the time of posting, which wrap after 78 hours.
 constexpr int kCountBits = 6;
 constexpr int kTimeShift = kQpIndexBits + kCountBits;
+
+// In the order of Op.
+constexpr std::array kOpcodes = {
+    IBV_WR_RDMA_WRITE, IBV_WR_RDMA_WRITE_WITH_IMM,  IBV_WR_SEND,
+    IBV_WR_RDMA_READ,  IBV_WR_ATOMIC_FETCH_AND_ADD, IBV_WR_ATOMIC_CMP_AND_SWP};
 
 uint64_t BatchId(uint32_t qp, uint32_t count, Nanos now) {
   return static_cast<uint64_t>(now) << kTimeShift | count << kQpIndexBits | qp;
@@ -32,7 +38,7 @@ Nanos BatchAge(uint64_t id, Nanos now) {
 
 // At least four batches fit the depth, so that the pipe stays full while one completes.
 uint32_t BatchLength(const Traffic& traffic, uint32_t most) {
-  const uint32_t by_size = kBatchBytes / std::max(traffic.size, 1U);
+  const uint32_t by_size = kBatchBytes / std::max(traffic.MessageSize(), 1U);
   return std::clamp(std::min(traffic.InFlightLimit() / 4, by_size), 1U, most);
 }
 
@@ -52,7 +58,7 @@ Sender::Sender(const Endpoint& endpoint, uint64_t seed, SendTotals& totals)
       end_(traffic_.seconds > 0 ? start_ + static_cast<Nanos>(traffic_.seconds * kSecond) : kNever),
       now_(start_) {
   for (ibv_send_wr& request : requests_) {
-    request.opcode = traffic_.UsesImmediate() ? IBV_WR_RDMA_WRITE_WITH_IMM : IBV_WR_RDMA_WRITE;
+    request.opcode = kOpcodes.at(static_cast<size_t>(traffic_.OpInUse()));
   }
 }
 
@@ -102,7 +108,7 @@ absl::Status Sender::PostBatch(uint32_t qp, uint32_t count) {
   Flow& flow = flows_[qp];
   for (uint32_t i = 0; i < count; ++i) {
     const uint64_t message = flow.posted + i;
-    if (traffic_.verify) Pattern(seed_, qp, message).Fill(endpoint_.Slot(qp, message));
+    if (traffic_.verify) Prepare(qp, message);
     ibv_send_wr& request = requests_[i];
     endpoint_.Aim(qp, message, request, sources_[i]);
     request.wr_id = qp;
@@ -120,6 +126,25 @@ absl::Status Sender::PostBatch(uint32_t qp, uint32_t count) {
   return endpoint_.PostSend(qp, requests_[0]);
 }
 
+// A slot that is to be fetched into gets another pattern, so that what it last held cannot pass.
+void Sender::Prepare(uint32_t qp, uint64_t message) const {
+  Pattern(traffic_.Fetches() ? ~seed_ : seed_, qp, message).Fill(endpoint_.Slot(qp, message));
+}
+
+// Each atomic raises its QP's word by one, and so fetches its own number.
+void Sender::Inspect(uint32_t qp, uint64_t message) {
+  const std::span<const uint8_t> slot = endpoint_.Slot(qp, message);
+  if (!traffic_.IsAtomic()) {
+    const Pattern pattern(seed_, qp, message % traffic_.Slots());
+    findings_.NoteBytes(qp, message, slot.size(), pattern.Compare(slot));
+  } else if (const auto fetched = LoadRaw<uint64_t>(slot.data()); fetched == message) {
+    findings_.verified_bytes += slot.size();
+  } else {
+    findings_.wrong_bytes += slot.size();
+    findings_.NoteWrong(qp, message, absl::StrCat("fetched ", fetched, " instead of its number"));
+  }
+}
+
 absl::Status Sender::Complete(std::span<const ibv_wc> completions) {
   const Nanos now = MonotonicNow();
   totals_.elapsed += now - now_;
@@ -132,10 +157,14 @@ absl::Status Sender::Complete(std::span<const ibv_wc> completions) {
       continue;
     }
     const uint32_t count = BatchCount(completion.wr_id);
-    flows_[qp].in_flight -= count;
+    Flow& flow = flows_[qp];
+    for (uint32_t i = 0; traffic_.verify && traffic_.Fetches() && i < count; ++i) {
+      Inspect(qp, flow.posted - flow.in_flight + i);
+    }
+    flow.in_flight -= count;
     completed_ += count;
     totals_.messages += count;
-    totals_.bytes += uint64_t{count} * traffic_.size;
+    totals_.bytes += uint64_t{count} * traffic_.MessageSize();
     totals_.latency.Record(BatchAge(completion.wr_id, now), count);
   }
   return absl::OkStatus();

@@ -4,10 +4,12 @@
 #include <array>
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "apps/gen/endpoint.h"
 #include "apps/gen/histogram.h"
+#include "apps/gen/receiver.h"
 #include "lib/base/nanos.h"
 
 namespace spraynic::gen {
@@ -27,12 +29,14 @@ class Sender {
   // Posts and polls until `deadline`, the end of the run, or the first error.
   absl::Status RunUntil(Nanos deadline);
 
-  // Posts no more. The run ends when the writes in flight have completed.
+  // Posts no more. The run ends when the requests in flight have completed.
   void Drain() { limit_ = posted_; }
 
   bool Finished() const { return completed_ == limit_; }
   uint64_t completed() const { return completed_; }
   uint64_t in_flight() const { return posted_ - completed_; }
+  // Of the reads and atomics that it has verified since it was last asked.
+  ReceiveTotals TakeFindings() { return std::exchange(findings_, {}); }
 
  private:
   static constexpr uint32_t kMaxBatch = 16;
@@ -47,6 +51,8 @@ class Sender {
   uint32_t Room(const Flow& flow) const;
   absl::Status PostRound();
   absl::Status PostBatch(uint32_t qp, uint32_t count);
+  void Prepare(uint32_t qp, uint64_t message) const;
+  void Inspect(uint32_t qp, uint64_t message);
   absl::Status Complete(std::span<const ibv_wc> completions);
 
   const Endpoint& endpoint_;
@@ -56,6 +62,7 @@ class Sender {
   const uint32_t credit_window_;
   const uint32_t batch_;
   SendTotals& totals_;
+  ReceiveTotals findings_;
   std::vector<Flow> flows_;
   uint32_t next_qp_ = 0;
   uint64_t posted_ = 0;

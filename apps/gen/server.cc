@@ -46,11 +46,20 @@ absl::StatusOr<Json> Server::Answer(const Json& request) try {
     tallied_.Add(untallied_);
     return Json(nlohmann::json(std::exchange(untallied_, {})));
   }
+  if (name == "hello") return Greet(request.value("transport", device_.transport));
   quit_ = name == "quit";
-  if (quit_ || name == "hello") return Json::object();
+  if (quit_) return Json::object();
   return absl::InvalidArgumentError(absl::StrCat("unknown request '", name, "'"));
 } catch (const Json::exception& error) {
   return absl::InvalidArgumentError(absl::StrCat("malformed request: ", error.what()));
+}
+
+absl::StatusOr<Json> Server::Greet(const std::string& transport) {
+  if (transport == device_.transport) return Json::object();
+  quit_ = true;
+  return absl::FailedPreconditionError(absl::StrCat("the listener is on ", device_.transport,
+                                                    " and the sender on ", transport,
+                                                    "; give both the same --transport"));
 }
 
 absl::StatusOr<Json> Server::Connect(const Json& request) {
@@ -69,7 +78,7 @@ absl::StatusOr<Json> Server::Connect(const Json& request) {
 
 absl::StatusOr<Json> Server::Stop(uint64_t messages) {
   if (!receiver_) return absl::FailedPreconditionError("there is no run to stop");
-  const uint64_t due = endpoint_->traffic().UsesImmediate() ? messages : 0;
+  const uint64_t due = endpoint_->traffic().UsesReceives() ? messages : 0;
   const Nanos deadline = MonotonicNow() + kAnswerTimeout / 2;
   absl::Status status = run_status_;
   while (status.ok() && receiver_->consumed() < due && MonotonicNow() < deadline) {
@@ -79,7 +88,7 @@ absl::StatusOr<Json> Server::Stop(uint64_t messages) {
   receiver_.reset();
   RETURN_IF_ERROR(status);
   if (consumed == due) return Json::object();
-  return absl::DataLossError(absl::StrCat(due, " writes completed, but ", consumed, " arrived"));
+  return absl::DataLossError(absl::StrCat(due, " messages completed, but ", consumed, " arrived"));
 }
 
 }  // namespace spraynic::gen

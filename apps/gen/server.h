@@ -28,6 +28,7 @@ class Server {
  private:
   void PollUntilRequest();
   absl::StatusOr<Json> Answer(const Json& request);
+  absl::StatusOr<Json> Greet(const std::string& transport);
   absl::StatusOr<Json> Connect(const Json& request);
   absl::StatusOr<Json> Stop(uint64_t messages);
 

@@ -18,7 +18,7 @@ Shell::Shell(Generator& generator, const Traffic& traffic)
     AddCommand(phrase, operands, help, std::bind_front(run, this));
   };
   add("start", "", "Start a run on new QPs", &Shell::Start);
-  add("stop", "", "Let the writes in flight complete, and show the statistics", &Shell::Stop);
+  add("stop", "", "Let the requests in flight complete, and show the statistics", &Shell::Stop);
   add("wait", "[SECONDS]", "Wait for the run to end, or for that long", &Shell::Wait);
   add("set", "NAME VALUE", "Change a setting; a run in progress starts again", &Shell::SetOne);
   add("show port stats", "[all]", "Statistics since they were cleared", &Shell::ShowStatistics);
@@ -73,7 +73,7 @@ absl::Status Shell::SetOne(Words operands) {
   if (operands.size() < 2) return absl::InvalidArgumentError("usage: set NAME VALUE");
   Traffic changed = traffic_;
   RETURN_IF_ERROR(Set(changed, operands[0], absl::StrJoin(operands.subspan(1), " ")));
-  RETURN_IF_ERROR(changed.Check());
+  RETURN_IF_ERROR(CheckTraffic(generator_.device(), changed));
   traffic_ = changed;
   if (!generator_.running()) return absl::OkStatus();
   RETURN_IF_ERROR(generator_.Stop());
@@ -107,6 +107,9 @@ absl::Status Shell::ShowQps(Words) {
 }
 
 absl::Status Shell::ShowEvs(Words operands) {
+  if (generator_.device().transport == "roce") {
+    return Print("  RoCEv2 has no EVs: each QP keeps to one path. UET and MRC spray.\n");
+  }
   uint32_t qp = 0;
   if (!operands.empty() &&
       (!absl::SimpleAtoi(absl::StrJoin(operands, " "), &qp) || qp >= traffic_.qps)) {
@@ -116,6 +119,6 @@ absl::Status Shell::ShowEvs(Words operands) {
   return Print(EvTable(endpoint->qp(qp)));
 }
 
-absl::Status Shell::ShowConfig(Words) { return Print(ConfigText(traffic_)); }
+absl::Status Shell::ShowConfig(Words) { return Print(ConfigText(generator_.device(), traffic_)); }
 
 }  // namespace spraynic::gen

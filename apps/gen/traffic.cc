@@ -1,6 +1,7 @@
 #include "apps/gen/traffic.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <optional>
 
@@ -26,6 +27,9 @@ constexpr uint64_t kVerifyBufferBytes = 256 << 20;
 // MRC leaves it to the application to stay within the peer's max_wimm_inflight.
 constexpr uint32_t kMaxImmediatesInFlight = 32;
 constexpr uint32_t kUnverifiedCreditWindow = 256;
+// In the order of Op.
+constexpr std::array kOpNames = {"write", "write_imm", "send", "read", "fetch_add", "cmp_swap"};
+constexpr char kOpChoices[] = "write, write_imm, send, read, fetch_add or cmp_swap";
 
 absl::Status Expected(string_view what) {
   return absl::InvalidArgumentError(absl::StrCat("expected ", what));
@@ -75,10 +79,9 @@ absl::Status ParseRate(string_view text, Traffic& traffic) {
 }
 
 absl::Status ParseOp(string_view text, Traffic& traffic) {
-  if (text != "write" && text != "write_imm") {
-    return Expected("write or write_imm, the only operations that MRC has");
-  }
-  traffic.write_imm = text == "write_imm";
+  const auto* name = std::ranges::find(kOpNames, text);
+  if (name == kOpNames.end()) return Expected(kOpChoices);
+  traffic.op = static_cast<Op>(name - kOpNames.begin());
   return absl::OkStatus();
 }
 
@@ -111,28 +114,31 @@ std::string FormatLimit(double limit, string_view unit = "") {
 
 }  // namespace
 
+const char* NameOf(Op op) { return kOpNames.at(static_cast<size_t>(op)); }
+
 uint32_t Traffic::InFlightLimit() const {
   if (verify) return Slots();
-  return write_imm ? std::min(depth, kMaxImmediatesInFlight) : depth;
+  return op == Op::kWriteImm ? std::min(depth, kMaxImmediatesInFlight) : depth;
 }
 
 uint32_t Traffic::Slots() const {
   if (!verify) return 1;
-  const uint64_t affordable = kVerifyBufferBytes / std::max<uint64_t>(uint64_t{size} * qps, 1);
+  const uint64_t affordable =
+      kVerifyBufferBytes / std::max<uint64_t>(uint64_t{MessageSize()} * qps, 1);
   return std::clamp<uint64_t>(affordable, 1, std::min(depth, kMaxImmediatesInFlight));
 }
 
 uint32_t Traffic::CreditWindow() const {
-  if (verify) return Slots();
-  return write_imm ? kUnverifiedCreditWindow : 0;
+  if (!UsesReceives()) return 0;
+  return verify ? Slots() : kUnverifiedCreditWindow;
 }
 
 absl::Status Traffic::Check() const {
-  if (rate_in_bits && size == 0) {
+  if (rate_in_bits && MessageSize() == 0) {
     return absl::InvalidArgumentError(
         "messages of size 0 have no bit rate; give the rate in messages per second");
   }
-  if (uint64_t{size} * qps > kMaxBufferBytes) {
+  if (uint64_t{MessageSize()} * qps > kMaxBufferBytes) {
     return absl::InvalidArgumentError("size times qps is more than 4G of buffers; lower one");
   }
   return absl::OkStatus();
@@ -146,7 +152,7 @@ std::span<const Setting> Settings() {
        ParseSize,
        [](const Traffic& t) { return absl::StrCat(t.size); }},
       {"depth",
-       "Writes in flight on each QP",
+       "Requests in flight on each QP",
        {},
        [](string_view text, Traffic& t) { return ParseWhole(text, 1024, 1, kMaxDepth, t.depth); },
        [](const Traffic& t) { return absl::StrCat(t.depth); }},
@@ -161,12 +167,12 @@ std::span<const Setting> Settings() {
        ParseRate,
        [](const Traffic& t) { return FormatLimit(t.rate, t.rate_in_bits ? "bps" : ""); }},
       {"op",
-       "write or write_imm",
-       {"write", "write_imm"},
+       kOpChoices,
+       {kOpNames.begin(), kOpNames.end()},
        ParseOp,
-       [](const Traffic& t) { return std::string(t.write_imm ? "write_imm" : "write"); }},
+       [](const Traffic& t) { return std::string(NameOf(t.op)); }},
       {"verify",
-       "Check every byte at the receiver; sends write_imm",
+       "Check every byte where it lands; write becomes write_imm",
        {"on", "off"},
        ParseVerify,
        [](const Traffic& t) { return std::string(t.verify ? "on" : "off"); }},

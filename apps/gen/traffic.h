@@ -12,24 +12,33 @@
 
 namespace spraynic::gen {
 
+enum class Op : uint8_t { kWrite, kWriteImm, kSend, kRead, kFetchAdd, kCmpSwap };
+
+const char* NameOf(Op op);
+
 struct Traffic {
   uint32_t size = 64 << 10;
   uint32_t depth = 64;
   uint32_t qps = 1;
   double rate = 0;  // Over all QPs; 0 for no limit.
   bool rate_in_bits = false;
-  bool write_imm = false;
+  Op op = Op::kWrite;
   bool verify = false;
   uint64_t count = 0;  // Over all QPs; 0 for no limit.
   double seconds = 0;  // 0 for no limit.
 
   bool Bounded() const { return count > 0 || seconds > 0; }
-  bool UsesImmediate() const { return write_imm || verify; }
-  double MessagesPerSecond() const { return rate_in_bits ? rate / (8.0 * size) : rate; }
+  // A verified write must tell the receiver that it has come.
+  Op OpInUse() const { return op == Op::kWrite && verify ? Op::kWriteImm : op; }
+  bool UsesReceives() const { return OpInUse() == Op::kWriteImm || op == Op::kSend; }
+  bool IsAtomic() const { return op == Op::kFetchAdd || op == Op::kCmpSwap; }
+  bool Fetches() const { return op == Op::kRead || IsAtomic(); }
+  uint32_t MessageSize() const { return IsAtomic() ? sizeof(uint64_t) : size; }
+  double MessagesPerSecond() const { return rate_in_bits ? rate / (8.0 * MessageSize()) : rate; }
 
   // The remaining figures are for each QP. Both ends work them out alike.
 
-  // Writes posted and not yet completed.
+  // Requests posted and not yet completed.
   uint32_t InFlightLimit() const;
   // Message buffers, used in rotation.
   uint32_t Slots() const;
