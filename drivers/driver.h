@@ -40,6 +40,13 @@ struct TxRoom {
   Nanos retry_at = 0;  // If `bytes` is 0, when to ask again.
 };
 
+// Frames that have left this NIC, and wait in shared memory for another process to read them.
+struct SendRing {
+  int32_t reader_pid;
+  uint32_t bytes;
+  uint32_t capacity;
+};
+
 // One thread at a time uses a driver, except where a method says otherwise. No method blocks but
 // Wait, and none fails: a frame that cannot go is dropped, as on any network.
 class Driver {
@@ -73,6 +80,9 @@ class Driver {
   // first link. They need not leave until Flush.
   virtual size_t Transmit(std::span<TxFrame> frames, Nanos now) = 0;
   virtual void Flush() = 0;
+
+  // For people who are watching.
+  virtual std::vector<SendRing> SendRings() { return {}; }
 
   // Sleeping takes two steps, so that the caller can give up its lock between them. PrepareToWait
   // returns the latest time to which the caller may sleep, which is at most `now` if frames are

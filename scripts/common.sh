@@ -8,14 +8,14 @@ build_dir=$(realpath -m "${BUILD_DIR:-$root/build}")
 product_packages=(
   g++ meson ninja-build pkg-config
   libabsl-dev libcli11-dev libdpdk-dev libedit-dev libibverbs-dev libisal-dev libpcap-dev
-  libbpf-dev libmnl-dev libxdp-dev
+  libbpf-dev libmnl-dev libncurses-dev libxdp-dev
   librdmacm-dev libspdlog-dev libssl-dev libtomlplusplus-dev nlohmann-json3-dev
   ibverbs-utils iproute2 jq perftest
 )
 test_packages=(
   libgmock-dev libgtest-dev
   clang-format-19 clang-tidy-22 shellcheck
-  dpdk-dev ethtool iperf3 iputils-ping python3-pyverbs ucx-utils
+  dpdk-dev ethtool iperf3 iputils-ping python3-prometheus-client python3-pyverbs ucx-utils
   libfabric-bin libopenmpi-dev openmpi-bin openssl qperf rdmacm-utils tshark
   busybox-static kmod nftables python3-scapy qemu-system-x86
 )

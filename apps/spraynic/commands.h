@@ -13,7 +13,7 @@ namespace spraynic {
 void OnCommand(CLI::App& command, std::function<absl::Status()> action);
 
 void AddRunCommand(CLI::App& app, std::span<char*> command_line);
-void AddStatCommand(CLI::App& app);
+void AddWatchingCommands(CLI::App& app);
 void AddSeparatePrograms(CLI::App& app, std::span<char*> command_line);
 void AddFabricCommand(CLI::App& app);
 void AddKeysCommand(CLI::App& app);

@@ -22,7 +22,7 @@ int Main(int argc, char** argv) {
   app.set_version_flag("--version", SPRAYNIC_VERSION);
   app.require_subcommand(1);
   AddRunCommand(app, {argv, argv + argc});
-  AddStatCommand(app);
+  AddWatchingCommands(app);
   AddSeparatePrograms(app, {argv, argv + argc});
   AddDecodeCommand(app);
   AddFabricCommand(app);

@@ -60,6 +60,7 @@ class CapturingDriver final : public Driver {
   }
   PortMask LivePorts(Nanos now) override { return inner_->LivePorts(now); }
   TxRoom Room(NextHop next_hop, Nanos now) override { return inner_->Room(next_hop, now); }
+  std::vector<SendRing> SendRings() override { return inner_->SendRings(); }
   Nanos PrepareToWait(Nanos now) override { return inner_->PrepareToWait(now); }
   void Wait(Nanos until) override { inner_->Wait(until); }
   void Interrupt() override { inner_->Interrupt(); }

@@ -122,6 +122,7 @@ class LocalDriver final : public Driver {
     return std::min(refused_, frames.size());
   }
   void Flush() override { outbox_.Flush(); }
+  std::vector<SendRing> SendRings() override { return outbox_.Rings(); }
 
   Nanos PrepareToWait(Nanos now) override {
     if (!doorbell_.Arm()) trusted_from_ = now + kArmingTime;

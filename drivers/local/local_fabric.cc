@@ -148,6 +148,11 @@ absl::StatusOr<std::unique_ptr<LocalFabric>> LocalFabric::Load(const fs::path& d
     if (name != kDefaultFabric) return Missing(name);
     RETURN_IF_ERROR(Build(directory, LocalFabricDefaults()));
   }
+  return Map(directory);
+}
+
+absl::StatusOr<std::unique_ptr<LocalFabric>> LocalFabric::Map(const fs::path& directory) {
+  const std::string name = directory.filename();
   ASSIGN_OR_RETURN(SharedFile file, SharedFile::Open(directory / kStateFile));
   const size_t size = file.size();
   if (size < sizeof(Header)) return Unreadable(name);
@@ -178,6 +183,11 @@ absl::StatusOr<std::unique_ptr<LocalFabric>> LocalFabric::Open(absl::string_view
   ASSIGN_OR_RETURN(const fs::path directory, DirectoryOf(name));
   ASSIGN_OR_RETURN(const ExclusiveSection lock, LockFabrics(directory));
   return Load(directory);
+}
+
+absl::StatusOr<std::unique_ptr<LocalFabric>> LocalFabric::Peek(absl::string_view name) {
+  ASSIGN_OR_RETURN(const fs::path directory, DirectoryOf(name));
+  return Map(directory);
 }
 
 absl::StatusOr<std::unique_ptr<LocalFabric>> LocalFabric::Join(absl::string_view name,

@@ -66,6 +66,8 @@ class LocalFabric {
   static absl::Status Create(absl::string_view name, const FabricConfig& config);
   // The default fabric is made if it is missing.
   static absl::StatusOr<std::unique_ptr<LocalFabric>> Open(absl::string_view name);
+  // The same for one who only looks. It makes nothing, and takes no lock that could hold up others.
+  static absl::StatusOr<std::unique_ptr<LocalFabric>> Peek(absl::string_view name);
   // Refused while anything is attached.
   static absl::Status Delete(absl::string_view name);
   static absl::StatusOr<std::vector<std::string>> List();
@@ -136,6 +138,7 @@ class LocalFabric {
   static absl::Status Build(const std::filesystem::path& directory, const FabricConfig& config,
                             const SwitchWiring* wiring = nullptr);
   static absl::StatusOr<std::unique_ptr<LocalFabric>> Load(const std::filesystem::path& directory);
+  static absl::StatusOr<std::unique_ptr<LocalFabric>> Map(const std::filesystem::path& directory);
   absl::Status CheckFitFor(const FabricConfig& config, const SwitchWiring& wiring) const;
   absl::Status CheckOwnsFaults() const;
   absl::StatusOr<uint32_t> ChooseWiredHost(std::optional<int> wanted) const;

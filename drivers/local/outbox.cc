@@ -40,6 +40,16 @@ uint32_t Outbox::RoomFor(NextHop to, Nanos now) {
   return now - peer.full_since < kPatience ? 0 : kPretendedRoom;
 }
 
+std::vector<SendRing> Outbox::Rings() {
+  std::vector<SendRing> rings;
+  for (auto& [hop, peer] : peers_) {
+    const Seat& seat = fabric_.seat(peer.member);
+    if (!peer.ring.has_value() || seat.member != peer.member) continue;
+    rings.push_back({seat.pid, kRingBytes - peer.ring->FreeBytes(kRingBytes), kRingBytes});
+  }
+  return rings;
+}
+
 void Outbox::FindPeer(NextHop to) {
   const auto [at, is_new] = peers_.try_emplace(to);
   Peer& peer = at->second;

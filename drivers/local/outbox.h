@@ -49,6 +49,8 @@ class Outbox {
     unpublished_.clear();
   }
 
+  std::vector<SendRing> Rings();
+
   // Lets go of the rings to members that have gone, and forgets who was present and absent.
   void ReviewPeers();
 

@@ -99,6 +99,18 @@ absl::StatusOr<QueuePair*> Nic::CreateQp(QpSpec spec) {
   return (qps_[qpn] = std::move(qp)).get();
 }
 
+std::vector<uint32_t> Nic::QpNumbers() const {
+  std::vector<uint32_t> numbers;
+  numbers.reserve(qps_.size());
+  for (const auto& [qpn, qp] : qps_) numbers.push_back(qpn);
+  return numbers;
+}
+
+const QueuePair* Nic::FindQp(uint32_t qpn) const {
+  const auto found = qps_.find(qpn);
+  return found == qps_.end() ? nullptr : found->second.get();
+}
+
 void Nic::DestroyQp(QueuePair& qp) {
   absl::erase_if(groups_, [&](auto& group) {
     std::erase(group.second, qp.qpn());

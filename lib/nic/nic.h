@@ -50,11 +50,13 @@ class Nic {
   ~Nic();
 
   const DriverInfo& link() const { return node_.link; }
+  Driver& driver() { return driver_; }
   const Counters& counters() const { return node_.counters; }
   const mrc::ConnectionConfig& mrc_defaults() const { return mrc_defaults_; }
   Transport transport() const { return transport_; }
   size_t max_qps() const { return std::min<size_t>(link().last_qpn - link().first_qpn, 1 << 18); }
   PortMask live_ports() const { return node_.live_ports; }
+  PortMask disabled_ports() const { return disabled_ports_; }
   // Whether the controller has left no port enabled.
   bool Disabled(Nanos now);
   // The largest path MTU that fits the port, whatever the address family.
@@ -68,6 +70,9 @@ class Nic {
 
   absl::StatusOr<QueuePair*> CreateQp(QpSpec spec);
   void DestroyQp(QueuePair& qp);
+  std::vector<uint32_t> QpNumbers() const;
+  // Null if there is none.
+  const QueuePair* FindQp(uint32_t qpn) const;
   absl::Status ModifyQp(QueuePair& qp, const ibv_qp_attr& change, int mask);
 
   // Queues a list of requests, to be sent by Transmit or Poll. On an error `*refused` is the first

@@ -64,6 +64,8 @@ class QueuePair final : public Task::Owner {
   Transport transport() const { return opcodes_.transport(); }
   const OpcodeSupport& opcodes() const { return opcodes_; }
   uint32_t unfinished_sends() const { return queues_.send.size(); }
+  uint64_t sent_bytes() const { return queues_.sent_bytes; }
+  uint64_t received_bytes() const { return queues_.received_bytes; }
 
   // Unset unless it speaks MRC. Changes take effect when the QP next becomes ready to receive or to
   // send, and must not set or unset it.

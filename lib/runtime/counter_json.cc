@@ -10,10 +10,16 @@
 
 namespace spraynic {
 
+using Json = nlohmann::ordered_json;
+
+std::string ToValidUtf8(const std::string& text) {
+  return Json::parse(Json(text).dump(-1, ' ', false, Json::error_handler_t::replace));
+}
+
 std::string ToJson(const CounterSnapshot& snapshot) {
-  using Json = nlohmann::ordered_json;
   Json object = {{"pid", snapshot.pid},
                  {"program", snapshot.program},
+                 {"queue", snapshot.queue},
                  {"description", snapshot.description},
                  {"addresses", snapshot.addresses}};
   for (size_t index = 0; index < kCounterCount; ++index) {

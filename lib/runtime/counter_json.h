@@ -11,6 +11,9 @@ namespace spraynic {
 // One object on one line, with every counter.
 std::string ToJson(const CounterSnapshot& snapshot);
 
+// Replaces each byte that is not part of a UTF-8 character with U+FFFD.
+std::string ToValidUtf8(const std::string& text);
+
 // Creates the file if need be. Text that several processes append is not interleaved.
 absl::Status AppendToFile(const std::string& path, absl::string_view text);
 

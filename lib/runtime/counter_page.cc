@@ -3,10 +3,14 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
+#include <chrono>
 #include <cstring>
 #include <new>
 #include <span>
+#include <thread>
+#include <type_traits>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -21,6 +25,7 @@ namespace fs = std::filesystem;
 
 constexpr size_t kLivenessByte = 0;
 constexpr char kExtension[] = ".counters";
+constexpr auto kAskInterval = std::chrono::milliseconds(2);
 
 // Longer text is cut short.
 struct Label {
@@ -30,15 +35,36 @@ struct Label {
   std::array<char, 512> letters;
 };
 
+// An Inspection's three lists follow the Layout, each after the other.
+struct Summary {
+  size_t bytes() const {
+    return qps * sizeof(QpRecord) + paths * sizeof(PathRecord) + rings * sizeof(SendRing);
+  }
+
+  PortMask live_ports;
+  uint32_t qps;
+  uint32_t paths;
+  uint32_t rings;
+};
+
 struct Layout {
+  uint64_t format;
   pid_t pid;
+  int queue;
   Label program;
   Label description;
   uint32_t address_count;
   std::array<IpAddress, 2> addresses;
   uint32_t plane_count;
+  Doorbell doorbell;
+  std::atomic<Nanos> inspected_at;  // 0 while there is no Inspection, or one is being written.
+  Summary summary;
   alignas(64) Counters counters;
 };
+
+// Another release may have other counters or records.
+constexpr uint64_t kFormat = uint64_t{kCounterCount} << 48 | uint64_t{sizeof(Layout)} << 32 |
+                             sizeof(QpRecord) << 16 | sizeof(PathRecord) << 8 | sizeof(SendRing);
 
 Layout& LayoutOf(const Mapping& mapping) { return *reinterpret_cast<Layout*>(mapping.get()); }
 
@@ -47,9 +73,13 @@ std::span<const T> First(const std::array<T, kSize>& all, size_t count) {
   return {all.data(), std::min(count, kSize)};
 }
 
-CounterSnapshot SnapshotOf(const Layout& page) {
-  CounterSnapshot snapshot{
-      .pid = page.pid, .program = page.program.Get(), .description = page.description.Get()};
+CounterSnapshot SnapshotOf(const fs::path& path, const Layout& page) {
+  CounterSnapshot snapshot{.pid = page.pid,
+                           .queue = page.queue,
+                           .page_name = path.filename(),
+                           .taken_at = MonotonicNow(),
+                           .program = page.program.Get(),
+                           .description = page.description.Get()};
   for (const IpAddress& address : First(page.addresses, page.address_count)) {
     snapshot.addresses.push_back(address.ToString());
   }
@@ -61,31 +91,77 @@ CounterSnapshot SnapshotOf(const Layout& page) {
   return snapshot;
 }
 
-// Keeps a page that is being made from being read, or taken for a dead one.
-absl::StatusOr<ExclusiveSection> LockPages(const fs::path& directory) {
-  return ExclusiveSection::Enter(directory / "counters.lock");
+template <typename Record>
+void WriteList(const std::vector<Record>& list, uint8_t*& at) {
+  static_assert(std::is_trivially_copyable_v<Record>);
+  at = std::ranges::copy_n(reinterpret_cast<const uint8_t*>(list.data()),
+                           list.size() * sizeof(Record), at)
+           .out;
 }
 
-// Removes the pages of the dead, and reads the rest.
-std::vector<CounterSnapshot> Sweep(const fs::path& directory) {
-  std::vector<CounterSnapshot> living;
+template <typename Record>
+void ReadList(std::vector<Record>& list, size_t count, const uint8_t*& at) {
+  list.resize(count);
+  at = std::ranges::copy_n(at, count * sizeof(Record), reinterpret_cast<uint8_t*>(list.data())).in;
+}
+
+// Another process's page. Its file grows with the answers, and never shrinks.
+struct Opened {
+  Layout& page() const { return LayoutOf(mapping); }
+
+  // Nothing if there is none, or if it was rewritten meanwhile.
+  std::optional<Inspection> ReadInspection() const {
+    Inspection inspection{.begun_at = page().inspected_at};
+    const Summary summary = page().summary;
+    const absl::StatusOr<Mapping> whole = file.Map();
+    if (inspection.begun_at == 0 || !whole.ok() ||
+        whole->get_deleter().size < sizeof(Layout) + summary.bytes()) {
+      return std::nullopt;
+    }
+    inspection.live_ports = summary.live_ports;
+    const uint8_t* at = whole->get() + sizeof(Layout);
+    ReadList(inspection.qps, summary.qps, at);
+    ReadList(inspection.paths, summary.paths, at);
+    ReadList(inspection.rings, summary.rings, at);
+    std::atomic_thread_fence(std::memory_order_acquire);
+    if (page().inspected_at != inspection.begun_at) return std::nullopt;
+    return inspection;
+  }
+
+  fs::path path;
+  SharedFile file;
+  Mapping mapping;
+};
+
+// Removes the pages of the dead, and opens the rest.
+std::vector<Opened> Sweep(const fs::path& directory) {
+  std::vector<Opened> living;
   std::error_code ignored;
   for (const fs::directory_entry& entry : fs::directory_iterator(directory, ignored)) {
     const fs::path& path = entry.path();
     if (path.extension() != kExtension) continue;
-    const absl::StatusOr<SharedFile> file = SharedFile::Open(path);
+    absl::StatusOr<SharedFile> file = SharedFile::Open(path);
     if (!file.ok()) continue;
     if (!file->LockedByAnother(kLivenessByte)) {
       fs::remove(path, ignored);
-    } else if (file->size() == sizeof(Layout)) {  // Another release may have other counters.
-      const absl::StatusOr<Mapping> mapping = file->Map();
-      if (mapping.ok()) living.push_back(SnapshotOf(LayoutOf(*mapping)));
+    } else if (file->size() >= sizeof(Layout)) {
+      absl::StatusOr<Mapping> mapping = file->Map();
+      if (!mapping.ok() || LayoutOf(*mapping).format != kFormat) continue;
+      living.push_back({path, *std::move(file), *std::move(mapping)});
     }
   }
   return living;
 }
 
-void Describe(const DriverInfo& link, Layout& page) {
+std::vector<CounterSnapshot> InOrder(std::vector<CounterSnapshot> snapshots) {
+  std::ranges::sort(snapshots, {},
+                    [](const CounterSnapshot& each) { return std::pair(each.pid, each.queue); });
+  return snapshots;
+}
+
+void Describe(const DriverInfo& link, int queue, Layout& page) {
+  page.format = kFormat;
+  page.queue = queue;
   page.pid = getpid();
   page.program.Set(program_invocation_short_name);
   page.description.Set(link.description);
@@ -102,32 +178,82 @@ CounterPage::CounterPage(fs::path path, SharedFile file, Mapping mapping)
       mapping_(std::move(mapping)),
       owner_(getpid()) {}
 
-absl::StatusOr<std::unique_ptr<CounterPage>> CounterPage::Create(const DriverInfo& link) {
+absl::StatusOr<std::unique_ptr<CounterPage>> CounterPage::Create(const DriverInfo& link,
+                                                                 int queue) {
   ASSIGN_OR_RETURN(const fs::path directory, UserDirectory());
-  ASSIGN_OR_RETURN(const ExclusiveSection section, LockPages(directory));
+  // A page is made under one name that readers pass over, or they would take it for a dead one.
+  ASSIGN_OR_RETURN(const auto section, ExclusiveSection::Enter(directory / "counters.lock"));
+  const fs::path draft = directory / "counters.draft";
   Sweep(directory);
   // Containers that share the directory may have the same process ids.
   const fs::path path =
       fs::absolute(directory) / absl::StrCat(getpid(), "-", MonotonicNow(), kExtension);
-  ASSIGN_OR_RETURN(SharedFile file, SharedFile::Create(path, sizeof(Layout)));
+  ASSIGN_OR_RETURN(SharedFile file, SharedFile::Create(draft, sizeof(Layout)));
   RETURN_IF_ERROR(file.Reserve(0, sizeof(Layout)));
   RETURN_IF_ERROR(file.WaitForLock(kLivenessByte));
   ASSIGN_OR_RETURN(Mapping mapping, file.Map());
-  Describe(link, *new (mapping.get()) Layout());
+  Describe(link, queue, *new (mapping.get()) Layout());
+  RETURN_IF_ERROR(file.RenameTo(path));
   return std::unique_ptr<CounterPage>(new CounterPage(path, std::move(file), std::move(mapping)));
 }
 
 absl::StatusOr<std::vector<CounterSnapshot>> CounterPage::ReadAll() {
   ASSIGN_OR_RETURN(const fs::path directory, UserDirectory());
-  ASSIGN_OR_RETURN(const ExclusiveSection section, LockPages(directory));
-  std::vector<CounterSnapshot> snapshots = Sweep(directory);
-  std::ranges::sort(snapshots, {}, &CounterSnapshot::pid);
-  return snapshots;
+  std::vector<CounterSnapshot> snapshots;
+  for (const Opened& each : Sweep(directory))
+    snapshots.push_back(SnapshotOf(each.path, each.page()));
+  return InOrder(std::move(snapshots));
+}
+
+absl::StatusOr<std::vector<CounterSnapshot>> CounterPage::InspectAll(std::optional<pid_t> pid,
+                                                                     Nanos patience) {
+  ASSIGN_OR_RETURN(const fs::path directory, UserDirectory());
+  const std::vector<Opened> pages = Sweep(directory);
+  std::vector<const Opened*> awaited;
+  for (const Opened& each : pages) {
+    if (!pid || each.page().pid == *pid) awaited.push_back(&each);
+  }
+  std::vector<CounterSnapshot> snapshots;
+  for (const Nanos asked = MonotonicNow(); !awaited.empty();) {
+    for (const Opened* each : awaited) each->page().doorbell.Ring();
+    std::this_thread::sleep_for(kAskInterval);
+    const bool last_try = MonotonicNow() - asked >= patience;
+    std::erase_if(awaited, [&](const Opened* each) {
+      if (!each->file.LockedByAnother(kLivenessByte)) return true;
+      if (!last_try && each->page().inspected_at < asked) return false;
+      std::optional<Inspection> inspection = each->ReadInspection();
+      if (!last_try && !inspection) return false;
+      snapshots.push_back(SnapshotOf(each->path, each->page()));
+      snapshots.back().inspection = std::move(inspection);
+      return true;
+    });
+  }
+  return InOrder(std::move(snapshots));
+}
+
+Doorbell& CounterPage::doorbell() const { return LayoutOf(mapping_).doorbell; }
+
+absl::Status CounterPage::Publish(const Inspection& inspection) {
+  const Summary summary{inspection.live_ports, static_cast<uint32_t>(inspection.qps.size()),
+                        static_cast<uint32_t>(inspection.paths.size()),
+                        static_cast<uint32_t>(inspection.rings.size())};
+  RETURN_IF_ERROR(file_.Reserve(0, sizeof(Layout) + summary.bytes()));
+  ASSIGN_OR_RETURN(const Mapping whole, file_.Map());
+  Layout& page = LayoutOf(whole);
+  page.inspected_at = 0;
+  std::atomic_thread_fence(std::memory_order_release);
+  page.summary = summary;
+  uint8_t* at = whole.get() + sizeof(Layout);
+  WriteList(inspection.qps, at);
+  WriteList(inspection.paths, at);
+  WriteList(inspection.rings, at);
+  page.inspected_at = inspection.begun_at;
+  return absl::OkStatus();
 }
 
 Counters& CounterPage::counters() const { return LayoutOf(mapping_).counters; }
 
-CounterSnapshot CounterPage::Snapshot() const { return SnapshotOf(LayoutOf(mapping_)); }
+CounterSnapshot CounterPage::Snapshot() const { return SnapshotOf(path_, LayoutOf(mapping_)); }
 
 void CounterPage::Withdraw() const {
   if (owner_ == getpid()) unlink(path_.c_str());

@@ -1,17 +1,16 @@
 #include "lib/runtime/device.h"
 
 #include <immintrin.h>
-#include <pthread.h>
 #include <sched.h>
 #include <sys/prctl.h>
 
 #include <algorithm>
 #include <chrono>
-#include <csignal>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "lib/base/clock.h"
+#include "lib/base/service_thread.h"
 
 namespace spraynic {
 namespace {
@@ -61,15 +60,8 @@ Device::Device(std::unique_ptr<Driver> driver, NicConfig config, Counters& count
       driver_(std::move(driver)),
       nic_(*driver_, std::move(config), counters) {
   nic_.Poll(MonotonicNow());
-  // The program's signals are for its own threads.
-  sigset_t all, former;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &former);
-  helper_ = std::thread([this] {
-    pthread_setname_np(pthread_self(), "spraynic");
-    polling_core_ ? RunOnOwnCore(*polling_core_) : RunHelper();
-  });
-  pthread_sigmask(SIG_SETMASK, &former, nullptr);
+  helper_ = ServiceThread("spraynic",
+                          [this] { polling_core_ ? RunOnOwnCore(*polling_core_) : RunHelper(); });
 }
 
 Device::~Device() {

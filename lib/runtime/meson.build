@@ -11,7 +11,7 @@ options_lib = static_library('options',
 options_dep = declare_dependency(link_with: options_lib, dependencies: nic_dep)
 
 process_device_lib = static_library('process_device',
-  'counter_json.cc', 'counter_page.cc', 'precheck.cc', 'process_device.cc',
+  'counter_json.cc', 'counter_page.cc', 'inspector.cc', 'precheck.cc', 'process_device.cc',
   # The parts of the ethdev driver that need no DPDK.
   objects: [
     ethdev_module.extract_objects('address_plan.cc'),

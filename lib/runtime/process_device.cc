@@ -146,7 +146,7 @@ absl::Status ProcessDevice::OpenQueues() {
     }
     options.nic.seed = SecureRandom<uint64_t>();
     ASSIGN_OR_RETURN(auto subscriber, Subscribe(options, driver->info()));
-    ASSIGN_OR_RETURN(std::unique_ptr<CounterPage> page, CounterPage::Create(driver->info()));
+    ASSIGN_OR_RETURN(std::unique_ptr<CounterPage> page, CounterPage::Create(driver->info(), queue));
     LogInfo("the device is " + driver->info().description);
     queues.emplace_back(new ProcessDevice(std::move(driver), std::move(page), std::move(subscriber),
                                           options, queue));

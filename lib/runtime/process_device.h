@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "lib/runtime/counter_page.h"
 #include "lib/runtime/device.h"
+#include "lib/runtime/inspector.h"
 #include "lib/runtime/options.h"
 
 namespace spraynic {
@@ -57,6 +58,7 @@ class ProcessDevice {
   std::string stats_file_;
   std::unique_ptr<CounterPage> page_;
   Device device_;
+  Inspector inspector_{device_, *page_};
 };
 
 }  // namespace spraynic

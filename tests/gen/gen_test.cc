@@ -1,22 +1,18 @@
 // `spraynic gen`, run as its users run it.
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
-#include <pty.h>
 #include <sched.h>
 #include <unistd.h>
 
-#include <array>
 #include <fstream>
 #include <string>
 #include <vector>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
 #include "apps/gen/channel.h"
 #include "apps/gen/endpoint.h"
 #include "apps/gen/pattern.h"
-#include "tests/support/process.h"
+#include "tests/gen/commands.h"
 #include "tests/support/status.h"
 
 namespace spraynic::gen {
@@ -30,27 +26,14 @@ using ::testing::HasSubstr;
 using testing::Must;
 using testing::Start;
 
-Command Spraynic(const std::string& words, const std::string& input = "") {
-  Command command = testing::Spraynic(absl::StrSplit(words, ' ', absl::SkipEmpty()));
-  command.input = input;
-  return command;
-}
-
 class Gen : public ::testing::Test {
  protected:
-  static ProcessResult Succeed(const Command& command) {
-    ProcessResult result = Finish(command);
-    EXPECT_EQ(result.exit_code, 0) << result;
-    EXPECT_FALSE(result.left_children);
-    return result;
-  }
-
   static Json Batch(const std::string& options) {
     return Json::parse(Succeed(Spraynic("gen " + options + " --json")).out);
   }
 
-  std::unique_ptr<Process> Listen() const {
-    auto listener = Start(Spraynic("gen --json --listen " + address_));
+  std::unique_ptr<Process> Listen(const std::string& options = "") const {
+    auto listener = Start(Spraynic("gen --json --listen " + address_ + " " + options));
     EXPECT_TRUE(testing::WaitUntilListening(*listener, port_)) << listener->err();
     return listener;
   }
@@ -103,6 +86,41 @@ TEST_F(Gen, VerifiesEveryByteOnALossyFabric) {
   const Json report = Batch("--fabric rough --verify --qps 3 --size 20000 --count 2000");
   EXPECT_EQ(report["verified_bytes"], 20000 * 2000);
   EXPECT_GT(report["retransmits"], 0);
+}
+
+TEST_F(Gen, VerifiesEveryOperationOfUetAndRoceOnALossyFabric) {
+  Succeed(Spraynic("fabric create rough --loss 0.02 --reorder 0.05"));
+  for (const char* transport : {"uet", "roce"}) {
+    for (const std::string op : {"write_imm", "send", "read", "fetch_add", "cmp_swap"}) {
+      const Json report = Batch(absl::StrCat("--fabric rough --verify --qps 2 --size 9000 ",
+                                             "--count 300 --op ", op, " --transport ", transport));
+      const int size = op == "fetch_add" || op == "cmp_swap" ? 8 : 9000;
+      EXPECT_EQ(report["transport"], transport);
+      EXPECT_EQ(report["op"], op);
+      EXPECT_EQ(report["bytes"], 300 * size) << transport << op;
+      EXPECT_EQ(report["verified_bytes"], 300 * size) << transport << op;
+    }
+  }
+}
+
+TEST_F(Gen, ShowsWhatEachTransportHas) {
+  const std::string script = "show qp\nshow ev\nset op send\nstart\nwait 0.1\nshow qp\nstop\n";
+  EXPECT_THAT(Succeed(Spraynic("gen -i --transport UET", script)).out,
+              AllOf(ContainsRegex("0x[0-9a-f]+ +- +- .*An idle QP has none"),
+                    HasSubstr("256 EVs: 256 good"), ContainsRegex(" 1024 +[1-9][0-9]+ "),
+                    ContainsRegex("errors +0\n")));
+  EXPECT_THAT(Succeed(Spraynic("gen -i --transport roce", script)).out,
+              AllOf(HasSubstr("RoCEv2 has no EVs"), ContainsRegex(" 1024 +- ")));
+  EXPECT_THAT(Finish(Spraynic("gen -i", "set op send\n")).err, HasSubstr("use --transport uet"));
+}
+
+TEST_F(Gen, BothEndsRefuseAnotherTransport) {
+  const auto listener = Listen();
+  for (const ProcessResult& result :
+       {Finish(Spraynic("gen --transport uet --connect " + address_)), Finish(*listener)}) {
+    EXPECT_EQ(result.exit_code, 1);
+    EXPECT_THAT(result.err, HasSubstr("the listener is on mrc and the sender on uet"));
+  }
 }
 
 TEST_F(Gen, NeverExceedsTheRate) {
@@ -162,7 +180,6 @@ TEST_F(Gen, TheReceiverCatchesOneWrongByte) {
     Must(channel.Send(request));
     return Must(channel.Receive());
   };
-  setenv("SPRAYNIC_TRANSPORT", "mrc", 1);  // As the generator does.
   const Device device = Must(Device::Open(0));
   const auto endpoint = Must(Endpoint::Create(device, {.size = 10000, .verify = true}));
   Must(endpoint->Connect(ask({{"request", "connect"},
@@ -185,12 +202,18 @@ TEST_F(Gen, TheReceiverCatchesOneWrongByte) {
   EXPECT_EQ(Json::parse(result.out)["verified_bytes"], 9999);
 }
 
+class Misled : public Gen, public ::testing::WithParamInterface<std::string> {};
+
+INSTANTIATE_TEST_SUITE_P(, Misled, ::testing::Values("write", "send", "read"),
+                         [](const auto& test) { return test.param; });
+
 // The test relays the set-up, and gives the receiver the seed of another pattern.
-TEST_F(Gen, WrongBytesFailTheSender) {
-  const auto listener = Listen();
+TEST_P(Misled, WrongBytesFailTheSender) {
+  const auto listener = Listen("--transport uet");
   Channel to_listener = Must(Channel::Connect(address_));
   const std::string relay = absl::StrCat(testing::FreeTcpPort());
-  const auto sender = Start(Spraynic("gen --json --verify --count 50 --connect " + relay));
+  const auto sender = Start(Spraynic("gen --json --verify --count 50 --transport uet --op " +
+                                     GetParam() + " --connect " + relay));
   Channel to_sender = Must(Channel::Accept(relay));
   for (auto request = to_sender.Receive(); request.ok(); request = to_sender.Receive()) {
     if (request->contains("seed")) (*request)["seed"] = (*request)["seed"].get<uint64_t>() + 1;
@@ -255,46 +278,14 @@ TEST_F(Gen, NamesTheLineOfABadCommandAndGoesOn) {
   EXPECT_THAT(result.out, ContainsRegex("depth +64\n"));
 }
 
-// `spraynic gen -i` on a pseudo-terminal.
-class Terminal {
- public:
-  Terminal() {
-    int device = -1;
-    const winsize size{.ws_row = 50, .ws_col = 120};
-    if (openpty(&keyboard_, &device, nullptr, nullptr, &size) != 0) throw std::runtime_error("pty");
-    Command command = Spraynic("gen -i");
-    command.environment = {{"TERM", "xterm"}};
-    command.input_fd = command.output_fd = command.error_fd = device;
-    process = Start(command);
-    close(device);
-    Type("", "spraynic> ");
-  }
-  ~Terminal() { close(keyboard_); }
-
-  // Returns what appears on the screen after `keys`, once that includes `awaited`.
-  std::string Type(const std::string& keys, const std::string& awaited) const {
-    EXPECT_EQ(write(keyboard_, keys.data(), keys.size()), std::ssize(keys));
-    std::string screen;
-    std::array<char, 4096> block;
-    while (!absl::StrContains(screen, awaited) && WaitForInput(keyboard_, testing::kPatience)) {
-      const ssize_t length = read(keyboard_, block.data(), block.size());
-      if (length <= 0) break;
-      screen.append(block.data(), length);
-    }
-    EXPECT_THAT(screen, HasSubstr(awaited));
-    return screen;
-  }
-
+// `spraynic gen -i`, at its prompt.
+struct Session : Terminal {
+  Session() : Terminal("gen -i", {.ws_row = 50, .ws_col = 120}) { Type("", "spraynic> "); }
   std::string Enter(const std::string& keys) const { return Type(keys + "\n", "\nspraynic> "); }
-
-  std::unique_ptr<Process> process;
-
- private:
-  int keyboard_ = -1;
 };
 
 TEST_F(Gen, CompletesAndRemembersAtATerminal) {
-  const Terminal terminal;
+  const Session terminal;
   terminal.Enter("set ve\ton");
   EXPECT_THAT(terminal.Enter("sh\tc\t"), ContainsRegex("verify +on"));
   EXPECT_THAT(terminal.Enter("\x1b[A"), ContainsRegex("verify +on"));
@@ -304,13 +295,15 @@ TEST_F(Gen, CompletesAndRemembersAtATerminal) {
 }
 
 TEST_F(Gen, SendsWhileThePromptWaits) {
-  const Terminal terminal;
+  const Session terminal;
   terminal.Enter("set rate 100");
   terminal.Enter("set count 20");
   terminal.Enter("start");
   EXPECT_TRUE(Eventually([&] {
     return ::testing::Value(terminal.Enter("show port stats"), ContainsRegex("messages +20\r"));
   }));
+  // The prompt appears just before the terminal stops taking Ctrl-D for itself.
+  EXPECT_TRUE(Eventually([&] { return !terminal.Echoes(); }));
   terminal.Type("\x04", "\n");
   EXPECT_EQ(Finish(*terminal.process).exit_code, 0);
 }
