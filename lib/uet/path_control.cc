@@ -36,7 +36,7 @@ class Probe final : public PathProbe, private Flow {
       return pdc->link().initiator && pdc->link().established() && pdc->accepts_flows();
     });
     if (sent() || open == pdcs.end()) return;
-    (*open)->sender()->SendProbe(ev_, id_);
+    (*open)->SendProbe(ev_, id_, now);
     record().sent_at = now;
   }
 

@@ -38,6 +38,11 @@ class Pdc final : public Task {
   // The PDC is at least as patient as `retry` while the source has messages on it.
   void Enlist(Source& source, const RetryPolicy& retry);
   void Withdraw(Source& source);
+  // It counts as traffic, or the PDC could close before the answer.
+  void SendProbe(Ev ev, uint16_t id, Nanos now) {
+    active_at_ = now;
+    sender_->SendProbe(ev, id);
+  }
 
   // The packet's addresses and IDs are this PDC's.
   void Receive(const Received& received, Nanos now);
