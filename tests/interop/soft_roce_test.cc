@@ -49,8 +49,9 @@ std::vector<Program> Programs() {
       {"Udaddy", "udaddy", "udaddy -s SERVER4", 2000},
       {"OperationsOnIpv6", "OPERATIONS serve SERVER6 PORT",
        "OPERATIONS connect SERVER6 PORT bad-key", 600'000},
+      // Of Writes and Sends, since a Read that is asked for again counts only as retransmissions.
       {"OperationsWithLoss", "OPERATIONS serve SERVER4 PORT", "OPERATIONS connect SERVER4 PORT",
-       600'000, true},
+       400'000, true},
   };
 }
 
