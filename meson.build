@@ -44,10 +44,12 @@ subdir('lib/roce')
 subdir('lib/uet')
 subdir('lib/tss')
 subdir('lib/nic')
+subdir('lib/endpoint')
 subdir('lib/control')
 subdir('lib/runtime')
 subdir('lib/sysfs')
-subdir('lib/libmrc')  # Part of the next, and so includes from it.
+subdir('lib/libmrc')  # This and the next are parts of lib/verbs, and so include from it.
+subdir('lib/provider')
 subdir('lib/verbs')
 subdir('lib/cm')
 subdir('lib/rdmacm')

@@ -5,5 +5,5 @@ public_dep = declare_dependency(
 # The MRC headers too are kept out of the search path, where they could hide a vendor's.
 install_headers(
   'mrc.h', 'mrc_api_ver.h', 'mrc_ctl.h', 'mrc_ctl_api_ver.h',
-  'spraynic/mrc_extensions.h', 'spraynic/spraynic.h',
+  'spraynic/fi_ext_spraynic.h', 'spraynic/mrc_extensions.h', 'spraynic/spraynic.h',
   subdir: 'spraynic')

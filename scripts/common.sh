@@ -8,7 +8,7 @@ build_dir=$(realpath -m "${BUILD_DIR:-$root/build}")
 product_packages=(
   g++ meson ninja-build pkg-config
   libabsl-dev libcli11-dev libdpdk-dev libedit-dev libibverbs-dev libisal-dev libpcap-dev
-  libbpf-dev libmnl-dev libncurses-dev libxdp-dev
+  libbpf-dev libfabric-dev libmnl-dev libncurses-dev libxdp-dev
   librdmacm-dev libspdlog-dev libssl-dev libtomlplusplus-dev nlohmann-json3-dev
   ibverbs-utils iproute2 jq perftest
 )

@@ -12,7 +12,7 @@ spraynic_exe = executable('spraynic',
   cpp_args: install_path_args,
   # Nothing here is hot, and CLI11 is slow to optimise.
   override_options: ['optimization=1'],
-  link_depends: [rdmacm_lib, sysfs_redirect_lib, verbs_lib],
+  link_depends: [provider_link, rdmacm_lib, sysfs_redirect_lib, verbs_lib],
   dependencies: [
     device_flags_dep, process_device_dep, sysfs_tree_dep,
     base_dep,

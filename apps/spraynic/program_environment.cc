@@ -46,6 +46,13 @@ void Prepend(const char* variable, const std::string& value) {
   setenv(variable, (former.empty() ? value : absl::StrCat(value, ":", former)).c_str(), 1);
 }
 
+void Append(const char* variable, const std::string& value) {
+  const char* set = std::getenv(variable);
+  const std::string former = set == nullptr ? "" : set;
+  if (absl::EndsWith(":" + former, ":" + value)) return;
+  setenv(variable, (former.empty() ? value : absl::StrCat(former, ":", value)).c_str(), 1);
+}
+
 // The search path serves dlopen of an unversioned name, and the preload beats a program's own
 // DT_RPATH. Returns the library's path.
 absl::StatusOr<fs::path> Preload(const Library& wanted) {
@@ -79,6 +86,18 @@ absl::Status SubstituteLibraries() {
   return absl::OkStatus();
 }
 
+// libfabric lists a provider that it was not built with after all of its own, so Open MPI is told
+// which to take unless the user has chosen.
+absl::Status OfferProvider() {
+  ASSIGN_OR_RETURN(const fs::path provider, PrivateFile("libspraynic-fi.so", "lib/verbs"));
+  Append("FI_PROVIDER_PATH", provider.parent_path());
+  if (std::getenv("FI_PROVIDER") == nullptr &&
+      std::getenv("OMPI_MCA_mtl_ofi_provider_exclude") == nullptr) {
+    setenv("OMPI_MCA_mtl_ofi_provider_include", "spraynic", 0);
+  }
+  return absl::OkStatus();
+}
+
 // Left alone, these libraries run without touching the device: Debian turns off Open MPI's UCX
 // layer, that layer accepts only Mellanox's device names, and UCX prefers shared memory between the
 // processes of one machine. The user's own values win.
@@ -93,6 +112,7 @@ void SteerMiddleware() {
 absl::Status PrepareProgramEnvironment() {
   RETURN_IF_ERROR(PresentDeviceFiles());
   RETURN_IF_ERROR(SubstituteLibraries());
+  RETURN_IF_ERROR(OfferProvider());
   SteerMiddleware();
   return absl::OkStatus();
 }

@@ -89,8 +89,13 @@ absl::Status Device::PostSend(QueuePair& qp, const ibv_send_wr& requests,
   const Access nic(*this);
   const uint32_t unfinished = qp.unfinished_sends();
   absl::Status status = nic->PostSend(qp, requests, refused, all_or_none);
-  if (polling_core_) return status;
-  unsent_posts_ += std::max(qp.unfinished_sends(), unfinished) - unfinished;
+  SendPosted(nic, unfinished, std::max(qp.unfinished_sends(), unfinished) - unfinished);
+  return status;
+}
+
+void Device::SendPosted(const Access& nic, size_t unfinished, uint32_t posted) {
+  if (polling_core_) return;
+  unsent_posts_ += posted;
   lone_request_ = unfinished == 0;
   messages_at_post_ = nic->counters()[Counter::kRxMessages];
   if (unfinished < kBusyQueue || unsent_posts_ >= kPostsPerBurst) {
@@ -104,29 +109,28 @@ absl::Status Device::PostSend(QueuePair& qp, const ibv_send_wr& requests,
       nic->Transmit(now);
     }
   }
-  return status;
 }
 
-size_t Device::PollCq(CompletionQueue& cq, std::span<ibv_wc> out) {
-  if (polling_core_) {
-    const Access nic(*this);
-    return cq.Pop(out);
-  }
+void Device::Collect(absl::FunctionRef<bool()> enough, absl::FunctionRef<bool()> take) {
   bool starved = false;
-  size_t count = 0;
   {
     const Access nic(*this);
     // Completions that are already there cost no clock read, unless requests are waiting to go.
-    if (cq.size() >= out.size() && unsent_posts_ == 0) return cq.Pop(out);
+    if (polling_core_ || (unsent_posts_ == 0 && enough())) return static_cast<void>(take());
     const Nanos now = MonotonicNow();
     last_poll_.store(now, kRelaxed);
     unsent_posts_ = 0;
     if (Poll(now)) last_frame_ = now;
-    count = cq.Pop(out);
-    if (count != 0 && reply_credit_ != 0 && std::exchange(lone_request_, false)) AwaitReply(now);
-    starved = count == 0 && now - last_frame_ > kYieldAfter;
+    const bool took = take();
+    if (took && reply_credit_ != 0 && std::exchange(lone_request_, false)) AwaitReply(now);
+    starved = !took && now - last_frame_ > kYieldAfter;
   }
   if (starved) std::this_thread::yield();
+}
+
+size_t Device::PollCq(CompletionQueue& cq, std::span<ibv_wc> out) {
+  size_t count = 0;
+  Collect([&] { return cq.size() >= out.size(); }, [&] { return (count = cq.Pop(out)) != 0; });
   return count;
 }
 

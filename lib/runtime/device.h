@@ -11,6 +11,7 @@
 #include <span>
 #include <thread>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "drivers/driver.h"
 #include "lib/base/uncancellable.h"
@@ -57,6 +58,12 @@ class Device {
   absl::Status PostSend(QueuePair& qp, const ibv_send_wr& requests, const ibv_send_wr** refused,
                         bool all_or_none = false);
 
+  // Sends, now or with the next burst, `posted` requests that were queued behind `unfinished` ones.
+  void SendPosted(const Access& nic, size_t unfinished, uint32_t posted);
+
+  // Polls the NIC unless there are `enough` completions already, and then lets the program `take`
+  // them, which says whether it got any. Both run under the lock.
+  void Collect(absl::FunctionRef<bool()> enough, absl::FunctionRef<bool()> take);
   // Fills the start of `out` and returns how many.
   size_t PollCq(CompletionQueue& cq, std::span<ibv_wc> out);
 

@@ -48,6 +48,22 @@ Comparison OnKernelWire(const char* name, const std::string& wire, const Perftes
            {"kernel TCP (cubic) on veth", [run] { return KernelTcpGbps("cubic", run.wire); }}}};
 }
 
+// In millions of transfers a second or Gb/s, so that a greater ratio is better.
+Comparison FabricPingPong(const char* name, const std::string& what, uint32_t size) {
+  const bool small = size < 1024;
+  const auto on = [=](const char* provider, uint32_t iterations) -> Measure {
+    return [=] {
+      return (small ? 1 : size * 8e-3) / FabricPingPongMicroseconds(provider, size, iterations);
+    };
+  };
+  return {name,
+          "fi_pingpong, " + what,
+          small ? "M/s" : "Gb/s",
+          on("spraynic", small ? 100'000 : 2000),
+          {{"`tcp;ofi_rxm`", on("tcp;ofi_rxm", small ? 20'000 : 500)},
+           {"`udp;ofi_rxd`", on("udp;ofi_rxd", small ? 20'000 : 50)}}};
+}
+
 std::vector<Comparison> Comparisons() {
   const Yardstick cubic{"kernel TCP (cubic) on veth", [] { return KernelTcpGbps("cubic"); }};
   const Yardstick reno{"kernel TCP (reno) on veth", [] { return KernelTcpGbps("reno"); }};
@@ -127,6 +143,9 @@ std::vector<Comparison> Comparisons() {
        "µs",
        Latency("ib_write_lat", "roce"),
        {put_lat}},
+      FabricPingPong("fi-small", "8 bytes", 8),
+      FabricPingPong("fi-large", "1 MiB", 1 << 20),
+      {"fi-peers", "100,000 known peers, 10 of them active", "MB", KnownPeersMegabytes, {}},
       {"devinfo", "ibv_devinfo", "ms", DevinfoMilliseconds, {}},
       {"idle", "An idle process with 64 QPs", "% of a core", IdlePercentOfCore, {}},
   };

@@ -313,6 +313,24 @@ double OpenSslGbps() {
   return std::stod(output.substr(output.rfind(':') + 1)) * 8 / 1e9;
 }
 
+double FabricPingPongMicroseconds(const std::string& provider, uint32_t size, uint32_t iterations) {
+  const testing::TemporaryDirectory directory;
+  const uint16_t port = testing::FreeTcpPort();
+  const bool ours = provider == "spraynic";
+  const Words words =
+      (ours ? Words{testing::SpraynicPath(), "run", "--"} : Words()) +
+      Words{"fi_pingpong", "-p", provider,           "-d", ours ? "spray0" : "lo",  "-e",
+            "rdm",         "-S", absl::StrCat(size), "-I", absl::StrCat(iterations)};
+  const std::string output =
+      RunPair(OnCore(kServer, words + Words{"-B", absl::StrCat(port)}), port,
+              OnCore(kClient, words + Words{"-P", absl::StrCat(port), "127.0.0.1"}));
+  // The line after the heading starts with the size, which is abbreviated.
+  const std::string result = output.substr(output.find('\n') + 1);
+  return FieldOf(result, result.substr(0, result.find(' ')), 6);
+}
+
+double KnownPeersMegabytes() { return OwnYardstick("known_peers"); }
+
 double UcxMillionsPerSecond(const std::string& test) { return UcxField(test, 8) / 1e6; }
 double UcxMicroseconds(const std::string& test) { return UcxField(test, 2); }
 

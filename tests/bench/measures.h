@@ -40,6 +40,10 @@ double OpenSslGbps();
 double DevinfoMilliseconds();
 double IdlePercentOfCore();
 
+// fi_pingpong on a reliable endpoint: half of a round trip. Providers other than ours use loopback.
+double FabricPingPongMicroseconds(const std::string& provider, uint32_t size, uint32_t iterations);
+double KnownPeersMegabytes();
+
 // ucx_perftest over TCP on loopback, with 8-byte messages.
 double UcxMillionsPerSecond(const std::string& test);
 double UcxMicroseconds(const std::string& test);

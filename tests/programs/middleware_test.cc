@@ -11,12 +11,13 @@ namespace {
 using ::testing::AllOf;
 using ::testing::ContainsRegex;
 using ::testing::HasSubstr;
+using ::testing::Not;
 
 constexpr uint64_t kRounds = 200;
 
-Pair FabricPingPong(const std::string& endpoint, uint64_t size) {
+Pair FabricPingPong(const std::string& endpoint, uint64_t size, const char* provider = "verbs") {
   const std::string command =
-      absl::StrCat("fi_pingpong -p verbs -c -e ", endpoint, " -I ", kRounds, " -S ", size);
+      absl::StrCat("fi_pingpong -p ", provider, " -c -e ", endpoint, " -I ", kRounds, " -S ", size);
   return {.server = command + " -B PORT",
           .client = command + " -P PORT 127.0.0.1",
           .to_server = kRounds * size,
@@ -34,6 +35,22 @@ TEST_P(Programs, Libfabric) {
   ExpectToWork({FabricPingPong("msg", 64), FabricPingPong("msg", 65536), FabricPingPong("rdm", 64),
                 FabricPingPong("rdm", 300'000)});
 }
+
+// The provider speaks UET whatever QPs do.
+auto UetFabrics() { return ::testing::Values(Fabric::kClean, Fabric::kFaulty); }
+
+using OwnProvider = Programs;
+
+TEST_P(OwnProvider, IsListedAndPlaysPingPong) {
+  EXPECT_THAT(Succeed("run -- fi_info -p spraynic"),
+              AllOf(HasSubstr("FI_EP_RDM"), HasSubstr("FI_EP_DGRAM"), Not(HasSubstr("ofi_rx"))));
+  Pair datagrams = FabricPingPong("dgram", 4096, "spraynic");
+  datagrams.reliable = false;
+  ExpectToWork({FabricPingPong("rdm", 8, "spraynic"), datagrams,
+                FabricPingPong("rdm -m tagged", 300'000, "spraynic")});
+}
+
+INSTANTIATE_TEST_SUITE_P(, OwnProvider, UetFabrics(), FabricName);
 
 Pair UcxPerftest(const std::string& test, uint64_t size, bool reads = false) {
   return {.server = "ucx_perftest -p PORT",
@@ -72,8 +89,8 @@ class Mpi : public Programs {
                                     Nanos timeout = 2 * kPatience) const {
     const ProcessResult result = Finish(
         Run(File("stats"), options,
-            absl::StrCat("mpirun --oversubscribe --mca oob_tcp_if_include lo --mca btl self -n ",
-                         ranks, " ", File("ranks"), " ", job)),
+            absl::StrCat("mpirun --oversubscribe --mca oob_tcp_if_include lo --mca btl self ",
+                         layers_, " -n ", ranks, " ", File("ranks"), " ", job)),
         timeout);
     EXPECT_EQ(result.exit_code, 0) << result;
     EXPECT_THAT(result.out, HasSubstr("all correct"));
@@ -95,6 +112,8 @@ class Mpi : public Programs {
     }
     return hosts;
   }
+
+  std::string layers_;  // Options of mpirun.
 };
 
 TEST_P(Mpi, CollectivesWithAHostForEachRank) { EXPECT_EQ(RunCollectives("").size(), 4); }
@@ -110,6 +129,22 @@ TEST_P(Mpi, TwoSendersKeepGoingInFlatMemory) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, Mpi, EveryFabric(), FabricName);
+
+class MpiOnOwnProvider : public Mpi {
+ protected:
+  MpiOnOwnProvider() { layers_ = "--mca pml cm --mca mtl ofi"; }
+};
+
+TEST_P(MpiOnOwnProvider, Collectives) {
+  EXPECT_EQ(RunCollectives(GetParam() == Fabric::kClean ? "--host 5" : "").size(),
+            GetParam() == Fabric::kClean ? 1 : 4);
+  // QPs never defer a message, so this shows that it was not the verbs provider.
+  EXPECT_GT(Total(ReadStats(File("stats")), "rx_deferred"), 0);
+}
+
+TEST_P(MpiOnOwnProvider, TwoSendersKeepGoingInFlatMemory) { RunRanks(3, "", "incast 3"); }
+
+INSTANTIATE_TEST_SUITE_P(, MpiOnOwnProvider, UetFabrics(), FabricName);
 
 }  // namespace
 }  // namespace spraynic::testing

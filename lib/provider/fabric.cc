@@ -1,0 +1,81 @@
+// The provider's entry point, and the calls on a fabric.
+#include "lib/provider/fabric.h"
+
+#include <rdma/providers/fi_prov.h>
+#include <strings.h>
+
+#include <span>
+
+#include "lib/provider/completions.h"
+#include "lib/provider/info.h"
+
+namespace spraynic::provider {
+namespace {
+
+int OpenDomain(fid_fabric* fabric, fi_info* info, fid_domain** domain, void* context) {
+  if (info == nullptr || !IsOffered(*info, fabric->api_version)) {
+    return Refuse("fi_domain", FI_EINVAL, "that is not offered; pass what fi_getinfo gave");
+  }
+  return Guarded([&] {
+    absl::StatusOr<ProcessDevice::Handle> device = ProcessDevice::Acquire();
+    if (!device.ok()) return -verbs::Refuse("fi_domain", device.status());
+    return FiDomain::Open(domain, context, FiFabric::Of(fabric), *info, *std::move(device));
+  });
+}
+
+int TryWait(fid_fabric* /*fabric*/, fid_t* objects, int count) {
+  for (fid_t object : std::span(objects, count)) {
+    bool may_block = false;
+    if (FiCompletionQueue* cq = FiCompletionQueue::As(object)) {
+      may_block = cq->PrepareToBlock();
+    } else if (FiCounter* counter = FiCounter::As(object)) {
+      may_block = counter->PrepareToBlock();
+    } else if (FiEventQueue* eq = FiEventQueue::As(object)) {
+      may_block = eq->PrepareToBlock();
+    } else {
+      return -FI_EINVAL;
+    }
+    if (!may_block) return -FI_EAGAIN;
+  }
+  return 0;
+}
+
+fi_ops_fabric operations = {
+    .size = sizeof(fi_ops_fabric),
+    .domain = OpenDomain,
+    .passive_ep = kUnsupported,
+    .eq_open =
+        [](fid_fabric* fabric, fi_eq_attr* attributes, fid_eq** eq, void* context) {
+          return FiEventQueue::Open(eq, context, FiFabric::Of(fabric), *attributes);
+        },
+    .wait_open = kUnsupported,
+    .trywait = TryWait};
+
+int OpenFabric(fi_fabric_attr* attributes, fid_fabric** fabric, void* context) {
+  if (attributes->name != nullptr && strcasecmp(attributes->name, kFabricName) != 0) {
+    return -FI_ENODATA;
+  }
+  return FiFabric::Open(fabric, context, attributes->api_version);
+}
+
+fi_provider description = {
+    .version = FI_VERSION(1, 0),
+    .fi_version = FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION),
+    .name = kProviderName,
+    .getinfo =
+        [](uint32_t version, const char* node, const char* service, uint64_t flags,
+           const fi_info* hints, fi_info** info) {
+          return Guarded([&] { return GetInfo(version, node, service, flags, hints, info); });
+        },
+    .fabric = OpenFabric};
+
+}  // namespace
+
+FiFabric::FiFabric(uint32_t version) {
+  ops = &operations;
+  api_version = version;
+}
+
+}  // namespace spraynic::provider
+
+extern "C" fi_provider* fi_prov_ini() { return &spraynic::provider::description; }
