@@ -8,6 +8,7 @@ namespace {
 
 // A target that is never told will find out by itself, after kOrphanTime.
 constexpr int kMostCloses = 8;
+constexpr int kRoundTripsPerClose = 16;
 // A replayed first packet must not hold a PDC for long.
 constexpr Nanos kConfirmTime = kSecond;
 constexpr uint8_t kUsualRcTimeout = 14, kUsualRcRetries = 7;
@@ -77,7 +78,9 @@ Nanos Pdc::IdleDeadline() const {
     return active_at_ + (state_ == State::kUnconfirmed ? kConfirmTime : kOrphanTime);
   }
   if (state_ == State::kClosing) {
-    return active_at_ + (4 * sender_->recovery().round_trip() << closes_sent_);
+    // Nothing waits for a close, so a peer that is merely slow gets no second one.
+    return active_at_ + link_.node().ShortestTimeout() +
+           kRoundTripsPerClose * sender_->recovery().round_trip();
   }
   if (load() != 0) return kNever;
   return state_ == State::kDraining ? 0 : active_at_ + link_.context.config.idle_time;

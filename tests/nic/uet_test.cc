@@ -134,7 +134,7 @@ TEST_F(UetPair, RnrRetriesAreCounted) {
 }
 
 TEST_F(UetPair, ASilentPeerAndAMissingQpBothEndTheQpAfterItsRetryTime) {
-  constexpr Nanos kRetryTime = 8 * (Nanos{4096} << 14);
+  constexpr double kRetryTime = 8 * (Nanos{4096} << 14);
   b.nic.DestroyQp(*receiver.qp);
   Post(IBV_WR_RDMA_WRITE, 8);
   EXPECT_THAT(Completions(1), ElementsAre(Status(IBV_WC_RETRY_EXC_ERR)));
