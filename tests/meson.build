@@ -1,6 +1,6 @@
 # Optimising test code further only makes it slower to build.
 gtest_dep = declare_dependency(
-  compile_args: '-O1',
+  compile_args: get_option('optimization') == '0' ? [] : '-O1',
   dependencies: [dependency('gtest_main'), dependency('gmock')])
 
 # Suite `unit` needs no other program and runs again under the sanitizers. Suite `system` starts
