@@ -55,6 +55,9 @@ struct spraynic_qp_status {
 /* EINVAL for a QP that has no peer yet. */
 int spraynic_query_qp(struct ibv_qp* qp, struct spraynic_qp_status* status);
 
+/* How many completions of the QP with that number are yet to be polled. EINVAL if there is none. */
+int spraynic_count_completions(struct ibv_context* context, uint32_t qp_num, size_t* count);
+
 enum spraynic_ev_state {
   SPRAYNIC_EV_GOOD,
   SPRAYNIC_EV_SKIP,

@@ -150,6 +150,14 @@ void QueuePair::Reset() {
   ForgetCompletions();
 }
 
+uint32_t QueuePair::CountCompletions() const {
+  const auto count_in = [&](const CompletionQueue* cq) {
+    return cq != nullptr ? cq->CountOf(qpn()) : 0;
+  };
+  return count_in(spec_.send_cq) +
+         (spec_.receive_cq != spec_.send_cq ? count_in(spec_.receive_cq) : 0);
+}
+
 void QueuePair::ForgetCompletions() {
   queues_.landing.Flush(nullptr);  // A shared receive that was half filled is given back.
   if (spec_.send_cq != nullptr) spec_.send_cq->Forget(qpn());

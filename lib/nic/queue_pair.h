@@ -109,6 +109,8 @@ class QueuePair final : public Task::Owner {
   void OnArrival() { queues_.contacted = true; }
   // The shared queue is about to be destroyed.
   void Forget(const ReceiveQueue& shared) { queues_.landing.Forget(&shared); }
+  // How many of its completions are still in its CQs.
+  uint32_t CountCompletions() const;
   // Removes this QP's completions from its CQs.
   void ForgetCompletions();
 

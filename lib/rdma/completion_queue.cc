@@ -36,6 +36,14 @@ bool CompletionQueue::Resize(uint32_t capacity) {
   return true;
 }
 
+uint32_t CompletionQueue::CountOf(uint32_t qpn) const {
+  uint32_t count = 0;
+  for (uint32_t index = entries_.begin_index(); index != entries_.end_index(); ++index) {
+    count += entries_[index].qp_num == qpn ? 1 : 0;
+  }
+  return count;
+}
+
 void CompletionQueue::Forget(uint32_t qpn) {
   for (uint32_t left = entries_.size(); left > 0; --left) {
     const ibv_wc completion = entries_.front();

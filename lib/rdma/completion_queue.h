@@ -37,6 +37,7 @@ class CompletionQueue {
   // False, with no change, if the completions already there would not fit.
   bool Resize(uint32_t capacity);
 
+  uint32_t CountOf(uint32_t qpn) const;
   // Removes the completions of a QP that is being reset or destroyed.
   void Forget(uint32_t qpn);
 

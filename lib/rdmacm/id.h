@@ -59,6 +59,8 @@ class Id : public rdma_cm_id {
   int Notify(ibv_event_type type);
   int Disconnect();
   void DropConnection();
+  // False once the program has disconnected, since it then expects only flushes.
+  bool HasUnpolledCompletions() const;
   void OnEvent(const cm::Event& news);
 
   // id_qp.cc
@@ -84,6 +86,7 @@ class Id : public rdma_cm_id {
   struct Terms {
     bool peer_known = false;
     uint32_t remote_qpn = 0;
+    uint32_t own_qpn = 0;  // 0 once the program has disconnected.
     uint32_t send_psn = 0;
     uint32_t receive_psn = 0;
     uint8_t responder_resources = 0;

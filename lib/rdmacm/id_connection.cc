@@ -3,6 +3,7 @@
 #include <cerrno>
 #include <utility>
 
+#include <spraynic/spraynic.h>
 #include "lib/base/clock.h"
 #include "lib/rdmacm/id.h"
 #include "lib/rdmacm/socket_address.h"
@@ -42,6 +43,7 @@ int Id::Offer(const rdma_conn_param* parameters, const Terms& defaults, size_t d
                    given.private_data == nullptr ? 0 : given.private_data_len);
   if (!message.SetPrivateData(data, data_offset)) return EINVAL;
   message.qpn = (qp != nullptr ? qp->qp_num : given.qp_num) & kMask24;
+  terms_.own_qpn = message.qpn;
   message.qkey = RDMA_UDP_QKEY;
   if (datagram()) return 0;
 
@@ -214,7 +216,14 @@ int Id::Notify(ibv_event_type type) {
   return established ? EISCONN : error;
 }
 
+// By number, because a program may destroy the QP without telling the ID.
+bool Id::HasUnpolledCompletions() const {
+  size_t count = 0;
+  return spraynic_count_completions(verbs, terms_.own_qpn, &count) == 0 && count != 0;
+}
+
 int Id::Disconnect() {
+  terms_.own_qpn = 0;
   StopQp();
   if (state_ != State::kConnecting) return EINVAL;
   if (connection_ == 0) return 0;

@@ -22,6 +22,7 @@ namespace {
 // How long an exiting process stays for its DREQs to be answered: enough for six tries.
 constexpr std::chrono::milliseconds kLinger{100};
 constexpr Nanos kTimeToListenAgain = kSecond;
+constexpr Nanos kLongestHold = 250 * kMillisecond, kHoldInterval = kMillisecond;
 
 int Unavailable(const absl::Status& status) {
   LogError(absl::StrCat("the connection manager cannot start: ", status.message()));
@@ -125,8 +126,9 @@ void Service::Serve() {
         [&](const IpAddress& source, Bytes mad) { agent_->Receive(source, mad, MonotonicNow()); });
     const Nanos now = MonotonicNow();
     agent_->Expire(now);
+    ReleaseDisconnects(now);
     NoteChange();
-    asleep_until_ = agent_->deadline();
+    asleep_until_ = std::min(agent_->deadline(), held_.empty() ? kNever : now + kHoldInterval);
     const Nanos sleep = std::max<Nanos>(asleep_until_ - now, 0);
     lock.unlock();
 
@@ -159,8 +161,27 @@ void Service::Send(const IpAddress& peer, const CmMessage& message) {
   qp_->Send(network_->AddressOf(peer), message.Serialize());
 }
 
+// Programs such as libfabric destroy a QP as soon as they hear of a disconnection, and lose its
+// completions with it. Hardware has the same race, but here a peer's last message and its DREQ come
+// microseconds apart, and often while the program is off the processor.
 void Service::Report(cm::ConnectionId id, const cm::Event& event) {
-  connections_.at(id)->OnEvent(event);
+  Id& owner = *connections_.at(id);
+  if (event.type == RDMA_CM_EVENT_DISCONNECTED && event.status == 0 &&
+      owner.HasUnpolledCompletions()) {
+    held_.push_back({id, MonotonicNow() + kLongestHold});
+    return;
+  }
+  owner.OnEvent(event);
+}
+
+void Service::ReleaseDisconnects(Nanos now) {
+  std::erase_if(held_, [&](const HeldDisconnect& held) {
+    const auto found = connections_.find(held.connection);
+    if (found == connections_.end()) return true;
+    if (now < held.until && found->second->HasUnpolledCompletions()) return false;
+    found->second->OnEvent({RDMA_CM_EVENT_DISCONNECTED});
+    return true;
+  });
 }
 
 cm::Admission Service::Admit(cm::ConnectionId id, const IpAddress& peer, const CmMessage& request) {

@@ -92,6 +92,12 @@ class Service final : cm::Owner {
     Nanos refuse_from = kNever;
   };
 
+  // A DISCONNECTED event that waits for the program to poll the completions which came before it.
+  struct HeldDisconnect {
+    cm::ConnectionId connection;
+    Nanos until;
+  };
+
   Service() = default;
 
   static int RefuseInherited();
@@ -102,6 +108,7 @@ class Service final : cm::Owner {
 
   [[noreturn]] void Serve();
   void AlertThread();
+  void ReleaseDisconnects(Nanos now);
   cm::Admission WithoutListener(uint64_t service_id, const IpAddress& destination);
 
   void Send(const IpAddress& peer, const CmMessage& message) override;
@@ -128,6 +135,7 @@ class Service final : cm::Owner {
 
   std::vector<Id*> listeners_;
   std::vector<LapsedPort> lapsed_;
+  std::vector<HeldDisconnect> held_;
   absl::flat_hash_map<cm::ConnectionId, Id*> connections_;
   absl::flat_hash_map<Channel*, std::shared_ptr<Channel>> channels_;  // Those the program made.
   std::shared_ptr<Channel> last_retired_;

@@ -128,6 +128,15 @@ int spraynic_query_planes(ibv_context* context, spraynic_plane* planes, size_t c
   });
 }
 
+int spraynic_count_completions(ibv_context* context, uint32_t qp_num, size_t* count) {
+  return WithNic(__func__, context, [&](const Nic& nic) {
+    const QueuePair* qp = nic.FindQp(qp_num);
+    if (qp == nullptr) return EINVAL;
+    *count = qp->CountCompletions();
+    return 0;
+  });
+}
+
 int spraynic_query_qp(ibv_qp* qp, spraynic_qp_status* status) {
   return WithConnection(__func__, qp, [&](Nic&, const Connection& connection) {
     *status = PublicStatus(connection.Status());

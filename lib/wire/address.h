@@ -31,7 +31,7 @@ struct IpAddress {
   std::string ToString() const;
 
   friend bool operator==(const IpAddress& a, const IpAddress& b) {
-    return std::memcmp(a.bytes.data(), b.bytes.data(), sizeof a.bytes) == 0;
+    return LoadRaw<unsigned __int128>(a.bytes.data()) == LoadRaw<unsigned __int128>(b.bytes.data());
   }
   template <typename State>
   friend State AbslHashValue(State state, const IpAddress& address) {

@@ -16,6 +16,7 @@
 #include <thread>
 #include <vector>
 
+#include "lib/base/clock.h"
 #include "lib/rdmacm/socket_address.h"
 #include "tests/support/process.h"
 
@@ -202,6 +203,24 @@ TEST_F(Rdmacm, ConnectsOnTheTermsThatBothEndsGive) {
   Take(near_, RDMA_CM_EVENT_DISCONNECTED);
   Must(rdma_disconnect(client));
   EXPECT_EQ(Take(far_, RDMA_CM_EVENT_DISCONNECTED).status, 0);
+}
+
+TEST_F(Rdmacm, ADisconnectionIsNotReportedAheadOfTheCompletionsBeforeIt) {
+  rdma_cm_id* client = WithQp(Routed("127.0.0.1", Port(Listener())));
+  Must(rdma_connect(client, nullptr));
+  rdma_cm_id* server = AcceptOne();
+  Take(near_, RDMA_CM_EVENT_ESTABLISHED);
+  Take(far_, RDMA_CM_EVENT_ESTABLISHED);
+  Must(rdma_post_recvv(server, nullptr, nullptr, 0));
+  Must(rdma_post_sendv(client, nullptr, nullptr, 0, 0));
+  ibv_wc completion{};
+  ASSERT_EQ(rdma_get_send_comp(client, &completion), 1);
+
+  const Nanos start = MonotonicNow();
+  Must(rdma_disconnect(client));
+  Take(far_, RDMA_CM_EVENT_DISCONNECTED);
+  EXPECT_GE(MonotonicNow() - start, 250 * kMillisecond);
+  EXPECT_EQ(ibv_poll_cq(server->recv_cq, 1, &completion), 1);
 }
 
 TEST_F(Rdmacm, ExternalQpsExchangeTheirOptions) {

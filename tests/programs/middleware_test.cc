@@ -22,10 +22,7 @@ Pair FabricPingPong(const std::string& endpoint, uint64_t size, const char* prov
           .client = command + " -P PORT 127.0.0.1",
           .to_server = kRounds * size,
           .to_client = kRounds * size,
-          .client_says = "MB/sec",
-          // The end that finishes first disconnects at once. Rarely, on a busy machine, the other
-          // then reports a flush after its results.
-          .own_flaw = "Work Request Flushed Error"};
+          .client_says = "MB/sec"};
 }
 
 TEST_P(Programs, Libfabric) {
