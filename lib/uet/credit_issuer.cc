@@ -14,7 +14,8 @@ constexpr uint32_t kPacketsPerGrant = 4;
 
 std::shared_ptr<CreditAccount> AccountOf(const Link& link, uint8_t ccc_id) {
   absl::erase_if(link.peer.accounts, [](const auto& entry) { return entry.second.expired(); });
-  std::weak_ptr<CreditAccount>& known = link.peer.accounts[ccc_id];
+  std::weak_ptr<CreditAccount>& known =
+      link.peer.accounts[{BlockOf(NumberOfPdc(link.peer_id)), ccc_id}];
   if (!known.expired()) return known.lock();
   const DriverInfo& info = link.node().link;
   const uint32_t mtu = link.channel().nominal_mtu();

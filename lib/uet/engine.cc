@@ -95,15 +95,16 @@ std::optional<Counter> Engine::Dispatch(Nanos now) {
 }
 
 // Those that share an address may each get a copy of a packet whose owner the network cannot see.
-bool Engine::IsForOther() const {
+bool Engine::IsForOther() {
   const DriverInfo& link = node().link;
   const bool alone =
       link.first_qpn <= DriverInfo().first_qpn && link.last_qpn >= DriverInfo().last_qpn;
   if (alone || received_.trimmed || received_.packet.next() != Next::kRequest) return false;
   Request request;
   request.Read(received_.packet.ses);
-  return !request.Has(Request::kRelative) &&
-         (request.target < link.first_qpn || request.target > link.last_qpn);
+  // A relative address that is not here may well be another's, and a refusal would contradict it.
+  if (request.Has(Request::kRelative)) return directory().Find(request).resource == nullptr;
+  return request.target < link.first_qpn || request.target > link.last_qpn;
 }
 
 std::optional<Counter> Engine::DispatchSyn(Nanos now) {

@@ -40,7 +40,7 @@ class Engine {
   std::optional<Counter> Dispatch(Nanos now);
   std::optional<Counter> DispatchSyn(Nanos now);
   void Deliver(Pdc& pdc, Nanos now);
-  bool IsForOther() const;
+  bool IsForOther();
   void Refuse(NackCode code);
   // To whoever sent the packet in hand, with whom there need be no PDC.
   Channel& ChannelBack();

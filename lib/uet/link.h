@@ -42,7 +42,8 @@ struct Peer {
 
   Channel channel;
   std::weak_ptr<Ccc> rud_ccc;
-  absl::flat_hash_map<uint8_t, std::weak_ptr<CreditAccount>> accounts;  // By its ccc_id.
+  // By the sender's block and ccc_id.
+  absl::flat_hash_map<std::pair<uint8_t, uint8_t>, std::weak_ptr<CreditAccount>> accounts;
   std::vector<Pdc*> pdcs;
 
   // For PathControl.
