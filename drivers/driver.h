@@ -29,6 +29,8 @@ struct DriverInfo {
   // How much longer a round trip takes because software stands at each end. Windows are sized to
   // cover it. Zero in virtual time.
   Nanos host_delay = 0;
+  // Whether frames cross devices or processes that may restart, so that QPs should wait longer.
+  bool has_outages = false;
   bool trims = false;          // Whether the switches trim when a queue is full.
   bool source_routed = false;  // Whether the switches are known to follow uSIDs.
 };

@@ -1,4 +1,5 @@
 // `spraynic fabric`: makes, shows, changes and deletes local fabrics.
+#include <algorithm>
 #include <iostream>
 #include <map>
 #include <memory>
@@ -36,13 +37,15 @@ absl::Status Create(const Arguments& arguments) {
   return LocalFabric::Create(arguments.name, config);
 }
 
+bool IsProgram(const Member& member) { return member.host != kSwitchHost; }
+
 absl::Status List(const Arguments& /*arguments*/) {
   ASSIGN_OR_RETURN(const std::vector<std::string> names, LocalFabric::List());
   for (const std::string& name : names) {
     const absl::StatusOr<std::unique_ptr<LocalFabric>> fabric = LocalFabric::Open(name);
     const std::string about =
         fabric.ok() ? absl::StrFormat("%-30s %d attached", ToString((*fabric)->config().topology),
-                                      (*fabric)->Members().size())
+                                      std::ranges::count_if((*fabric)->Members(), IsProgram))
                     : std::string(fabric.status().message());
     std::cout << absl::StrFormat("%-16s %s\n", name, about);
   }

@@ -23,8 +23,9 @@ using Given = std::map<std::string, std::string>;
 
 template <typename Target, typename Value>
 absl::Status Assign(Target& target, absl::StatusOr<Value> value) {
-  if (value.ok()) target = *std::move(value);
-  return value.status();
+  if (!value.ok()) return value.status();
+  target = *std::move(value);
+  return absl::OkStatus();
 }
 
 absl::StatusOr<double> ParseReal(Text text, double least, double most) {
@@ -110,11 +111,14 @@ absl::Status Apply(const SettingsEntry& entry, SwitchConfig& config) {
 }
 
 // A topology's file has settings too, which all others override.
-absl::Status ApplyAll(std::vector<SettingsEntry> entries, SwitchConfig& config, Given& given) {
-  std::ranges::stable_partition(entries, [](const auto& each) { return each.key == "topology"; });
-  for (const SettingsEntry& entry : entries) {
-    RETURN_IF_ERROR(Located(entry.where, Apply(entry, config)));
-    given[entry.key] = entry.where;
+absl::Status ApplyAll(const std::vector<SettingsEntry>& entries, SwitchConfig& config,
+                      Given& given) {
+  for (const bool topologies : {true, false}) {
+    for (const SettingsEntry& entry : entries) {
+      if ((entry.key == "topology") != topologies) continue;
+      RETURN_IF_ERROR(Located(entry.where, Apply(entry, config)));
+      given[entry.key] = entry.where;
+    }
   }
   return absl::OkStatus();
 }
@@ -176,7 +180,7 @@ absl::StatusOr<SwitchConfig> SwitchConfig::Make(const SettingsFile& file,
   Given given;
   std::vector<SettingsEntry> entries = file.entries;
   entries.insert(entries.end(), options.begin(), options.end());
-  RETURN_IF_ERROR(ApplyAll(std::move(entries), config, given));
+  RETURN_IF_ERROR(ApplyAll(entries, config, given));
   for (const SettingsTable& table : file.tables) RETURN_IF_ERROR(AddSection(table, config));
   for (const std::string& text : port_options) {
     ASSIGN_OR_RETURN(config.ports.emplace_back(), PortConfig::FromOption(text));
@@ -216,9 +220,11 @@ absl::StatusOr<bool> ParseFlag(Text text) {
 absl::StatusOr<std::vector<IpPrefix>> ParsePrefixes(Text text) {
   std::vector<IpPrefix> prefixes;
   for (const std::string& item : SplitList(text)) {
-    ASSIGN_OR_RETURN(prefixes.emplace_back(), IpPrefix::Parse(item));
+    ASSIGN_OR_RETURN(const IpPrefix prefix, IpPrefix::Parse(item));
+    const auto is_v4 = [](const IpPrefix& each) { return each.address.is_v4(); };
+    prefixes.insert(is_v4(prefix) ? std::ranges::partition_point(prefixes, is_v4) : prefixes.end(),
+                    prefix);
   }
-  std::ranges::stable_partition(prefixes, [](const auto& each) { return each.address.is_v4(); });
   return prefixes;
 }
 

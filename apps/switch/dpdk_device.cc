@@ -23,6 +23,7 @@ constexpr Nanos kRetryInterval = 10 * kMillisecond;
 // does not say so, but such a checksum is just the sum of the pseudo-header.
 void FinishChecksum(FrameView frame) {
   if (!IsWholePacket(frame)) return;
+  if (frame.is_ipv4() && (Load16(frame.ip() + ipv4::kFragment) & ~ipv4::kDontFragment) != 0) return;
   const auto [segment, protocol] = UpperLayerOf(frame);
   if (protocol != IPPROTO_TCP && protocol != IPPROTO_UDP) return;
   uint8_t* field =

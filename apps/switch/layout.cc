@@ -121,11 +121,23 @@ class Placer {
       return Invalid("there is no plane ", *config.plane, "; choose from 0 to ",
                      topology_.plane_count() - 1);
     }
-    if (config.fabric()) return PlaceFabric(port);
-    return config.link.empty() ? PlaceOnHost(port) : PlaceOnLink(port);
+    RETURN_IF_ERROR(config.fabric()       ? PlaceFabric(port)
+                    : config.link.empty() ? PlaceOnHost(port)
+                                          : PlaceOnLink(port));
+    const IpPrefix* full = config.host ? SubnetWithout(*config.host) : nullptr;
+    if (full == nullptr) return absl::OkStatus();
+    return Invalid("host ", *config.host, " has no address in ", full->ToString(),
+                   "; give a larger subnet");
   }
 
  private:
+  const IpPrefix* SubnetWithout(uint32_t host) const {
+    for (const IpPrefix& subnet : layout_.config.subnets) {
+      if (!subnet.Contains(subnet.AddressOf(host))) return &subnet;
+    }
+    return nullptr;
+  }
+
   bool IsFree(uint32_t host, uint32_t plane) const {
     return !taken_.contains(topology_.Uplink(host, plane).link);
   }
@@ -181,7 +193,7 @@ class Placer {
     for (uint32_t turn = 0; turn < topology_.host_count() && hosts.size() < SwitchWiring::kMaxHosts;
          ++turn) {
       const uint32_t host = topology_.SpreadHost(turn);
-      bool free = true;
+      bool free = SubnetWithout(host) == nullptr;
       for (uint32_t plane = 0; plane < topology_.plane_count(); ++plane)
         free &= IsFree(host, plane);
       if (config.host ? host != *config.host : !free) continue;
@@ -201,6 +213,14 @@ class Placer {
   std::set<uint32_t> taken_;
 };
 
+constexpr int kLastTurn = 3;
+
+// Ports that say most about their place go first.
+int TurnOf(const PortConfig& given) {
+  if (given.fabric()) return given.host ? 0 : kLastTurn;
+  return !given.link.empty() || (given.host && given.plane) ? 0 : given.host ? 1 : 2;
+}
+
 absl::Status PlaceInTopology(Layout& layout) {
   SwitchConfig& config = layout.config;
   TopologySpec& spec = config.fabric.topology;
@@ -212,16 +232,13 @@ absl::Status PlaceInTopology(Layout& layout) {
     config.subnets = {IpPrefix{HostIpv4(0), kAddressBits - 18}.Network(),
                       IpPrefix{HostIpv6(0), 64}.Network()};
   }
-  // Ports that say most about their place go first.
-  std::vector<PortLayout*> order;
-  for (PortLayout& port : layout.ports) order.push_back(&port);
-  std::ranges::stable_sort(order, {}, [](const PortLayout* port) {
-    const PortConfig& given = port->config;
-    if (given.fabric()) return given.host ? 0 : 3;
-    return !given.link.empty() || (given.host && given.plane) ? 0 : given.host ? 1 : 2;
-  });
   Placer placer(layout);
-  for (PortLayout* port : order) RETURN_IF_ERROR(PortError(port->config, placer.Place(*port)));
+  for (int turn = 0; turn <= kLastTurn; ++turn) {
+    for (PortLayout& port : layout.ports) {
+      // Placing a port fills in its place, which makes its turn one that has passed.
+      if (TurnOf(port.config) == turn) RETURN_IF_ERROR(PortError(port.config, placer.Place(port)));
+    }
+  }
   return absl::OkStatus();
 }
 

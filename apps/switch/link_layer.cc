@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <iterator>
 
-#include "drivers/local/switch_end.h"
 #include "lib/fabric/pfc.h"
+#include "lib/wire/envelope.h"
+#include "lib/wire/infiniband.h"
 #include "lib/wire/multicast_mac.h"
 
 namespace spraynic::standalone {
@@ -71,9 +72,9 @@ LinkLayer::Verdict LinkLayer::ScreenOther(Bytes frame, Nanos now) {
 
 bool LinkLayer::IsForPrograms(Bytes frame) const {
   Envelope envelope;
-  if (ParseEnvelope(frame, envelope) != ParseResult::kOk || !IsRdma(envelope)) return false;
-  return envelope.destination.is_multicast() ||
-         std::ranges::count(layout_.config.shared_addresses, envelope.destination,
+  if (ParseEnvelope(frame, envelope) != ParseResult::kOk) return false;
+  if (envelope.destination.is_multicast()) return envelope.destination_port == kDefaultUdpPort;
+  return std::ranges::count(layout_.config.shared_addresses, envelope.destination,
                             &IpPrefix::address) != 0;
 }
 

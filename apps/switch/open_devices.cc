@@ -6,6 +6,7 @@
 #include "absl/strings/match.h"
 #include "apps/switch/telemetry.h"
 #include "drivers/ethdev/eal.h"
+#include "drivers/ethdev/port_checks.h"
 #include "lib/base/status.h"
 
 namespace spraynic::standalone {
@@ -21,6 +22,16 @@ constexpr Nanos kOwnDelay = 100 * kMicrosecond;
 constexpr uint32_t kLeastIpv6Mtu = 1280;
 
 bool IsPci(const PortSpec& spec) { return spec.kind == PortSpec::Kind::kPci; }
+
+absl::Status AddSpec(const PortConfig& config, const Layout& layout, std::vector<PortSpec>& specs) {
+  ASSIGN_OR_RETURN(PortSpec spec, PortSpec::Parse(config.device));
+  if (std::ranges::count(specs, spec.target, &PortSpec::target) != 0) {
+    return ethdev::PortError(spec.text, Invalid("another port has that device too; name it once"));
+  }
+  RETURN_IF_ERROR(ethdev::CheckPort(spec, layout.config.eal));
+  specs.push_back(std::move(spec));
+  return absl::OkStatus();
+}
 
 // The prefix names the telemetry socket's directory. It must not also bring a lock on DPDK's shared
 // files, since several switches may run.
@@ -75,25 +86,17 @@ void ApplyLimits(const DpdkPorts& ports, Layout& layout) {
 
 absl::StatusOr<DpdkPorts> OpenDpdkPorts(Layout& layout) {
   std::vector<PortSpec> specs;
-  std::vector<size_t> numbers;
-  for (size_t i = 0; i < layout.ports.size(); ++i) {
-    const PortConfig& config = layout.ports[i].config;
-    if (config.fabric()) continue;
-    absl::StatusOr<PortSpec> spec = PortSpec::Parse(config.device);
-    if (spec.ok() && std::ranges::count(specs, spec->target, &PortSpec::target) != 0) {
-      spec = ethdev::PortError(spec->text, Invalid("another port has that device too"));
-    }
-    RETURN_IF_ERROR(Located(config.where, spec.status()));
-    // PCI goes first, so that it takes the blame if DPDK cannot start for want of huge pages.
-    numbers.insert(IsPci(*spec) ? numbers.begin() : numbers.end(), i);
-    specs.push_back(*std::move(spec));
+  for (const PortLayout& port : layout.ports) {
+    if (!port.wiring)
+      RETURN_IF_ERROR(Located(port.config.where, AddSpec(port.config, layout, specs)));
   }
+  // DPDK must hear of every PCI device as it starts.
   const std::vector<std::string> eal = EalArguments(layout, specs);
-  const absl::Status started = ethdev::StartEal(eal, specs);
-  if (std::ranges::none_of(specs, IsPci)) RETURN_IF_ERROR(started);
+  RETURN_IF_ERROR(ethdev::StartEal(eal, specs));
 
   DpdkPorts ports(layout.ports.size());
-  for (const size_t number : numbers) {
+  for (size_t number = 0; number < ports.size(); ++number) {
+    if (layout.ports[number].wiring) continue;
     const PortConfig& config = layout.ports[number].config;
     auto opened = ethdev::Port::OpenAll({config.device}, eal);
     RETURN_IF_ERROR(Located(config.where, opened.status()));

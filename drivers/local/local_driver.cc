@@ -45,6 +45,7 @@ DriverInfo LocalInfo(const LocalFabric& fabric) {
     info.max_frame_size = wiring->place.max_frame_size;
     info.gbps = std::min(info.gbps, wiring->gbps);
     info.host_delay += wiring->host_delay;
+    info.has_outages = true;
     info.source_routed = wiring->place.source_routed;
   }
   NarrowToShare(info, fabric.self().share);

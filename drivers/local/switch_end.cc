@@ -11,22 +11,22 @@
 namespace spraynic {
 namespace {
 
-// MRC's BTH has the QP number where RoCEv2's does.
+// MRC's BTH has the QP number where RoCEv2's does. Only a program knows what it has put on another
+// UDP port.
 uint32_t ShareFor(const Envelope& envelope) {
   if (envelope.destination.is_multicast()) return kEveryShare;
   if (uet::IsUet(envelope, uet::kDefaultUdpPort)) {
     const std::optional<uint32_t> owner = uet::OwnerOf(envelope);
     return owner ? ShareOf(*owner) : kEveryShare;
   }
-  if (envelope.udp_payload.size() < roce::Bth::kSize) return kEveryShare;
+  if (envelope.destination_port != kDefaultUdpPort ||
+      envelope.udp_payload.size() < roce::Bth::kSize) {
+    return kEveryShare;
+  }
   return ShareOf(roce::Bth::Read(envelope.udp_payload.data()).qpn);
 }
 
 }  // namespace
-
-bool IsRdma(const Envelope& envelope) {
-  return envelope.destination_port == kDefaultUdpPort || uet::IsUet(envelope, uet::kDefaultUdpPort);
-}
 
 absl::StatusOr<std::unique_ptr<SwitchEnd>> SwitchEnd::Open(absl::string_view name,
                                                            const FabricConfig& config,
@@ -54,7 +54,7 @@ uint32_t SwitchEnd::SenderOf(const RxFrame& frame) {
 SwitchEnd::Sent SwitchEnd::Send(uint32_t host, uint8_t plane, Bytes frame, Nanos now) {
   Sent sent;
   Envelope envelope;
-  if (ParseEnvelope(frame, envelope) != ParseResult::kOk || !IsRdma(envelope)) return sent;
+  if (ParseEnvelope(frame, envelope) != ParseResult::kOk) return sent;
   const auto copy_to = [&](uint32_t share) {
     const NextHop program = HopTo(host, share);
     const Ring::Entry entry{

@@ -8,12 +8,8 @@
 
 #include "absl/status/statusor.h"
 #include "drivers/local/membership_watch.h"
-#include "lib/wire/envelope.h"
 
 namespace spraynic {
-
-// Whether a NIC would have a use for the packet.
-bool IsRdma(const Envelope& envelope);
 
 class SwitchEnd {
  public:

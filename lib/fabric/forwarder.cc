@@ -36,8 +36,13 @@ Refusal Conclude(SegmentStep step, FrameView& frame) {
 
 [[gnu::always_inline]] inline SegmentStep RunBehavior(const RouteEntry& sid,
                                                       const FrameView& frame) {
-  if (sid.action == RouteEntry::kNextCsid) [[likely]]
+  if (sid.action == RouteEntry::kNextCsid) [[likely]] {
+    // The usual lengths need no arithmetic on 128 bits.
+    const bool f3216 = sid.format.block_bits == 32 && sid.format.csid_bits == 16;
+    if (f3216 && frame.ip()[ipv6::kHopLimit] > 1 && UsidAddress(frame).Shift()) [[likely]]
+      return SegmentStep::kAdvanced;
     return NextCsid(frame, sid.format);
+  }
   if (sid.action == RouteEntry::kReplaceCsid) return ReplaceCsid(frame, sid.format);
   return sid.action == RouteEntry::kEnd ? NextSegment(frame) : ExpectLastSegment(frame);
 }
@@ -94,10 +99,14 @@ Egress Forwarder::RouteToHost(uint32_t index, const FrameView& frame, uint32_t h
 
 // Each turn uses up a CSID, a segment or a header. However many of its own SIDs a packet names in a
 // row, the switch is one hop.
-Egress Forwarder::RouteByTable(uint32_t index, FrameView& frame) {
-  while (const RouteEntry* entry = routes_->Find(frame)) {
+[[gnu::hot]] Egress Forwarder::RouteByTable(uint32_t index, FrameView& frame) {
+  for (;;) {
+    const RouteEntry* entry = routes_->Find(frame);
+    if (entry == nullptr) [[unlikely]]
+      return Refuse(Refusal::kNoRoute);
     if (entry->is_sid()) {
-      if (const SegmentStep step = RunBehavior(*entry, frame); step != SegmentStep::kAdvanced) {
+      if (const SegmentStep step = RunBehavior(*entry, frame); step != SegmentStep::kAdvanced)
+          [[unlikely]] {
         const Refusal refusal = Conclude(step, frame);
         if (refusal != Refusal::kNone) return Refuse(refusal);
       }
@@ -105,7 +114,6 @@ Egress Forwarder::RouteByTable(uint32_t index, FrameView& frame) {
     }
     return RouteByEntry(index, *entry, frame);
   }
-  return Refuse(Refusal::kNoRoute);
 }
 
 [[gnu::always_inline]] inline Egress Forwarder::RouteByEntry(uint32_t index,

@@ -8,7 +8,7 @@ namespace spraynic {
 
 RouteTable::RouteTable(std::vector<RouteEntry> entries)
     : entries_(std::move(entries)), slots_(2 * kNodeSize, kNothing) {
-  std::ranges::stable_sort(entries_, {}, [](const RouteEntry& each) { return each.prefix.length; });
+  std::ranges::sort(entries_, {}, [](const RouteEntry& each) { return each.prefix.length; });
   for (size_t i = 0; i < entries_.size(); ++i) Insert(entries_[i].prefix, ~static_cast<Slot>(i));
 
   const auto sid = std::ranges::find_if(entries_, &RouteEntry::is_sid);

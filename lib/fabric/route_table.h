@@ -50,7 +50,7 @@ struct RouteEntry {
 // A trie that takes a byte of the address at each level.
 class RouteTable {
  public:
-  // Of two entries for one prefix, the later wins.
+  // No two entries may have the same prefix.
   explicit RouteTable(std::vector<RouteEntry> entries);
 
   // Null if nothing matches.

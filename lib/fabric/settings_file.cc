@@ -28,8 +28,8 @@ std::vector<Member> MembersOf(const toml::table& table) {
   for (const auto& [key, node] : table) {
     members.emplace_back(SettingName(std::string(key.str())), &node);
   }
-  std::ranges::stable_sort(members, {},
-                           [](const Member& each) { return each.second->source().begin.line; });
+  std::ranges::sort(members, {},
+                    [](const Member& each) { return each.second->source().begin.line; });
   return members;
 }
 

@@ -71,8 +71,9 @@ void Connection::FollowProfiles() {
 
 void Connection::StartSending() {
   const ibv_qp_attr& attributes = context_.queues.attributes;
-  const RetryPolicy as_rc = RetryPolicy::ForRc(attributes.timeout, attributes.retry_cnt,
-                                               context_.node().ShortestTimeout());
+  const RetryPolicy as_rc =
+      RetryPolicy::ForRc(attributes.timeout, attributes.retry_cnt,
+                         context_.node().ShortestTimeout(), context_.node().link.has_outages);
   requester_.emplace(context_, attributes.sq_psn, context_.config.retry.value_or(as_rc), seed_);
 }
 

@@ -29,6 +29,9 @@ bool IsOfAnInterface(const IpAddress& address) {
   return found;
 }
 
+// Whether every peer is on the fabric. Behind a switch they are found by asking, as on a DPDK port.
+bool IsClosed(const std::unique_ptr<LocalFabric>& fabric) { return fabric && !fabric->wiring(); }
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Network>> Network::Open(ibv_context* context) {
@@ -64,10 +67,15 @@ uint8_t Network::GidIndex(const IpAddress& peer) const {
 }
 
 bool Network::IsOfThisMachine(const IpAddress& address) const {
-  return IsLoopback(address) || (fabric_ && IsOfAnInterface(address));
+  return IsLoopback(address) || (IsClosed(fabric_) && IsOfAnInterface(address));
 }
 
 size_t Network::ProcessesOn(uint32_t host) const {
+  // Behind a switch the address need not tell the host, so every program counts.
+  if (fabric_->wiring()) {
+    return std::ranges::count_if(fabric_->Members(),
+                                 [](const Member& each) { return each.host != kSwitchHost; });
+  }
   return std::ranges::count(fabric_->Members(), host, &Member::host);
 }
 
@@ -77,8 +85,8 @@ bool Network::CanBind(const IpAddress& address) const {
 
 bool Network::CanReach(const IpAddress& destination) const {
   if (GidTowards(destination).is_v4() != destination.is_v4()) return false;
-  return !fabric_ || destination.is_multicast() || ProcessesOn(HostOf(destination)) != 0 ||
-         IsOfThisMachine(destination);
+  return !IsClosed(fabric_) || destination.is_multicast() ||
+         ProcessesOn(HostOf(destination)) != 0 || IsOfThisMachine(destination);
 }
 
 IpAddress Network::SourceFor(const IpAddress& destination) const {
@@ -87,13 +95,14 @@ IpAddress Network::SourceFor(const IpAddress& destination) const {
 
 Network::Peer Network::Locate(uint16_t port_space, const IpAddress& destination,
                               uint16_t port) const {
-  if (destination.is_multicast() || (!fabric_ && !IsLoopback(destination))) return {destination};
+  if (destination.is_multicast() || (!IsClosed(fabric_) && !IsLoopback(destination)))
+    return {destination};
   const std::optional<Binding> listener = ports_->FindListener(port_space, destination, port);
   if (!listener) {
     const bool names_a_host = HostOf(destination) != kNoHost;
     return {.gid = names_a_host ? destination : GidTowards(destination), .refuses = true};
   }
-  if (!fabric_) return {GidTowards(destination)};
+  if (!IsClosed(fabric_)) return {GidTowards(destination)};
   return {destination.is_v4() ? HostIpv4(listener->host) : HostIpv6(listener->host),
           listener->owner};
 }
@@ -108,7 +117,8 @@ ibv_ah_attr Network::AddressOf(const IpAddress& gid, uint8_t traffic_class) cons
 }
 
 bool Network::HasEnded(uint64_t guid) const {
-  return fabric_ && guid >> kRandomGuidBits == host_address::kMacPrefix && !ports_->IsAlive(guid);
+  return IsClosed(fabric_) && guid >> kRandomGuidBits == host_address::kMacPrefix &&
+         !ports_->IsAlive(guid);
 }
 
 }  // namespace spraynic::rdmacm

@@ -34,7 +34,8 @@ Requester::Requester(Channel& channel, WorkQueues& queues, Service service)
       asked_(oldest_),
       sending_(queue_.cursor()),
       retry_timer_(RetryPolicy::ForRc(queues.attributes.timeout, queues.attributes.retry_cnt,
-                                      channel.node().ShortestTimeout())),
+                                      channel.node().ShortestTimeout(),
+                                      channel.node().link.has_outages)),
       tail_timer_(channel.base_rtt() + channel.node().link.host_delay),
       tail_slack_(UsualSlack(channel) +
                   kFirstContactInHostDelays * channel.node().link.host_delay) {}

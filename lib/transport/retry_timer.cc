@@ -4,16 +4,17 @@
 
 namespace spraynic {
 
-RetryPolicy RetryPolicy::ForRc(uint8_t timeout, uint8_t retry_count, Nanos shortest) {
+RetryPolicy RetryPolicy::ForRc(uint8_t timeout, uint8_t retry_count, Nanos shortest, bool patient) {
   // RC's timeout 0 means never giving up. Lost packets must still be sent again, at a usual pace.
   constexpr int kUsualRcTimeout = 14;
   // RC counts in units of 4.096 µs, four of ours.
   int exponent = (timeout == 0 ? kUsualRcTimeout : timeout) + 2;
   while (kUnit << exponent < shortest) ++exponent;
+  const int tries = (retry_count + 1) * (patient ? 4 : 1);
   return {.timeout = static_cast<uint8_t>(std::min<int>(exponent, kMaxTimeout)),
-          .linear_retries = retry_count,
+          .linear_retries = static_cast<uint8_t>(tries - 1),
           .exponential_retries = kUnlimited,
-          .patience = timeout == 0 ? kNever : (retry_count + 1) * (kUnit << exponent)};
+          .patience = timeout == 0 ? kNever : tries * (kUnit << exponent)};
 }
 
 bool RetryTimer::Excuse(Nanos now) {

@@ -15,8 +15,10 @@ struct RetryPolicy {
 
   // For an RC QP's `timeout` and `retry_cnt`. The QP gives up after as long as RC would, but is
   // never ended by trimming, of which RC's seven retries take no account. No timer is shorter than
-  // `shortest`.
-  static RetryPolicy ForRc(uint8_t timeout, uint8_t retry_count, Nanos shortest);
+  // `shortest`. InfiniBand lets a timeout take up to four times as long as was asked. A `patient`
+  // QP takes all of that, in tries of the usual length, and so outlasts the restart of a switch.
+  static RetryPolicy ForRc(uint8_t timeout, uint8_t retry_count, Nanos shortest,
+                           bool patient = false);
 
   Nanos base() const { return kUnit << timeout; }
 

@@ -32,7 +32,8 @@ void Connection::StartSending() {
                            .delivery = engine_.config().ordered_delivery,
                            .mtu = BytesOf(attributes.path_mtu),
                            .retry = RetryPolicy::ForRc(attributes.timeout, attributes.retry_cnt,
-                                                       engine_.node().ShortestTimeout())},
+                                                       engine_.node().ShortestTimeout(),
+                                                       engine_.node().link.has_outages)},
                 queues_, *this);
 }
 

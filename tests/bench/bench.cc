@@ -146,6 +146,12 @@ std::vector<Comparison> Comparisons() {
       FabricPingPong("fi-small", "8 bytes", 8),
       FabricPingPong("fi-large", "1 MiB", 1 << 20),
       {"fi-peers", "100,000 known peers, 10 of them active", "MB", KnownPeersMegabytes, {}},
+      {"switch",
+       "spraynic switch, uSID frames on memif",
+       "Mpps",
+       SwitchMpps,
+       {{"testpmd io", TestpmdIoMpps}}},
+      {"forward", "The forwarding function, one core", "Mpps", ForwardingMpps, {}},
       {"devinfo", "ibv_devinfo", "ms", DevinfoMilliseconds, {}},
       {"idle", "An idle process with 64 QPs", "% of a core", IdlePercentOfCore, {}},
   };

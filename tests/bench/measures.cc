@@ -218,10 +218,18 @@ Command Testpmd(const KernelWire& kernel, int side, const Words& mode) {
                      buffers + mode});
 }
 
+std::string OwnProgram(const char* name) {
+  return std::filesystem::read_symlink("/proc/self/exe").parent_path() / name;
+}
+
 double OwnYardstick(const char* program) {
   const testing::TemporaryDirectory directory;
-  const std::filesystem::path self = std::filesystem::read_symlink("/proc/self/exe");
-  return std::stod(OutputOf(testing::Finish(Command{.argv = {self.parent_path() / program}})));
+  return std::stod(OutputOf(testing::Finish(Command{.argv = {OwnProgram(program)}})));
+}
+
+double LoadMpps(const std::string& in, const std::string& out) {
+  return std::stod(
+      OutputOf(testing::Finish(OnCore(kClient, {OwnProgram("switch_load"), in, out}))));
 }
 
 double UcxField(const std::string& test, size_t field) {
@@ -273,6 +281,35 @@ double TestpmdGbps(const Perftest& run) {
   receiver.Await("Number of available ports");
   return FieldOf(receiver.process().out(), "Rx-pps:", 3) / 1e9;
 }
+
+double SwitchMpps() {
+  const testing::TemporaryDirectory directory;
+  const std::string in = directory.path() / "in", out = directory.path() / "out";
+  const std::string file = directory.path() / "switch.toml";
+  std::ofstream(file) << "sid = [{prefix = 'fcbb:bb00:1::/48', behavior = 'uN'}]\n"
+                         "route = [{prefix = 'fcbb:bb00:2::/48', port = 1}]\n";
+  const Prompt prompt(OnCore(kServer, {testing::SpraynicPath(), "switch", file, "-i", "--port",
+                                       "memif:" + in, "--port", "memif:" + out}));
+  prompt.Type("show ports\n");
+  prompt.Await("mtu");
+  return LoadMpps(in, out);
+}
+
+double TestpmdIoMpps() {
+  const testing::TemporaryDirectory directory;
+  const std::string in = directory.path() / "in", out = directory.path() / "out";
+  const std::string memif = ",role=server,socket-abstract=no,socket=";
+  const Prompt prompt(
+      {.argv = {"stdbuf", "-oL", "dpdk-testpmd", absl::StrCat("--lcores=(0,1)@", kServer),
+                "--no-huge", "-m256", "--no-pci", "--no-shconf", "--no-telemetry",
+                "--vdev=net_memif0" + memif + in, "--vdev=net_memif1" + memif + out, "--",
+                "--interactive", "--auto-start", "--forward-mode=io", "--total-num-mbufs=8192",
+                "--disable-link-check"}});
+  prompt.Await("RX desc=");
+  return LoadMpps(in, out);
+}
+
+double ForwardingMpps() { return OwnYardstick("switch_load"); }
 
 double DevinfoMilliseconds() {
   const testing::TemporaryDirectory directory;

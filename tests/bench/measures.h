@@ -36,6 +36,12 @@ double BareMemifGbps();
 // One core of `openssl speed`, with AES-256-GCM on 4 KiB blocks.
 double OpenSslGbps();
 
+// Of 128-byte uSID frames, from one memif to another, with the forwarding program on core 1.
+double SwitchMpps();
+double TestpmdIoMpps();
+// With no ports.
+double ForwardingMpps();
+
 // From the start of `spraynic run` to the end, with no fabric made yet.
 double DevinfoMilliseconds();
 double IdlePercentOfCore();

@@ -7,3 +7,4 @@ executable('known_peers', 'known_peers.cc',
   cpp_args: '-DSPRAYNIC_PROVIDER="@0@"'.format(provider_link.full_path()),
   include_directories: root_include,
   dependencies: libfabric_dep)
+executable('switch_load', 'switch_load.cc', dependencies: [ethdev_port_dep, fabric_dep])

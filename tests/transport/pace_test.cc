@@ -74,6 +74,7 @@ TEST(RetryTimer, ProgressRestoresTheRetriesAndSendingDoesNot) {
 
 TEST(RetryTimer, GivesUpWhenRcWould) {
   EXPECT_EQ(Waits(RetryPolicy::ForRc(14, 7, 0)), std::vector<Nanos>(8, 4096 << 14));
+  EXPECT_EQ(Waits(RetryPolicy::ForRc(14, 7, 0, true)), std::vector<Nanos>(32, 4096 << 14));
   EXPECT_THAT(Waits(RetryPolicy::ForRc(1, 0, 0)), ElementsAre(8192));
   EXPECT_THAT(Waits(RetryPolicy::ForRc(1, 1, 50 * kMillisecond)), ElementsAre(1 << 26, 1 << 26));
   EXPECT_EQ(Waits(RetryPolicy::ForRc(24, 0, 0)), std::vector<Nanos>(4, kLongestWait));
