@@ -11,6 +11,8 @@ namespace {
 
 // Multicast, broadcast and link-local addresses, which no default route may carry off their link.
 constexpr const char* kNeverRouted[] = {"224.0.0.0/3", "ff00::/8", "fe80::/10"};
+// Loopback and unspecified addresses, which belong on no wire (RFC 1812 §5.3.7, RFC 4291 §2.5).
+constexpr const char* kMartians[] = {"127.0.0.0/8", "::/127"};
 
 class TableBuilder {
  public:
@@ -118,6 +120,9 @@ absl::Status MakeRoutes(Layout& layout) {
   TableBuilder builder(layout);
   for (const char* text : kNeverRouted) {
     builder.AddImplied(*IpPrefix::Parse(text), RouteEntry::kLocal);
+  }
+  for (const char* text : kMartians) {
+    builder.AddImplied(*IpPrefix::Parse(text), RouteEntry::kBlackhole);
   }
   for (const IpPrefix& subnet : layout.config.subnets) {
     builder.AddImplied(subnet, RouteEntry::kHosts);

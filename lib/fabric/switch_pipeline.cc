@@ -15,6 +15,13 @@ namespace {
 constexpr Ticks kTimePerError = ToTicks(kMillisecond);
 constexpr int kErrorBurst = 50;
 
+// The size of the frame by its IP header; 0 if it has none.
+uint32_t ClaimedSize(const FrameView& frame) {
+  if (frame.is_ipv4()) return ethernet::kSize + Load16(frame.ip() + ipv4::kTotalLength);
+  if (!frame.is_ipv6()) return 0;
+  return ethernet::kSize + ipv6::kSize + Load16(frame.ip() + ipv6::kPayloadLength);
+}
+
 }  // namespace
 
 SwitchPipeline::SwitchPipeline(const FabricConfig& config, const BufferConfig& buffer,
@@ -52,10 +59,7 @@ SwitchPipeline::Exit SwitchPipeline::Queue(uint32_t node, const Channel& channel
   const uint16_t port = port_of_queue_[channel.queue()];
   if (port == SwitchLink::kInternal && channel.to_host) return Drop(FabricCounter::kDropNoHost);
   if (port != SwitchLink::kInternal && transit.frame.size > ports_[port].spec.max_frame_size) {
-    ++own_counters_.drop_too_big;
-    const uint32_t mtu = ports_[port].spec.max_frame_size - ethernet::kSize;
-    SendError(transit.first_port, transit.frame, {IcmpError::kTooBig, mtu});
-    return {};
+    return RefuseTooBig(transit.first_port, transit.frame, ports_[port].spec.max_frame_size);
   }
   SwitchLink& link = traffic_.LinkAt(channel.queue());
   link.sender = node;
@@ -105,6 +109,11 @@ void SwitchPipeline::Leave(const TrafficManager::Arrival& arrival) {
 }
 
 SwitchPipeline::Exit SwitchPipeline::ReceiveOther(uint16_t port, const FrameView& frame) {
+  // A kernel port cuts a jumbo frame to fit its buffer. With no error, TCP would never learn why.
+  const uint32_t longest = ports_[port].spec.max_frame_size;
+  if (frame.size >= longest && ClaimedSize(frame) > frame.size) {
+    return RefuseTooBig(port, frame, longest);
+  }
   if (!frame.Holds(pfc::kEthernetType, 0)) return Drop(FabricCounter::kDropMalformed);
   const auto quanta = pfc::QuantaIn({frame.bytes, frame.size}, buffer_.pfc_priority);
   if (quanta && buffer_.pfc) {
@@ -152,6 +161,14 @@ SwitchPipeline::Exit SwitchPipeline::Refuse(uint16_t first_port, const FrameView
     case Refusal::kMalformed:
       break;
   }
+  return {};
+}
+
+SwitchPipeline::Exit SwitchPipeline::RefuseTooBig(uint16_t first_port, const FrameView& frame,
+                                                  uint32_t max_frame_size) {
+  ++own_counters_.drop_too_big;
+  const uint32_t mtu = max_frame_size - ethernet::kSize;
+  SendError(first_port, frame, {IcmpError::kTooBig, mtu});
   return {};
 }
 

@@ -129,6 +129,7 @@ class SwitchPipeline {
   void Leave(const TrafficManager::Arrival& arrival);
   Exit ReceiveOther(uint16_t port, const FrameView& frame);
   Exit Refuse(uint16_t first_port, const FrameView& frame, Refusal refusal);
+  Exit RefuseTooBig(uint16_t first_port, const FrameView& frame, uint32_t max_frame_size);
   void SendError(uint16_t port, const FrameView& frame, IcmpError error);
   void SendPause(uint16_t port, bool pause);
   Ticks PauseTime(uint16_t port, uint16_t quanta) const;

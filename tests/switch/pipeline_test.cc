@@ -346,12 +346,25 @@ TEST(IcmpErrors, NameTheirCause) {
   EXPECT_EQ(Buffer(reply.begin() + 62, reply.end()), expiring.bytes);
 }
 
+TEST(IcmpErrors, GiveTheMtuForAJumboFrameThatItsPortCutShort) {
+  Bench bench(kPorts, 1514);
+  const auto error = [&](const char* to, const char* from) {
+    Buffer frame = Framed(Packet(to, Udp(1, 8000)));
+    frame.resize(2048);
+    bench.Offer(frame);
+    return IcmpIn(bench.Run().at(0), from);
+  };
+  EXPECT_THAT(error("10.0.2.1", "10.0.1.254"), ElementsAre(3, 4, 1500));
+  EXPECT_THAT(error("fd00:2::1", "fd00:1::fe"), ElementsAre(2, 0, 1500));
+  EXPECT_EQ(bench.pipeline.own_counters().drop_too_big, 2);
+}
+
 TEST(IcmpErrors, AreNotSentForErrorsGroupsOrBlackholesAndHaveARate) {
   Bench bench(kPorts + "[[route]]\nprefix = '10.8.0.0/16'\nblackhole = true\n" +
               Route("::/0", "1"));
   bench.Offer(Packet("10.9.9.9", {1, {11, 0, 0, 0, 0, 0, 0, 0}}));
   bench.Offer(Packet("fd00:2::1", {58, {1, 0, 0, 0, 0, 0, 0, 0}}, {.hops = 1}));
-  for (const char* to : {"224.0.0.9", "255.255.255.255", "ff02::1", "10.8.0.1"})
+  for (const char* to : {"224.0.0.9", "255.255.255.255", "ff02::1", "10.8.0.1", "::1", "127.0.0.1"})
     bench.Offer(Packet(to));
   EXPECT_THAT(bench.Run(), IsEmpty());
   bench.Offer(Packet("10.9.9.9"), 1000);
