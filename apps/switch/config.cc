@@ -95,6 +95,10 @@ constexpr std::array<SwitchSetting, 13> kSettings = {{
 }};
 
 absl::Status Apply(const SettingsEntry& entry, SwitchConfig& config) {
+  // Arguments may hold commas, so those of an array could not be told apart.
+  if (entry.is_array && entry.key == "eal") {
+    return Invalid("eal must be one string, such as \"--no-huge -m 512\"");
+  }
   const auto own = std::ranges::find(kSettings, entry.key, &SwitchSetting::name);
   if (own != kSettings.end()) {
     const absl::Status status = own->parse(absl::StripAsciiWhitespace(entry.value), config);

@@ -112,9 +112,16 @@ absl::StatusOr<IpPrefix> ParseNetwork(Text text) {
 absl::Status AddPort(const SettingsTable& table, SwitchConfig& config) {
   Section section(table,
                   {"device", "name", "address", "peer-mac", "last-hop", "host", "plane", "link"});
-  PortConfig& port = config.ports.emplace_back(PortConfig{.where = table.where});
+  PortConfig& port = config.ports.emplace_back();
   section.Require("device", "af_packet:eth1");
-  section.Read("device", port.device, AsIs);
+  if (const SettingsEntry* device = section.Find("device"); device != nullptr && device->is_array) {
+    section.Fail("device", "a [[port]] has one device; write a [[port]] for each");
+  }
+  section.Read("device", port, PortConfig::FromOption);
+  port.where = table.where;
+  if (port.host && section.Find("host") != nullptr) {
+    section.Fail("host", "the device already names host ", *port.host, "; give it once");
+  }
   section.Read("name", port.name, ParseName);
   section.Read("address", port.addresses, ParseAddresses);
   section.Read("peer-mac", port.peer_mac, ParseMac);

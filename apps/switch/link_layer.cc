@@ -27,7 +27,7 @@ LinkLayer::LinkLayer(const Layout& layout, size_t port, const MacAddress& mac, b
       neighbors_(NeighborConfig()) {}
 
 neighbor::NeighborTable::Config LinkLayer::NeighborConfig() const {
-  neighbor::NeighborTable::Config config{.mac = mac_};
+  neighbor::NeighborTable::Config config{.mac = mac_, .is_router = !shared_};
   for (const IpPrefix& own : shared_ ? layout_.config.shared_addresses : port_.config.addresses) {
     config.addresses.push_back(own.address);
   }

@@ -28,7 +28,7 @@ namespace discovery {
 constexpr size_t kFlags = 4, kTarget = 8, kOptions = 24, kOptionUnit = 8, kOptionMac = 2;
 constexpr uint8_t kSolicitation = 135, kAdvertisement = 136;
 constexpr uint8_t kSourceMacOption = 1, kTargetMacOption = 2;
-constexpr uint8_t kSolicited = 0x40, kOverride = 0x20;
+constexpr uint8_t kRouter = 0x80, kSolicited = 0x40, kOverride = 0x20;
 constexpr uint8_t kHopLimit = 255;  // Shows that no router has forwarded the message.
 constexpr IpAddress kAllNodes{{0xff, 0x02, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1}};
 }  // namespace discovery
@@ -171,6 +171,10 @@ Frame DiscoveryFrame(uint8_t type, uint8_t flags, const Binding& from, const Bin
   return frame;
 }
 
+uint8_t AdvertisementFlags(bool is_router) {
+  return discovery::kOverride | (is_router ? discovery::kRouter : 0);
+}
+
 Binding Group(const IpAddress& group) { return {group, MulticastMac(group)}; }
 
 }  // namespace
@@ -194,16 +198,17 @@ Frame Question(const Binding& asker, const IpAddress& wanted) {
                         wanted);
 }
 
-Frame Answer(const Binding& owner, const Binding& asker) {
+Frame Answer(const Binding& owner, const Binding& asker, bool is_router) {
   if (owner.address.is_v4()) return ArpFrame(arp::kReply, owner, asker);
-  if (asker.address == IpAddress{}) return Announcement(owner);  // RFC 4861 §7.2.4.
-  return DiscoveryFrame(discovery::kAdvertisement, discovery::kSolicited | discovery::kOverride,
-                        owner, asker, owner.address);
+  if (asker.address == IpAddress{}) return Announcement(owner, is_router);  // RFC 4861 §7.2.4.
+  return DiscoveryFrame(discovery::kAdvertisement,
+                        discovery::kSolicited | AdvertisementFlags(is_router), owner, asker,
+                        owner.address);
 }
 
-Frame Announcement(const Binding& owner) {
+Frame Announcement(const Binding& owner, bool is_router) {
   if (owner.address.is_v4()) return Question(owner, owner.address);  // RFC 5227 §2.3.
-  return DiscoveryFrame(discovery::kAdvertisement, discovery::kOverride, owner,
+  return DiscoveryFrame(discovery::kAdvertisement, AdvertisementFlags(is_router), owner,
                         Group(discovery::kAllNodes), owner.address);
 }
 

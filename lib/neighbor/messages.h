@@ -49,9 +49,9 @@ std::optional<Message> ReadMessage(Bytes frame);
 
 // In each of these the addresses are of one family, which chooses the protocol.
 Frame Question(const Binding& asker, const IpAddress& wanted);
-Frame Answer(const Binding& owner, const Binding& asker);
+Frame Answer(const Binding& owner, const Binding& asker, bool is_router = false);
 // Tells the whole link, so that caches drop the MAC address of an earlier owner.
-Frame Announcement(const Binding& owner);
+Frame Announcement(const Binding& owner, bool is_router = false);
 
 // The destination of a well-formed echo request.
 std::optional<IpAddress> PingedAddress(Bytes frame);

@@ -52,8 +52,8 @@ void NeighborTable::Receive(Bytes frame, Nanos now) {
     Note(message->sender, now);
     if (Has(config_.addresses, message->sender.address)) {
       rival_ = message->sender;
-    } else if (message->wanted && AnswersFor(*message->wanted)) {
-      output_.push_back(Answer({*message->wanted, config_.mac}, message->sender));
+    } else if (message->wanted) {
+      AnswerIfOurs(*message->wanted, message->sender);
     }
   } else if (const std::optional<IpAddress> pinged = PingedAddress(frame);
              pinged && Has(config_.addresses, *pinged) && !Has(config_.shared, *pinged)) {
@@ -67,7 +67,7 @@ void NeighborTable::Learn(Bytes frame, Nanos now) {
 
 void NeighborTable::OnLinkUp() {
   for (const IpAddress& address : config_.addresses) {
-    output_.push_back(Announcement({address, config_.mac}));
+    output_.push_back(Announcement({address, config_.mac}, config_.is_router));
   }
   for (const auto& [address, handle] : tracked_) {
     entries_[handle].asked_at = Entry().asked_at;
@@ -98,8 +98,12 @@ void NeighborTable::Note(const Binding& sender, Nanos now) {
   entry.ask_at = now + kAnswerLife;
 }
 
-bool NeighborTable::AnswersFor(const IpAddress& wanted) const {
-  return Has(config_.addresses, wanted) || (config_.proxies_for && config_.proxies_for(wanted));
+void NeighborTable::AnswerIfOurs(const IpAddress& wanted, const Binding& asker) {
+  const bool own = Has(config_.addresses, wanted) ||
+                   (config_.is_router && wanted == LinkLocalAddress(config_.mac));
+  if (own || (config_.proxies_for && config_.proxies_for(wanted))) {
+    output_.push_back(Answer({wanted, config_.mac}, asker, own && config_.is_router));
+  }
 }
 
 // A next hop need not be of the family of the packets that it forwards.

@@ -23,6 +23,8 @@ class NeighborTable {
     std::vector<IpAddress> shared;
     // If given, the further addresses whose questions it answers.
     std::function<bool(const IpAddress&)> proxies_for;
+    // A router says that it is one, and has a link-local address too (RFC 4861 §7.2.4, §8).
+    bool is_router = false;
   };
   using Handle = uint32_t;
 
@@ -85,7 +87,7 @@ class NeighborTable {
   void Ask(Entry& entry, Nanos now);
   void Set(Entry& entry, Source source, const MacAddress& mac);
   void Note(const Binding& sender, Nanos now);
-  bool AnswersFor(const IpAddress& wanted) const;
+  void AnswerIfOurs(const IpAddress& wanted, const Binding& asker);
   IpAddress SourceFor(const IpAddress& wanted) const;
 
   Config config_;

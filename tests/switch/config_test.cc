@@ -34,6 +34,9 @@ TEST(SwitchFile, ErrorsGiveTheLineAndTheRemedy) {
       {"[port]\ndevice = 'a'",
        "s.toml:1: port must be a number, a string or a boolean; a section starts with [[port]]"},
       {"\nalfa = 1", "s.toml:2: there is no setting 'alfa'; there are: topology"},
+      {"eal = ['-l', '0,1']", "s.toml:1: eal must be one string"},
+      {"[[port]]\ndevice = ['a', 'b']", "s.toml:2: a [[port]] has one device"},
+      {"[[port]]\ndevice = 'a@1'\nhost = 2", "s.toml:3: the device already names host 1"},
       {"loss = 2", "s.toml:1: loss must be a fraction"},
       {"ecn-min = 0.9\n" + kPort, "s.toml:1: ecn-min (0.9) must not be above"},
       {"profile = '25.6T'",
@@ -95,6 +98,12 @@ TEST(SwitchFile, IsReadAsUsersSaveItAndOptionsWin) {
   EXPECT_EQ(layout.routes->Find(Ip("fcbb:bb00:1:2::"))->action, RouteEntry::kNextCsid);
 }
 
+TEST(SwitchFile, ADeviceMayNameItsHostAsInTheOption) {
+  const Layout layout = Must(LayoutOf("[[port]]\ndevice = 'memif:/p@3'"));
+  EXPECT_EQ(layout.ports[0].config.device, "memif:/p");
+  EXPECT_EQ(layout.ports[0].config.host, 3);
+}
+
 TEST(SwitchFile, AProfileScalesItsRateAndBufferAlike) {
   const std::vector<std::pair<std::string, double>> rates = {
       {"102.4T", 8},   {"64x1.6T", 16}, {"102.4t:256x400g", 4},
@@ -154,6 +163,14 @@ TEST_F(SwitchPort, AnswersForItselfAndForHostsBeyondButNotForADefaultRoute) {
     EXPECT_TRUE(AnswersFor(own)) << own;
   for (const char* other : {"10.0.1.8", "fd00:1::8", "192.0.2.1"})
     EXPECT_FALSE(AnswersFor(other)) << other;
+}
+
+TEST_F(SwitchPort, SaysThatItIsARouterAlsoAtItsLinkLocalAddress) {
+  constexpr size_t kFlags = ethernet::kSize + ipv6::kSize + 4;
+  for (const char* own : {"fd00:1::fe", "fe80::ff:fe00:2"}) {
+    port_.Screen(neighbor::Question({Ip("fd00:1::1"), kHostMac}, Ip(own)), 0);
+    EXPECT_EQ(port_.TakeOutput().at(0)[kFlags], 0xe0) << own;
+  }
 }
 
 TEST_F(SwitchPort, LeavesOtherStationsFramesAlone) {
