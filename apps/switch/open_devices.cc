@@ -1,6 +1,10 @@
 #include "apps/switch/open_devices.h"
 
+#include <ifaddrs.h>
+#include <netinet/in.h>
+
 #include <algorithm>
+#include <memory>
 #include <string>
 
 #include "absl/strings/match.h"
@@ -23,12 +27,34 @@ constexpr uint32_t kLeastIpv6Mtu = 1280;
 
 bool IsPci(const PortSpec& spec) { return spec.kind == PortSpec::Kind::kPci; }
 
+// Every interface that is up has a link-local address, so that is no sign of use.
+bool HostHasAddressOn(const std::string& interface) {
+  ifaddrs* first = nullptr;
+  if (getifaddrs(&first) != 0) return false;
+  const std::unique_ptr<ifaddrs, decltype(&freeifaddrs)> all(first, freeifaddrs);
+  for (const ifaddrs* each = first; each != nullptr; each = each->ifa_next) {
+    if (each->ifa_addr == nullptr || each->ifa_name != interface) continue;
+    const auto* v6 = reinterpret_cast<const sockaddr_in6*>(each->ifa_addr);
+    const int family = each->ifa_addr->sa_family;
+    if (family == AF_INET || (family == AF_INET6 && !IN6_IS_ADDR_LINKLOCAL(&v6->sin6_addr))) {
+      return true;
+    }
+  }
+  return false;
+}
+
 absl::Status AddSpec(const PortConfig& config, const Layout& layout, std::vector<PortSpec>& specs) {
   ASSIGN_OR_RETURN(PortSpec spec, PortSpec::Parse(config.device));
   if (std::ranges::count(specs, spec.target, &PortSpec::target) != 0) {
     return ethdev::PortError(spec.text, Invalid("another port has that device too; name it once"));
   }
   RETURN_IF_ERROR(ethdev::CheckPort(spec, layout.config.eal));
+  if (spec.kind == PortSpec::Kind::kAfXdp && HostHasAddressOn(spec.target)) {
+    return ethdev::PortError(
+        spec.text, Invalid("the host has an address on it, and the switch would take all its "
+                           "frames; use af_packet:",
+                           spec.target, ", or remove the address"));
+  }
   specs.push_back(std::move(spec));
   return absl::OkStatus();
 }

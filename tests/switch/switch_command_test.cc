@@ -257,6 +257,9 @@ TEST_F(SwitchCommand, RoutesBetweenLinuxHosts) {
   EXPECT_THAT(ping("10.0.9.1"), HasSubstr("Destination Net Unreachable"));
   EXPECT_THAT(ping("fd00:2::9"), HasSubstr("Address unreachable"));
 
+  EXPECT_THAT(Finish(west.Inside(0, Ours("switch --port af_xdp:wire0"))).err,
+              HasSubstr("the host has an address on it"));
+
   Succeed(east.Inside(0, Shell("ip link set wire0 down")));
   EXPECT_TRUE(Eventually([&] { return running.After()["ports"][1]["link"] == "down"; }));
   Succeed(west.Inside(1, Shell("ip link set wire0 mtu 1000")));
