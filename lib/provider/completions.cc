@@ -112,10 +112,15 @@ ssize_t FiCompletionQueue::Read(void* out, size_t count, fi_addr_t* sources) {
                        [&] { return Take(out, count, sources); });
 }
 
+// A signal ends every wait that has begun, or else the next.
 ssize_t FiCompletionQueue::ReadOrWait(void* out, size_t count, fi_addr_t* sources, int timeout) {
+  std::optional<uint64_t> known;
   const ssize_t result = domain_->Await(wakeup_, timeout, [&] {
+    if (!known) known = signals_seen_;
     const ssize_t taken = Take(out, count, sources);
-    return taken == -FI_EAGAIN && std::exchange(interrupted_, false) ? -FI_EINTR : taken;
+    if (taken != -FI_EAGAIN || signals_ == known) return taken;
+    signals_seen_ = signals_;
+    return ssize_t{-FI_EINTR};
   });
   return result == -FI_EINTR ? -FI_EAGAIN : result;
 }
@@ -131,7 +136,7 @@ ssize_t FiCompletionQueue::ReadError(fi_cq_err_entry& out) {
 
 int FiCompletionQueue::Interrupt() {
   return domain_->Locked([&](const Device::Access& /*nic*/) {
-    interrupted_ = true;
+    ++signals_;
     wakeup_.Notify();
     return 0;
   });

@@ -52,7 +52,8 @@ class FiCompletionQueue : public Object<FiCompletionQueue, fid_cq, FI_CLASS_CQ> 
   std::deque<Entry> entries_;
   std::deque<Error> errors_;
   uint64_t taken_ = 0;
-  bool interrupted_ = false;
+  uint64_t signals_ = 0;
+  uint64_t signals_seen_ = 0;
   Wakeup wakeup_;
 };
 
