@@ -128,6 +128,11 @@ void Initiator::OpenFence(Destination& destination) {
 }
 
 void Initiator::OnSent(Outbound& outbound, const uet::Message& message) {
+  if (message.code == ReturnCode::kUndeliverable) [[unlikely]] {
+    const Destination& destination = *outbound.destination;
+    End(outbound, message.code);
+    return FailQueued(destination, message.code);
+  }
   const bool awaits = outbound.token != 0 && message.code == ReturnCode::kOk &&
                       (!outbound.is_posted() || (message.overflow && message.accepted == 0));
   if (!awaits) return End(outbound, message.code);
@@ -217,6 +222,21 @@ void Initiator::End(Outbound& outbound, ReturnCode code) {
   }
   --destination.outbounds;
   outbounds_.Give(outbound);
+}
+
+// Otherwise each window of them would wait out its own patience. Restarts are left to try, since a
+// peer that comes back would wait for them for ever.
+void Initiator::FailQueued(const Destination& destination, ReturnCode code) {
+  const auto pop = [&](Destination::LaneKind kind) {
+    return destination.lanes[kind] != nullptr ? destination.lanes[kind]->Pop() : nullptr;
+  };
+  // Ending one may open a fence, and so fill either lane again.
+  for (;;) {
+    Outbound* next = pop(Destination::kMain);
+    if (next == nullptr) next = pop(Destination::kIdempotent);
+    if (next == nullptr) return;
+    End(*next, code);
+  }
 }
 
 void Initiator::FailParked(const Destination& destination, ReturnCode code) {

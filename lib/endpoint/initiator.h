@@ -72,6 +72,7 @@ class Initiator final : private Lane::Listener, private Task {
   void OnAnswer(Outbound& outbound);
   void Resume(Outbound& outbound);
   void End(Outbound& outbound, ReturnCode code);
+  void FailQueued(const Destination& destination, ReturnCode code);
   void FailParked(const Destination& destination, ReturnCode code);
 
   // The sweep frees idle destinations, and finds out whether those that owe an answer still exist.

@@ -19,14 +19,21 @@ Outbound& OutboundOf(const uet::Message& message) {
 
 }  // namespace
 
-void Lane::Begin(uet::Message& message) {
+Outbound* Lane::Pop() {
   if (!refused_.empty()) [[unlikely]] {
     waiting_.insert(waiting_.begin(), refused_.begin(), refused_.end());
     refused_.clear();
   }
-  message.ticket = reinterpret_cast<uintptr_t>(waiting_.front());
-  message.request = waiting_.front()->request;
+  if (waiting_.empty()) return nullptr;
+  Outbound* next = waiting_.front();
   waiting_.pop_front();
+  return next;
+}
+
+void Lane::Begin(uet::Message& message) {
+  const Outbound* next = Pop();
+  message.ticket = reinterpret_cast<uintptr_t>(next);
+  message.request = next->request;
   Address(message);
 }
 

@@ -26,6 +26,8 @@ class Lane final : public uet::Flow {
     waiting_.push_back(&outbound);
     Wake();
   }
+  // Takes out the next that would be begun. Null if there is none.
+  Outbound* Pop();
 
   bool HasNext() const override {
     return (!waiting_.empty() || !refused_.empty()) && in_flight_ < allowance_;

@@ -429,6 +429,15 @@ TEST_F(Endpoints, APeerThatNeverAnswersGivesAnError) {
   EXPECT_EQ(Outcome(a_.Post(b_.address(), {}, Word(1))), ReturnCode::kOk);
 }
 
+TEST_F(Endpoints, AllThatIsQueuedForASilentPeerFailsTogether) {
+  cluster_.network().SetImpairments({.loss = 1});
+  for (int i = 1; i <= 20; ++i) a_.Post(b_.address(), {.fence = i % 8 == 0}, Data(1 << 20));
+  cluster_.RunFor(EndpointConfig().patience + kSecond);
+  for (const Transfer& send : a_.posted) ASSERT_EQ(send.code, ReturnCode::kUndeliverable);
+  cluster_.network().SetImpairments({});
+  EXPECT_EQ(Outcome(a_.Post(b_.address(), {}, Word(1))), ReturnCode::kOk);
+}
+
 TEST_F(Endpoints, DeepQueuesMatchInAnyOrder) {
   constexpr uint64_t kDepth = 20'000;
   Station sender(a_.host, {.depth = 2 * kDepth});
