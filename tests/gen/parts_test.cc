@@ -41,7 +41,7 @@ TEST(Traffic, RefusesBadValuesAndKeepsTheOldOnes) {
       {"size", ""},       {"size", "-1"},     {"size", "1.5"},     {"size", "1025M"},
       {"size", "nan"},    {"size", "4Q"},     {"depth", "0"},      {"depth", "4097"},
       {"qps", "0"},       {"qps", "1025"},    {"rate", "inf"},     {"rate", "fast"},
-      {"op", "read"},     {"verify", "both"}, {"count", "0"},      {"count", "1e30"},
+      {"op", "erase"},    {"verify", "both"}, {"count", "0"},      {"count", "1e30"},
       {"seconds", "nan"}, {"seconds", "-1"},  {"seconds", "1e99"}, {"colour", "red"}};
   for (const auto& [name, value] : refused) {
     Traffic traffic = With({{"verify", "on"}, {"seconds", "3"}});

@@ -113,7 +113,7 @@ TEST(Manual, NamesEveryCounter) {
 }
 
 TEST(Manual, NamesEveryOptionAndItsVariable) {
-  const std::string page = Page("running.md");
+  const std::string page = Page("running.md") + Page("uet.md");
   for (const DeviceOption& option : AllDeviceOptions()) {
     EXPECT_NE(page.find(absl::StrCat("`", option.flag, " ")), page.npos) << option.flag;
     EXPECT_NE(page.find(absl::StrCat("`", option.variable, "`")), page.npos) << option.variable;
