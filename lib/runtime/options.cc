@@ -124,8 +124,8 @@ constexpr auto kOptions =
              [](Text text, DeviceOptions& out) {
                return ParseNumber(text, 0, uet::kMaxJob, out.nic.uet.job);
              }},
-            {"--uet-keys", "SPRAYNIC_UET_KEYS", "FILE",
-             "Encrypt and authenticate UET with the keys that `spraynic keys` put there",
+            {"--uet-keys", "SPRAYNIC_UET_KEYS",
+             "FILE", "Encrypt and authenticate UET with the keys that `spraynic keys` put there",
              [](Text text, DeviceOptions& out) { return Keep(text, out.key_file); }, Kind::kFile},
 
             // MRC. The first two, the MPR, the code points and the reorder memory serve UET too.

@@ -58,13 +58,7 @@ std::optional<Counter> Engine::Dispatch(Nanos now) {
   if (pds.is_syn() || pds.type == Type::kRudiRequest || pds.type == Type::kUud) [[unlikely]] {
     if (IsForOther()) return Counter::kDropOtherAddress;
     if (pds.is_syn()) return DispatchSyn(now);
-    if (pds.type == Type::kUud) {
-      TakeDatagram(context_, received_);
-    } else if (received_.trimmed) {
-      Refuse(received_.TrimCode(node().wire.dscp));
-    } else {
-      AnswerRudi(context_, ChannelBack(), received_);
-    }
+    DispatchStateless();
     return std::nullopt;
   }
 
@@ -92,6 +86,12 @@ std::optional<Counter> Engine::Dispatch(Nanos now) {
     Refuse(pdc == nullptr ? NackCode::kInvalidPdc : NackCode::kHeaderMismatch);
   }
   return Counter::kDropUnknownPdc;
+}
+
+void Engine::DispatchStateless() {
+  if (received_.packet.pds.type == Type::kUud) return TakeDatagram(context_, received_);
+  if (received_.trimmed) return Refuse(received_.TrimCode(node().wire.dscp));
+  AnswerRudi(context_, ChannelBack(), received_);
 }
 
 // Those that share an address may each get a copy of a packet whose owner the network cannot see.

@@ -39,6 +39,7 @@ class Engine {
   std::optional<Counter> Parse(const Envelope& envelope);
   std::optional<Counter> Dispatch(Nanos now);
   std::optional<Counter> DispatchSyn(Nanos now);
+  void DispatchStateless();
   void Deliver(Pdc& pdc, Nanos now);
   bool IsForOther();
   void Refuse(NackCode code);
