@@ -27,6 +27,9 @@ threads_dep = dependency('threads')
 # Headers only: this project supplies the library behind them.
 verbs_headers_dep = dependency('libibverbs').partial_dependency(compile_args: true)
 
+# For override_options: the target's files cannot be joined in a unity build.
+separately = ['unity=off']
+
 # Holds the replacement libibverbs and the other parts that only `spraynic` should find.
 private_libdir = get_option('libdir') / 'spraynic'
 

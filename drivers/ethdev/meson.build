@@ -10,6 +10,7 @@ ethdev_port_lib = static_library('ethdev_port',
   'port.cc', 'port_setup.cc', 'port_spec.cc', 'sleeper.cc', 'tx_queue.cc',
   # For rte_intr_fd_get, whose status differs between releases.
   cpp_args: ['-DALLOW_EXPERIMENTAL_API', '-DALLOW_INTERNAL_API'],
+  override_options: separately,
   dependencies: [driver_dep, dpdk_dep, xdp_deps])
 
 # DPDK ports without the Driver, for programs that may link DPDK.
@@ -22,6 +23,7 @@ ethdev_module = shared_module('spraynic-ethdev',
   'address_plan.cc', 'ethdev_driver.cc', 'exchange.cc', 'frame_filters.cc', 'host_share.cc',
   'kernel_routes.cc', 'lane.cc', 'steering.cc', 'wiring.cc',
   name_prefix: '',
+  override_options: separately,
   dependencies: [ethdev_port_dep, fabric_dep, neighbor_dep, xdp_deps, dependency('libmnl')],
   install: true,
   install_dir: private_libdir)

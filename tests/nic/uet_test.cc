@@ -117,9 +117,10 @@ TEST_F(UetPair, ASendThatIsTooLongFailsAtBothEnds) {
 }
 
 TEST_F(UetPair, AWriteWaitsBehindASendThatHasNoReceive) {
+  Connect({.mrc = std::nullopt, .timeout = 6});
   Post(IBV_WR_SEND, 0);
   Post(IBV_WR_RDMA_WRITE, 8);
-  cluster.RunFor(2 * kSecond);
+  cluster.RunFor(10 * kMillisecond);  // Several times the retry time.
   EXPECT_TRUE(RemoteIsUntouched());
   PostReceive(0);
   EXPECT_THAT(Completions(2), Each(Status(IBV_WC_SUCCESS)));
