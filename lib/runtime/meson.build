@@ -17,6 +17,7 @@ process_device_lib = static_library('process_device',
     ethdev_module.extract_objects('address_plan.cc'),
     ethdev_port_lib.extract_objects('interfaces.cc', 'port_checks.cc', 'port_spec.cc'),
   ],
+  override_options: separately,
   dependencies: [control_dep, json_dep, local_driver_dep, neighbor_dep, runtime_dep, tss_dep])
 
 process_device_dep = declare_dependency(
