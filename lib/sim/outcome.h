@@ -10,17 +10,11 @@
 #include "lib/base/counters.h"
 #include "lib/base/nanos.h"
 #include "lib/fabric/counters.h"
+#include "lib/workload/summary.h"
 
 namespace spraynic::sim {
 
-// Each time is kNever if it did not come.
-struct FlowOutcome {
-  bool completed() const { return finished != kNever; }
-
-  Nanos started = kNever;
-  Nanos finished = kNever;  // When the source had the last acknowledgement.
-  bool failed = false;      // A QP gave up, or there is no way to the destination.
-};
+using workload::FlowOutcome;
 
 // One direction of a link.
 struct LinkLoad {

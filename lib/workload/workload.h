@@ -14,6 +14,11 @@ using FlowId = uint32_t;
 using TriggerId = uint32_t;
 inline constexpr TriggerId kNoTrigger = UINT32_MAX;
 
+inline constexpr uint64_t kMaxFlows = 1 << 24;
+inline constexpr uint64_t kMaxFlowBytes = uint64_t{1} << 38;  // So that any sum of flows fits.
+inline constexpr size_t kMaxGroups = 256;
+inline constexpr Nanos kMaxStart = 3600 * kSecond;
+
 // One message from one host to another.
 struct Flow {
   uint32_t source = 0;
