@@ -74,8 +74,8 @@ absl::StatusOr<uint64_t> Spec::Whole(string_view key, uint64_t least, uint64_t m
 absl::StatusOr<size_t> Spec::Choice(string_view key, std::span<const string_view> words) const {
   const auto word = std::ranges::find(words, AsName(Find(key).value_or(words.front())));
   if (word != words.end()) return word - words.begin();
-  return Refuse(key, absl::StrCat(absl::StrJoin(words.first(words.size() - 1), ", "), " or ",
-                                  words.back()));
+  return Refuse(
+      key, absl::StrCat(absl::StrJoin(words.first(words.size() - 1), ", "), " or ", words.back()));
 }
 
 absl::Status Spec::Refuse(string_view key, string_view expected) const {

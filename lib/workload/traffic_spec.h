@@ -2,9 +2,7 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 #include <string>
-#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
@@ -22,14 +20,6 @@ struct Hosts {
 // `spec` is `kind:key=value,...` or the path of a connection matrix, or several of them joined by
 // `+`. Every flow has from 1 to kMaxFlowBytes bytes, and joins two different hosts.
 absl::StatusOr<Workload> ParseTraffic(absl::string_view spec, const Hosts& hosts, uint64_t seed);
-
-struct PatternHelp {
-  absl::string_view kind;
-  absl::string_view help;
-  std::vector<absl::string_view> keys;
-};
-
-std::vector<PatternHelp> Patterns();
 
 // The patterns and the meaning of their keys, as lines for --help.
 std::string TrafficHelp();
