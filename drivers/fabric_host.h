@@ -9,6 +9,7 @@
 #include "lib/fabric/addresses.h"
 #include "lib/fabric/config.h"
 #include "lib/fabric/frame_view.h"
+#include "lib/fabric/topology.h"
 #include "lib/wire/ip.h"
 #include "lib/wire/multicast_mac.h"
 
@@ -21,13 +22,13 @@ inline constexpr double kSoftwareGbps = 250;
 // each NIC keeps what is for its own groups.
 inline constexpr NextHop kMulticastHop = 0xfe000000;
 
-inline DriverInfo FabricHostInfo(const FabricConfig& config, uint32_t host,
-                                 std::string description) {
+inline DriverInfo FabricHostInfo(const FabricConfig& config, const Topology& topology,
+                                 uint32_t host, std::string description) {
   return {.description = std::move(description),
           .addresses = {HostIpv4(host), HostIpv6(host)},
           .mac = HostMac(host, 0),
-          .port_count = config.topology.planes,
-          .gbps = config.link_gbps > 0 ? config.topology.planes * config.link_gbps : kSoftwareGbps,
+          .port_count = static_cast<int>(topology.port_count()),
+          .gbps = config.link_gbps > 0 ? topology.host_gbps() : kSoftwareGbps,
           .trims = config.trimming,
           .source_routed = true};
 }

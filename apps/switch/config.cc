@@ -166,8 +166,8 @@ absl::Status ApplyProfile(SwitchConfig& config, const Given& given) {
         profile.cell_bytes * static_cast<uint64_t>(profile.cell_count / config.scale);
   }
   config.buffer.cell_bytes = profile.cell_bytes;
-  const uint32_t radix = config.fabric.topology.radix;
-  if (!config.has_topology || radix <= profile.port_count) return absl::OkStatus();
+  const uint32_t radix = config.has_topology ? Topology(config.fabric).Radix() : 0;
+  if (radix <= profile.port_count) return absl::OkStatus();
   return Located(given.at("profile"),
                  Invalid("profile ", profile.name(), " has too few ports for radix ", radix,
                          "; choose one with more"));

@@ -57,11 +57,9 @@ absl::Status PlaceOnOneSwitch(Layout& layout) {
 
 absl::StatusOr<uint32_t> SharedHost(const SwitchConfig& config, size_t plane_count) {
   if (!config.has_topology) return 0;
-  if (static_cast<size_t>(config.fabric.topology.planes) != plane_count) {
-    return Invalid("the topology has ", config.fabric.topology.planes, " planes and there are ",
-                   plane_count, " ports; name one port for each plane");
-  }
-  const uint32_t host_count = Topology(config.fabric).host_count();
+  const Topology topology(config.fabric);
+  RETURN_IF_ERROR(topology.CheckPortCount(plane_count));
+  const uint32_t host_count = topology.host_count();
   const auto host_of = [](const IpPrefix& own) { return own.HostOf(own.address); };
   const uint32_t host = host_of(config.shared_addresses.front());
   if (host < host_count && host == host_of(config.shared_addresses.back())) return host;
@@ -80,7 +78,7 @@ absl::Status PlaceShared(Layout& layout) {
     // In a topology the subnet spans every switch.
     if (!config.has_topology) layout.shared_hops.AddDirect(own);
   }
-  config.fabric.topology.planes = planes;
+  if (!config.has_topology) config.fabric.topology.planes = planes;
   layout.topology = Topology::LoneSwitch(2 * planes);
   std::vector<Channel> inner;
   for (uint16_t plane = 0; plane < planes; ++plane) {
@@ -117,9 +115,9 @@ class Placer {
       return Invalid("there is no host ", *config.host, "; choose from 0 to ",
                      topology_.host_count() - 1);
     }
-    if (config.plane && *config.plane >= topology_.plane_count()) {
+    if (config.plane && *config.plane >= topology_.port_count()) {
       return Invalid("there is no plane ", *config.plane, "; choose from 0 to ",
-                     topology_.plane_count() - 1);
+                     topology_.port_count() - 1);
     }
     RETURN_IF_ERROR(config.fabric()       ? PlaceFabric(port)
                     : config.link.empty() ? PlaceOnHost(port)
@@ -156,11 +154,9 @@ class Placer {
     PortConfig& config = port.config;
     if (config.host || config.plane) return Invalid("give a link, or else a host and plane");
     ASSIGN_OR_RETURN(const Channel entrance, topology_.FindEntrance(config.link));
-    const uint32_t plane = topology_.switches()[entrance.node].plane;
-    if (const uint32_t host = entrance.link - topology_.Uplink(0, plane).link;
-        host < topology_.host_count()) {
-      config.host = host;
-      config.plane = plane;
+    if (const ChannelInfo link = topology_.DescribeChannel(entrance.queue()); link.from.is_host) {
+      config.host = link.from.index;
+      config.plane = link.host_port;
     }
     config.last_hop = config.last_hop.value_or(config.host.has_value());
     return Take(port, {entrance});
@@ -169,7 +165,7 @@ class Placer {
   // The first free link that agrees with what was given.
   absl::Status PlaceOnHost(PortLayout& port) {
     PortConfig& config = port.config;
-    const uint32_t planes = topology_.plane_count();
+    const uint32_t planes = topology_.port_count();
     const bool named = config.host && config.plane;
     for (uint32_t place = 0; place < topology_.host_count() * planes; ++place) {
       const uint32_t host = place / planes, plane = place % planes;
@@ -194,11 +190,10 @@ class Placer {
          ++turn) {
       const uint32_t host = topology_.SpreadHost(turn);
       bool free = SubnetWithout(host) == nullptr;
-      for (uint32_t plane = 0; plane < topology_.plane_count(); ++plane)
-        free &= IsFree(host, plane);
+      for (uint32_t plane = 0; plane < topology_.port_count(); ++plane) free &= IsFree(host, plane);
       if (config.host ? host != *config.host : !free) continue;
       hosts.push_back(host);
-      for (uint32_t plane = 0; plane < topology_.plane_count(); ++plane) {
+      for (uint32_t plane = 0; plane < topology_.port_count(); ++plane) {
         entrances.push_back(topology_.Uplink(host, plane));
       }
     }

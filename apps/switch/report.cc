@@ -85,9 +85,7 @@ Record PortRecord(const RunningSwitch& running, size_t number) {
 
 // port:NAME, or in a topology FROM>TO.
 std::string QueueName(const Layout& layout, const SwitchLink& link) {
-  const Topology& topology = *layout.topology;
-  const auto name = [&](uint32_t index) { return topology.PartName(topology.SwitchPart(index)); };
-  if (link.port == SwitchLink::kInternal) return name(link.sender) + ">" + name(link.channel.node);
+  if (link.port == SwitchLink::kInternal) return layout.topology->ChannelName(link.channel.queue());
   const PortLayout& port = PortOfLink(layout, link.port);
   if (port.link_count == 1) return "port:" + port.config.name;
   const uint32_t index = link.port - port.first_link;

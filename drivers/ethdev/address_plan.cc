@@ -61,12 +61,8 @@ absl::StatusOr<AddressPlan> AddressPlan::Make(const EthdevOptions& options, int 
     RETURN_IF_ERROR(CheckConfig(config));
     plan.trims_ = config.trimming;
   }
-  if (config.topology.planes != port_count) {
-    return absl::InvalidArgumentError(absl::StrCat("the topology has ", config.topology.planes,
-                                                   " planes and the NIC has ", port_count,
-                                                   " ports; name one port for each plane"));
-  }
   plan.topology_ = std::make_unique<Topology>(config);
+  RETURN_IF_ERROR(plan.topology_->CheckPortCount(port_count));
 
   const uint32_t host_count = plan.topology_->host_count();
   plan.host_ = plan.subnets_[0].HostOf(plan.subnets_[0].address);

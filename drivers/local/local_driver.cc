@@ -35,7 +35,7 @@ constexpr uint32_t kAlignedPayloadSize = 512;
 
 DriverInfo LocalInfo(const LocalFabric& fabric) {
   const uint32_t host = fabric.self().host;
-  DriverInfo info = FabricHostInfo(fabric.config(), host,
+  DriverInfo info = FabricHostInfo(fabric.config(), fabric.topology(), host,
                                    absl::StrCat("host ", host, " of fabric ", fabric.name()));
   info.gbps = std::min(info.gbps, kSoftwareGbps);
   info.host_delay = kHostDelay;
@@ -152,6 +152,7 @@ class LocalDriver final : public Driver {
     Nanos arrival;
     uint32_t header_crc;
     NextHop member;
+    uint8_t port;
   };
 
   void FollowMembership(Nanos now) { watch_.Follow(*fabric_, outbox_, inbox_, now); }
@@ -227,7 +228,8 @@ class LocalDriver final : public Driver {
     if (hop.place == Hop::kDropped) ++refused_;
     const Ticks departure = ToTicks(now) + hop.delay;
     Ticks arrival = departure;
-    if (kCast == Cast::kWired && hop.place == Hop::kSwitch) hop = {Hop::kHost, destination};
+    if (kCast == Cast::kWired && hop.place == Hop::kSwitch)
+      hop = {Hop::kHost, frame.port, destination};
     while (hop.place == Hop::kSwitch) {
       hop = kCast == Cast::kMulticast
                 ? forwarder_.ForwardCopy(hop.node, walked.view, destination, departure)
@@ -235,6 +237,7 @@ class LocalDriver final : public Driver {
       arrival += hop.delay;
     }
     walked.frame = &frame;
+    walked.port = hop.port;
     walked.arrival = shaped_ ? CeilToNanos(arrival) : now;
     walked.member = HopTo(hop.node, ShareIn(frame.next_hop));
     return hop.place == Hop::kHost;
@@ -265,7 +268,7 @@ class LocalDriver final : public Driver {
     TxFrame& frame = *walked.frame;
     const Ring::Entry entry{.arrival = walked.arrival,
                             .size = static_cast<uint16_t>(walked.view.size),
-                            .port = frame.port,
+                            .port = walked.port,
                             .delayed = delayed};
     const bool align = frame.payload_size >= kAlignedPayloadSize;
     uint8_t* place = outbox_.Append(walked.member, entry, align ? walked.view.header_size : 0);

@@ -30,7 +30,6 @@ struct VirtualNetwork::Packet {
   FrameView view{};
   Hop next;
   Nanos arrival = 0;
-  uint8_t port = 0;
   uint32_t copy_for = kNoHost;  // Where this copy of a multicast frame is going.
 };
 
@@ -39,8 +38,8 @@ class VirtualNetwork::HostDriver final : public Driver {
   HostDriver(VirtualNetwork& network, uint32_t host)
       : network_(network),
         host_(host),
-        info_(
-            FabricHostInfo(network.config_, host, absl::StrCat("host ", host, " in virtual time"))),
+        info_(FabricHostInfo(network.config_, network.topology_, host,
+                             absl::StrCat("host ", host, " in virtual time"))),
         ports_(network.config_, network.topology_, network.state_, host) {}
 
   const DriverInfo& info() const override { return info_; }
@@ -56,7 +55,7 @@ class VirtualNetwork::HostDriver final : public Driver {
   size_t Receive(std::span<RxFrame> frames, Nanos /*now*/) override {
     lent_ = std::min(frames.size(), inbox_.size());
     for (size_t i = 0; i < lent_; ++i) {
-      frames[i] = {inbox_[i]->bytes(), inbox_[i]->arrival, inbox_[i]->port};
+      frames[i] = {inbox_[i]->bytes(), inbox_[i]->arrival, inbox_[i]->next.port};
     }
     return lent_;
   }
@@ -175,7 +174,6 @@ bool VirtualNetwork::Send(uint32_t host, const Channel& uplink, const TxFrame& f
   packet->storage.resize(frame.size());
   frame.WriteTo(packet->storage.data());
   packet->view = {packet->storage.data(), frame.header_size, frame.size()};
-  packet->port = frame.port;
   if (tap_ && !tap_(host, frame.port, packet->bytes())) {
     Recycle(packet);
     return true;

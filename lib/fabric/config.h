@@ -8,12 +8,20 @@
 
 namespace spraynic {
 
-// A multi-plane two-tier Clos.
+// The keys of a SPEC, of which each kind reads only its own. ParseTopologySpec fills them in.
 struct TopologySpec {
-  static constexpr int kMaxRadix = 512;
+  enum Kind : uint8_t { kMultiplane, kLeafSpine, kFatTree, kRailOptimised, kRailOnly, kHpn };
 
+  static constexpr int kMaxRadix = 512;
+  static constexpr int kMaxSpeed = 64;       // Of a link, as a multiple of the link rate.
+  static constexpr int kMaxHosts = 1 << 20;  // To be described. Fewer can have addresses.
+
+  Kind kind = kMultiplane;
   int planes = 8;
   int radix = 16;
+  int k = 0;
+  int hosts = 0, rails = 0, segments = 0;
+  int leaves = 0, hosts_per_leaf = 0, spines = 0, oversubscription = 0, uplink_speed = 0;
 };
 
 // How a switch picks among equal paths for a packet that carries no uSIDs.

@@ -12,6 +12,7 @@ namespace spraynic {
 // clang-format off
 #define SPRAYNIC_FABRIC_COUNTERS(X) \
   X(kDropDown, "drop_down") \
+  X(kDropLossyLink, "drop_lossy_link") \
   X(kDropNoRoute, "drop_no_route") \
   X(kDropHopLimit, "drop_hop_limit") \
   X(kDropMalformed, "drop_malformed") \

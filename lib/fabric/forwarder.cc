@@ -54,6 +54,8 @@ Forwarder::Forwarder(const FabricConfig& config, const Topology& topology, const
                      Nanos host_delay, const RouteTable* routes)
     : config_(config),
       switches_(topology.switches()),
+      routing_(topology.routing()),
+      host_count_(routing_ == nullptr ? 0 : topology.host_count()),
       routes_(routes),
       state_(state),
       counters_(counters),
@@ -65,7 +67,8 @@ Forwarder::Forwarder(const FabricConfig& config, const Topology& topology, const
                                                         SendingTime(kMinDefaultQueueBytes))),
       queue_limit_(config.queue_bytes != 0 || config.trimming ? marking_depth_
                                                               : kDropDepth * marking_depth_),
-      congestion_(config, counters, seed) {}
+      congestion_(config, counters, seed),
+      losses_(MixBits(~seed)) {}
 
 Hop Forwarder::ForwardCopy(uint32_t index, FrameView& frame, uint32_t host, Ticks now) {
   switch_traffic_[index].Count(frame.size);
@@ -86,15 +89,15 @@ Egress Forwarder::RouteOther(uint32_t index, FrameView& frame) {
 }
 
 Egress Forwarder::RouteToHost(uint32_t index, const FrameView& frame, uint32_t host) {
-  for (const PortGroup& group : switches_[index].groups) {
-    const uint32_t offset = host - group.first_host;
-    if (offset >= group.host_count) continue;
-    const uint32_t port = group.equal_cost
-                              ? ChooseEqualCost(index, group.port_count, group.divisor, frame)
-                              : group.divisor.Quotient(offset);
-    return SpendHop(frame) ? Egress{&group, port} : Refuse(Refusal::kHopLimit);
-  }
-  return Refuse(Refusal::kNoRoute);
+  if (host >= host_count_) return Refuse(Refusal::kNoRoute);
+  const auto [group, port] = routing_->TowardsHost(index, host, ChooserAt(index, frame));
+  if (group == nullptr) return Refuse(Refusal::kNoRoute);
+  return SpendHop(frame) ? Egress{group, port} : Refuse(Refusal::kHopLimit);
+}
+
+Egress Forwarder::RouteToWaypoint(const Switch& here, uint32_t usid) {
+  const auto [group, port] = routing_->TowardsUsid(&here - switches_.data(), usid);
+  return group != nullptr ? Egress{group, port} : Refuse(Refusal::kNoRoute);
 }
 
 // Each turn uses up a CSID, a segment or a header. However many of its own SIDs a packet names in a
@@ -136,7 +139,7 @@ Egress Forwarder::RouteToHost(uint32_t index, const FrameView& frame, uint32_t h
 Adjacency Forwarder::ChooseAdjacency(uint32_t index, std::span<const Adjacency> adjacencies,
                                      const FrameView& frame) const {
   const uint32_t count = adjacencies.size();
-  const Adjacency first = adjacencies[ChooseEqualCost(index, count, Divisor(count), frame)];
+  const Adjacency first = adjacencies[ChooserAt(index, frame).Pick(count)];
   const auto is_live = [&](const Adjacency& each) {
     return state_.Passable(switches_[index].groups[0].ChannelOf(each.port));
   };
@@ -147,13 +150,6 @@ Adjacency Forwarder::ChooseAdjacency(uint32_t index, std::span<const Adjacency> 
     if (is_live(each) && skipped-- == 0) return each;
   }
   return first;
-}
-
-uint32_t Forwarder::ChooseEqualCost(uint32_t index, uint32_t count, Divisor by_count,
-                                    const FrameView& frame) const {
-  if (config_.forwarding == Forwarding::kEcmp) return (FlowHash(frame, index) >> 32) * count >> 32;
-  const uint32_t slot = ev_layout::SlotOf(UdpSourcePortOf(frame));
-  return slot - by_count.Quotient(slot) * count;
 }
 
 Egress Forwarder::Refuse(Refusal refusal) {
@@ -171,32 +167,47 @@ Hop Forwarder::Send(uint32_t index, Egress egress, FrameView& frame, Ticks now) 
   const Channel channel = egress.channel();
   if (!Depart(index, channel, frame)) return {};
   if (!shaped_) return Across(channel, 0);
-  if (!Admit(channel, frame, now)) return Drop(FabricCounter::kDropQueueFull);
-  return Across(channel, Occupy(channel, frame, now));
+  if (!Admit(index, channel, frame, now)) return Drop(FabricCounter::kDropQueueFull);
+  return Across(channel, Occupy(index, channel, frame, now));
+}
+
+bool Forwarder::Survives(uint32_t sender, const Channel& channel) {
+  const bool sender_up = sender == FabricState::kFromHost || state_.SwitchUp(sender);
+  if (!state_.all_up() && !(sender_up && state_.Passable(channel))) {
+    counters_.Add(FabricCounter::kDropDown);
+    return false;
+  }
+  const double loss = state_.degraded() ? state_.DegradationOf(sender, channel).loss : 0;
+  if (loss == 0 || !losses_.Chance(loss)) return true;
+  counters_.Add(FabricCounter::kDropLossyLink);
+  return false;
 }
 
 // A data frame that finds its queue full is trimmed if it may be, and then joins the priority
 // queue.
-bool Forwarder::Admit(const Channel& channel, FrameView& frame, Ticks now) {
+bool Forwarder::Admit(uint32_t index, const Channel& channel, FrameView& frame, Ticks now) {
   if (ticks_per_byte_ == 0) return true;
   const LinkQueue& queue = state_.QueueOf(channel);
+  // Depths are times. A queue keeps its bytes when its link slows, and one of the default size
+  // grows with its link's speed.
+  const double scale = RateLeft(index, channel) * (config_.queue_bytes != 0 ? channel.speed : 1);
   if (congestion_.ClassOf(frame) == QueueClass::kData) {
-    const Ticks backlog = queue.DataBacklog(now);
+    const double backlog = scale * queue.DataBacklog(now);
     if (backlog < queue_limit_) {
-      congestion_.Mark(frame, static_cast<double>(backlog) / static_cast<double>(marking_depth_),
-                       channel.to_host);
+      congestion_.Mark(frame, backlog / static_cast<double>(marking_depth_), channel.to_host);
       return true;
     }
     if (!congestion_.TryToTrim(frame, channel.to_host)) return false;
   }
-  return queue.PriorityBacklog(now) < queue_limit_;
+  return scale * queue.PriorityBacklog(now) < queue_limit_;
 }
 
-Ticks Forwarder::Occupy(const Channel& channel, const FrameView& frame, Ticks now) {
+Ticks Forwarder::Occupy(uint32_t sender, const Channel& channel, const FrameView& frame,
+                        Ticks now) {
   const Ticks propagation = ToTicks(config_.hop_delay);
   if (ticks_per_byte_ == 0) return propagation;
   LinkQueue& queue = state_.QueueOf(channel);
-  const Ticks sending = SendingTime(frame.size);
+  const Ticks sending = SendingTime(sender, channel, frame.size);
   const bool data = congestion_.ClassOf(frame) == QueueClass::kData;
   return propagation + (data ? queue.AddData(now, sending) : queue.AddPriority(now, sending));
 }

@@ -11,6 +11,7 @@
 #include "lib/fabric/fabric_state.h"
 #include "lib/fabric/frame_view.h"
 #include "lib/fabric/route_table.h"
+#include "lib/fabric/routing.h"
 #include "lib/fabric/topology.h"
 
 namespace spraynic {
@@ -20,6 +21,7 @@ struct Hop {
   enum Place : uint8_t { kDropped, kSwitch, kHost };
 
   Place place = kDropped;
+  uint8_t port = 0;  // The host's, which need not be the one that the frame left by.
   uint32_t node = 0;
   Ticks delay = 0;  // Queueing, sending and propagation.
 };
@@ -62,10 +64,10 @@ class Forwarder {
   Hop Enter(const Channel& uplink, FrameView& frame, Ticks now) {
     if (!frame.is_ipv6() && !frame.is_ipv4()) [[unlikely]]
       return Drop(FabricCounter::kDropMalformed);
-    if (!state_.all_up() && !state_.Passable(uplink)) [[unlikely]]
-      return Drop(FabricCounter::kDropDown);
+    if (!Arrive(uplink)) [[unlikely]]
+      return {};
     counters_.planes[switches_[uplink.node].plane].Count(frame.size);
-    return {Hop::kSwitch, uplink.node, shaped_ ? Occupy(uplink, frame, now) : 0};
+    return Across(uplink, shaped_ ? Occupy(FabricState::kFromHost, uplink, frame, now) : 0);
   }
 
   // Takes a frame through switch `index` and over the next link, editing it in place.
@@ -73,7 +75,7 @@ class Forwarder {
     const Egress egress = Route(index, frame);
     if (!egress) [[unlikely]]
       return {};
-    if (shaped_ || config_.decapsulate || !state_.all_up()) return Send(index, egress, frame, now);
+    if (shaped_ || config_.decapsulate || !state_.healthy()) return Send(index, egress, frame, now);
     return Across(egress.channel(), 0);
   }
 
@@ -89,15 +91,23 @@ class Forwarder {
   }
   // Routes are static, so a frame routed to something dead is lost without a word.
   bool Depart(uint32_t index, const Channel& channel, FrameView& frame) {
-    if (!state_.all_up() && !(state_.SwitchUp(index) && state_.Passable(channel))) {
-      counters_.Add(FabricCounter::kDropDown);
-      return false;
-    }
+    if (!state_.healthy() && !Survives(index, channel)) return false;
     if (config_.decapsulate && channel.to_host) Decapsulate(frame);
     return true;
   }
 
-  // How long a link takes to send this much.
+  // The same for a frame that comes from outside.
+  bool Arrive(const Channel& entrance) {
+    return state_.healthy() || Survives(FabricState::kFromHost, entrance);
+  }
+
+  // How long a channel takes to send this much. `sender` is a switch, or FabricState::kFromHost.
+  Ticks SendingTime(uint32_t sender, const Channel& channel, uint32_t bytes) const {
+    if (channel.speed == 1 && !state_.degraded()) [[likely]]
+      return SendingTime(bytes);
+    return std::llround(bytes * ticks_per_byte_ / (channel.speed * RateLeft(sender, channel)));
+  }
+  // The same for a sound link of speed 1.
   Ticks SendingTime(uint32_t bytes) const { return std::llround(bytes * ticks_per_byte_); }
 
  private:
@@ -105,35 +115,40 @@ class Forwarder {
     return frame.is_ipv6() && UsidAddress(frame).block() == kUsidBlock;
   }
   static bool IsFor(const Switch& here, const FrameView& frame) {
-    return HasUsids(frame) && UsidAddress(frame).active() == here.usid;
+    return HasUsids(frame) && UsidAddress(frame).active() - here.usid < here.usid_count;
   }
   static Hop Across(const Channel& channel, Ticks delay) {
-    return {channel.to_host ? Hop::kHost : Hop::kSwitch, channel.node, delay};
+    return {channel.to_host ? Hop::kHost : Hop::kSwitch, channel.host_port, channel.node, delay};
   }
 
   Egress RouteByUsid(const Switch& here, const FrameView& frame) {
     const uint32_t usid = UsidAddress(frame).active();
     if (!SpendIpv6Hop(frame)) [[unlikely]]
       return Refuse(Refusal::kHopLimit);
-    for (const PortGroup& group : here.groups) {
-      if (const uint32_t port = usid - group.first_usid; port < group.port_count)
-        return {&group, port};
+    for (const PortGroup& group : here.groups.first(here.searched_groups)) {
+      if (const uint32_t port = group.PortFor(usid); port < group.port_count) return {&group, port};
     }
-    return Refuse(Refusal::kNoRoute);
+    return RouteToWaypoint(here, usid);
   }
 
+  Egress RouteToWaypoint(const Switch& here, uint32_t usid);
   Egress RouteOther(uint32_t index, FrameView& frame);
   Egress RouteToHost(uint32_t index, const FrameView& frame, uint32_t host);
   Egress RouteByTable(uint32_t index, FrameView& frame);
   Egress RouteByEntry(uint32_t index, const RouteEntry& entry, const FrameView& frame);
   Adjacency ChooseAdjacency(uint32_t index, std::span<const Adjacency> adjacencies,
                             const FrameView& frame) const;
-  uint32_t ChooseEqualCost(uint32_t index, uint32_t count, Divisor by_count,
-                           const FrameView& frame) const;
+  NextHopChooser ChooserAt(uint32_t index, const FrameView& frame) const {
+    return {frame, index, config_.forwarding == Forwarding::kStructured};
+  }
 
   Hop Send(uint32_t index, Egress egress, FrameView& frame, Ticks now);
-  bool Admit(const Channel& channel, FrameView& frame, Ticks now);
-  Ticks Occupy(const Channel& channel, const FrameView& frame, Ticks now);
+  bool Admit(uint32_t index, const Channel& channel, FrameView& frame, Ticks now);
+  Ticks Occupy(uint32_t sender, const Channel& channel, const FrameView& frame, Ticks now);
+  bool Survives(uint32_t sender, const Channel& channel);
+  double RateLeft(uint32_t sender, const Channel& channel) const {
+    return state_.degraded() ? state_.DegradationOf(sender, channel).rate : 1;
+  }
 
   [[gnu::cold]] Egress Refuse(Refusal refusal);
   Hop Drop(FabricCounter reason) {
@@ -143,6 +158,8 @@ class Forwarder {
 
   const FabricConfig config_;
   const std::span<const Switch> switches_;
+  const Routing* const routing_;
+  const uint32_t host_count_;
   const RouteTable* const routes_;
   const FabricState state_;
   FabricCounters& counters_;
@@ -152,6 +169,7 @@ class Forwarder {
   const Ticks marking_depth_;    // What the ECN thresholds are fractions of.
   const Ticks queue_limit_;
   CongestionPolicy congestion_;
+  Random losses_;
 };
 
 }  // namespace spraynic

@@ -16,8 +16,8 @@ constexpr uint32_t kBacklogBytes = 3 * kMaxFrameSize;
 HostPorts::HostPorts(const FabricConfig& config, const Topology& topology, const FabricState& state,
                      uint32_t host)
     : state_(state),
-      bytes_per_tick_(config.link_gbps / (8 * kTicksPerNano)),
-      count_(topology.plane_count()) {
+      bytes_per_tick_(config.link_gbps * topology.hosts().speed / (8 * kTicksPerNano)),
+      count_(topology.port_count()) {
   for (uint32_t port = 0; port < count_; ++port) uplinks_[port] = topology.Uplink(host, port);
 }
 

@@ -7,18 +7,19 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "lib/base/status.h"
-#include "lib/fabric/topology.h"
+#include "lib/fabric/cabling.h"
 
 namespace spraynic {
 namespace {
 
-absl::Status BadName(absl::string_view name) {
-  return absl::InvalidArgumentError(
-      absl::StrCat("'", name, "' names no part of a fabric; write plane:2, leaf:2.3, spine:2.7, ",
-                   "link:leaf:2.3-spine:2.7 or link:host:5-leaf:2.0"));
+using TextPair = std::pair<absl::string_view, absl::string_view>;
+
+std::string Lowered(absl::string_view text) {
+  return absl::AsciiStrToLower(absl::StripAsciiWhitespace(text));
 }
 
 absl::StatusOr<uint32_t> ParseIndex(absl::string_view text, absl::string_view kind,
@@ -29,91 +30,141 @@ absl::StatusOr<uint32_t> ParseIndex(absl::string_view text, absl::string_view ki
       absl::StrCat("there is no ", kind, " '", text, "'; choose from 0 to ", count - 1));
 }
 
+absl::StatusOr<LinkEnd> FindLabel(const SwitchKind& kind, absl::string_view text) {
+  const auto found = std::ranges::find(kind.labels, Lowered(text));
+  if (found != kind.labels.end()) {
+    return LinkEnd{kind.first + static_cast<uint32_t>(found - kind.labels.begin())};
+  }
+  return absl::InvalidArgumentError(absl::StrCat("the graph has no switch '", text, "'"));
+}
+
+std::string LaneSuffix(const ChannelInfo& info) {
+  return info.kind.lanes == 1 ? "" : absl::StrCat("/", info.lane);
+}
+
 }  // namespace
 
-struct Topology::Node {
-  enum Kind : uint8_t { kHost, kLeaf, kSpine };
-
-  Kind kind;
-  uint32_t plane;
-  uint32_t index;
-};
-
-absl::StatusOr<Topology::Node> Topology::FindNode(absl::string_view name) const {
-  const std::vector<absl::string_view> words = absl::StrSplit(name, absl::ByAnyChar(":."));
-  const absl::string_view kind = absl::StripAsciiWhitespace(words[0]);
-  if (kind == "host" && words.size() == 2) {
-    ASSIGN_OR_RETURN(const uint32_t host, ParseIndex(words[1], kind, host_count()));
-    return Node{Node::kHost, 0, host};
-  }
-  const bool leaf = kind == "leaf";
-  if ((!leaf && kind != "spine") || words.size() != 3) return BadName(name);
-  ASSIGN_OR_RETURN(const uint32_t plane, ParseIndex(words[1], "plane", planes_));
-  ASSIGN_OR_RETURN(const uint32_t index, ParseIndex(words[2], kind, leaf ? leaves_ : half_));
-  return Node{leaf ? Node::kLeaf : Node::kSpine, plane, index};
-}
-
-absl::StatusOr<Part> Topology::FindLink(absl::string_view ends) const {
-  const std::vector<absl::string_view> names = absl::StrSplit(ends, '-');
-  if (names.size() != 2) return BadName(absl::StrCat("link:", ends));
-  ASSIGN_OR_RETURN(Node lower, FindNode(names[0]));
-  ASSIGN_OR_RETURN(Node upper, FindNode(names[1]));
-  if (lower.kind > upper.kind) std::swap(lower, upper);
-  if (lower.kind == Node::kHost && upper.kind == Node::kLeaf) {
-    const Channel uplink = Uplink(lower.index, upper.plane);
-    if (uplink.node == Leaf(upper.plane, upper.index)) return LinkPart(uplink.link);
-    return absl::InvalidArgumentError(absl::StrCat("no link joins ", names[0], " and ", names[1],
-                                                   "; the host's link in that plane is ",
-                                                   PartName(LinkPart(uplink.link))));
-  }
-  if (lower.kind == Node::kLeaf && upper.kind == Node::kSpine && lower.plane == upper.plane) {
-    return LinkPart(SpineLink(lower.plane, lower.index, upper.index));
+absl::Status Cabling::BadName(absl::string_view name) const {
+  std::string examples = PartName(plane_count() - 1);
+  for (const SwitchKind& kind : kinds_) {
+    absl::StrAppend(&examples, ", ", EndName({kind.first + kind.count - 1}));
   }
   return absl::InvalidArgumentError(
-      absl::StrCat("no link joins ", names[0], " and ", names[1],
-                   "; links join a host to its leaves, and a leaf to the spines of its plane"));
+      absl::StrCat("'", name, "' names no part of this fabric; write a name like ", examples, ", ",
+                   PartName(part_count() - 1), " or ", PartName(LinkPart(0))));
 }
 
-absl::StatusOr<Part> Topology::FindPart(absl::string_view name) const {
-  const std::string lowered = absl::AsciiStrToLower(absl::StripAsciiWhitespace(name));
-  absl::string_view rest = lowered;
-  if (absl::ConsumePrefix(&rest, "plane:")) return ParseIndex(rest, "plane", planes_);
-  if (absl::ConsumePrefix(&rest, "link:")) return FindLink(rest);
-  ASSIGN_OR_RETURN(const Node node, FindNode(rest));
-  if (node.kind == Node::kHost) return BadName(name);
-  return SwitchPart(node.kind == Node::kLeaf ? Leaf(node.plane, node.index)
-                                             : Spine(node.plane, node.index));
-}
-
-absl::StatusOr<Channel> Topology::FindEntrance(absl::string_view ends) const {
-  const std::string lowered = absl::AsciiStrToLower(absl::StripAsciiWhitespace(ends));
-  ends = absl::StripPrefix(lowered, "link:");
-  ASSIGN_OR_RETURN(const Part link, FindLink(ends));
-  const std::vector<absl::string_view> names = absl::StrSplit(ends, '-');
-  ASSIGN_OR_RETURN(Node inside, FindNode(names[0]));
-  ASSIGN_OR_RETURN(Node outside, FindNode(names[1]));
-  if (inside.kind == Node::kHost) std::swap(inside, outside);
-  return Channel{.node = inside.kind == Node::kLeaf ? Leaf(inside.plane, inside.index)
-                                                    : Spine(inside.plane, inside.index),
-                 .link = link - LinkPart(0),
-                 .direction = outside.kind < inside.kind ? Channel::kUp : Channel::kDown};
-}
-
-std::string Topology::PartName(Part part) const {
-  if (part < SwitchPart(0)) return absl::StrCat("plane:", part);
-  if (part < LinkPart(0)) {
-    const uint32_t plane = switches_[part - SwitchPart(0)].plane;
-    const uint32_t index = part - SwitchPart(Leaf(plane, 0));
-    return index < leaves_ ? absl::StrCat("leaf:", plane, ".", index)
-                           : absl::StrCat("spine:", plane, ".", index - leaves_);
+absl::StatusOr<LinkEnd> Cabling::FindEnd(absl::string_view name) const {
+  const auto [word, rest] = TextPair(absl::StrSplit(name, absl::MaxSplits(':', 1)));
+  if (Lowered(word) == "host") {
+    ASSIGN_OR_RETURN(const uint32_t host, ParseIndex(rest, "host", host_count()));
+    return LinkEnd{host, true};
   }
-  const uint32_t plane = (part - LinkPart(0)) / links_per_plane();
-  const uint32_t link = (part - LinkPart(0)) % links_per_plane();
-  if (link < host_count())
-    return absl::StrCat("link:host:", link, "-leaf:", plane, ".", link / half_);
-  const uint32_t uplink = link - host_count();
-  return absl::StrCat("link:leaf:", plane, ".", uplink / half_, "-spine:", plane, ".",
-                      uplink % half_);
+  const auto kind = std::ranges::find(kinds_, Lowered(word), &SwitchKind::name);
+  if (kind == kinds_.end()) return BadName(name);
+  if (kind->axes.empty()) return FindLabel(*kind, rest);
+  const std::vector<absl::string_view> numbers = absl::StrSplit(rest, absl::ByAnyChar(":."));
+  if (numbers.size() != kind->axes.size()) return BadName(name);
+  uint32_t ordinal = 0;
+  for (size_t i = 0; i < numbers.size(); ++i) {
+    const auto [axis, size] = kind->axes[i];
+    ASSIGN_OR_RETURN(const uint32_t number, ParseIndex(numbers[i], axis, size));
+    ordinal = ordinal * size + number;
+  }
+  return LinkEnd{kind->first + ordinal};
+}
+
+// Of parallel links, the first.
+std::optional<Channel> Cabling::ChannelBetween(LinkEnd from, uint32_t to_switch) const {
+  if (from.is_host) {
+    for (uint32_t port = 0; port < port_count(); ++port) {
+      if (SwitchOf(from.index, port) == to_switch) return Uplink(from.index, port);
+    }
+    return std::nullopt;
+  }
+  for (const PortGroup& group : switches_[from.index].groups) {
+    const uint32_t port = group.PortFor(switches_[to_switch].usid);
+    if (!group.first.to_host && port < group.port_count) return group.ChannelOf(port);
+  }
+  return std::nullopt;
+}
+
+absl::Status Cabling::NotJoined(LinkEnd from, uint32_t to_switch) const {
+  std::vector<std::string> instead;
+  for (uint32_t port = 0; from.is_host && port < port_count(); ++port) {
+    const Channel uplink = Uplink(from.index, port);
+    if (switches_[uplink.node].plane != switches_[to_switch].plane) continue;
+    instead.push_back(PartName(LinkPart(uplink.link)));
+  }
+  if (!from.is_host && !switches_[from.index].groups.empty()) {
+    instead.push_back(PartName(LinkPart(switches_[from.index].groups.back().first.link)));
+  }
+  return absl::InvalidArgumentError(
+      absl::StrCat("no link joins ", EndName(from), " and ", EndName({to_switch}), "; ",
+                   EndName(from), " has, for example, ", absl::StrJoin(instead, " and ")));
+}
+
+absl::StatusOr<Channel> Cabling::FindEntrance(absl::string_view ends) const {
+  const std::string lowered = Lowered(ends);
+  const auto [pair, lane_text] =
+      TextPair(absl::StrSplit(absl::StripPrefix(lowered, "link:"), absl::MaxSplits('/', 1)));
+  // A label may have dashes, but the word before a colon has none.
+  const size_t dash = pair.rfind('-', pair.rfind(':'));
+  if (dash == absl::string_view::npos) return BadName(ends);
+  ASSIGN_OR_RETURN(LinkEnd inside, FindEnd(pair.substr(0, dash)));
+  ASSIGN_OR_RETURN(LinkEnd outside, FindEnd(pair.substr(dash + 1)));
+  if (inside.is_host) std::swap(inside, outside);
+  if (inside.is_host) return BadName(ends);
+  std::optional<Channel> channel = ChannelBetween(outside, inside.index);
+  if (!channel) return NotJoined(outside, inside.index);
+  const uint32_t lanes = DescribeChannel(channel->queue()).kind.lanes;
+  if (lane_text.empty() && lanes > 1) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(lanes, " links join ", pair, "; name one by adding /0 to /", lanes - 1));
+  }
+  if (!lane_text.empty()) {
+    ASSIGN_OR_RETURN(const uint32_t lane, ParseIndex(lane_text, "parallel link", lanes));
+    channel->link += lane;
+  }
+  return *channel;
+}
+
+absl::StatusOr<Part> Cabling::FindPart(absl::string_view name) const {
+  const std::string lowered = Lowered(name);
+  absl::string_view rest = lowered;
+  if (absl::ConsumePrefix(&rest, "plane:")) return ParseIndex(rest, "plane", plane_count());
+  if (lowered.starts_with("link:")) {
+    ASSIGN_OR_RETURN(const Channel channel, FindEntrance(rest));
+    return LinkPart(channel.link);
+  }
+  ASSIGN_OR_RETURN(const LinkEnd end, FindEnd(rest));
+  if (end.is_host) return BadName(name);
+  return SwitchPart(end.index);
+}
+
+std::string Cabling::EndName(LinkEnd end) const {
+  if (end.is_host) return absl::StrCat("host:", end.index);
+  const SwitchKind& kind =
+      *(std::ranges::upper_bound(kinds_, end.index, {}, &SwitchKind::first) - 1);
+  uint32_t ordinal = end.index - kind.first;
+  if (kind.axes.empty()) return absl::StrCat(kind.name, ":", kind.labels[ordinal]);
+  std::vector<uint32_t> numbers(kind.axes.size());
+  for (size_t i = numbers.size(); i-- > 0; ordinal /= kind.axes[i].size) {
+    numbers[i] = ordinal % kind.axes[i].size;
+  }
+  return absl::StrCat(kind.name, ":", absl::StrJoin(numbers, "."));
+}
+
+std::string Cabling::PartName(Part part) const {
+  if (part < SwitchPart(0)) return absl::StrCat("plane:", part);
+  if (part < LinkPart(0)) return EndName({part - SwitchPart(0)});
+  const ChannelInfo up = DescribeChannel(Channel{.link = part - LinkPart(0)}.queue());
+  return absl::StrCat("link:", EndName(up.from), "-", EndName(up.to), LaneSuffix(up));
+}
+
+std::string Cabling::ChannelName(uint32_t queue) const {
+  const ChannelInfo info = DescribeChannel(queue);
+  return absl::StrCat(EndName(info.from), ">", EndName(info.to), LaneSuffix(info));
 }
 
 }  // namespace spraynic

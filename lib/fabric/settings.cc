@@ -11,10 +11,9 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "lib/base/ports.h"
 #include "lib/base/status.h"
+#include "lib/fabric/addresses.h"
 #include "lib/fabric/settings_file.h"
 
 namespace spraynic {
@@ -136,18 +135,6 @@ absl::Status Apply(const FabricSetting& setting, absl::string_view value, Fabric
       absl::StrCat(setting.name, " must be ", status.message(), ", not '", value, "'"));
 }
 
-absl::Status CheckTopology(const TopologySpec& spec) {
-  if (spec.planes < 1 || spec.planes > kMaxPorts) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("planes must be from 1 to ", kMaxPorts, ", not ", spec.planes));
-  }
-  if (spec.radix < 2 || spec.radix > TopologySpec::kMaxRadix || spec.radix % 2 != 0) {
-    return absl::InvalidArgumentError(absl::StrCat("radix must be an even number from 2 to ",
-                                                   TopologySpec::kMaxRadix, ", not ", spec.radix));
-  }
-  return absl::OkStatus();
-}
-
 absl::Status ApplyEntry(const SettingsEntry& entry, FabricConfig& config) {
   if (entry.is_array) return Expected(absl::StrCat(entry.key, " must be one value, not an array"));
   if (entry.key != "topology") return ApplySetting(entry.key, entry.value, config);
@@ -190,30 +177,6 @@ absl::Status ApplySetting(absl::string_view name, absl::string_view value, Fabri
       "there is no setting '", name, "'; there are: ", absl::StrJoin(kSettings, ", ", add_name)));
 }
 
-absl::StatusOr<TopologySpec> ParseTopologySpec(absl::string_view spec) {
-  using Pair = std::pair<absl::string_view, absl::string_view>;
-  const auto [kind, options] = Pair(absl::StrSplit(spec, absl::MaxSplits(':', 1)));
-  if (Normalised(kind) != "multiplane") {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "there is no topology '", kind, "'; there is: multiplane (multiplane:planes=8,radix=16)"));
-  }
-  TopologySpec parsed;
-  for (const absl::string_view option : absl::StrSplit(options, ',', absl::SkipWhitespace())) {
-    const auto [key, value] = Pair(absl::StrSplit(option, absl::MaxSplits('=', 1)));
-    const std::string name = Normalised(key);
-    if (name != "planes" && name != "radix") {
-      return absl::InvalidArgumentError(
-          absl::StrCat("multiplane has no key '", key, "'; it has planes and radix"));
-    }
-    if (!absl::SimpleAtoi(value, name == "planes" ? &parsed.planes : &parsed.radix)) {
-      return absl::InvalidArgumentError(
-          absl::StrCat(name, " must be a small whole number, not '", value, "'"));
-    }
-  }
-  RETURN_IF_ERROR(CheckTopology(parsed));
-  return parsed;
-}
-
 absl::StatusOr<FabricConfig> ParseFabricSpec(absl::string_view spec, const FabricConfig& defaults) {
   spec = absl::StripAsciiWhitespace(spec);
   FabricConfig config = defaults;
@@ -226,12 +189,13 @@ absl::StatusOr<FabricConfig> ParseFabricSpec(absl::string_view spec, const Fabri
   return config;
 }
 
-std::string ToString(const TopologySpec& spec) {
-  return absl::StrCat("multiplane:planes=", spec.planes, ",radix=", spec.radix);
-}
-
 absl::Status CheckConfig(const FabricConfig& config) {
-  RETURN_IF_ERROR(CheckTopology(config.topology));
+  ASSIGN_OR_RETURN(const int64_t hosts, CountHosts(config.topology));
+  if (hosts > host_address::kMaxHosts) {
+    return absl::InvalidArgumentError(absl::StrCat(ToString(config.topology), " has ", hosts,
+                                                   " hosts, and there are addresses for only ",
+                                                   host_address::kMaxHosts));
+  }
   // A number is within its limits if it would be accepted as text.
   FabricConfig scratch;
   for (const FabricSetting& setting : kSettings) {

@@ -33,14 +33,16 @@ std::optional<bool> ParseOnOrOff(absl::string_view text);
 // Letter case, surrounding spaces, and `_` for `-` in the name make no difference.
 absl::Status ApplySetting(absl::string_view name, absl::string_view value, FabricConfig& config);
 
-// `spec` is `multiplane:planes=8,radix=16`, with either key optional, or the path of a TOML file.
-// What it does not set comes from `defaults`.
+// `spec` is like `multiplane:planes=8,radix=16`, with every key optional, or the path of a TOML
+// file. What it does not set comes from `defaults`.
 absl::StatusOr<FabricConfig> ParseFabricSpec(absl::string_view spec,
                                              const FabricConfig& defaults = {});
 
 // The same, but never a file.
 absl::StatusOr<TopologySpec> ParseTopologySpec(absl::string_view spec);
 std::string ToString(const TopologySpec& spec);
+// Fails if the topology is impossible. It builds nothing.
+absl::StatusOr<int64_t> CountHosts(const TopologySpec& spec);
 
 // Checks every limit, and that the settings agree with each other.
 absl::Status CheckConfig(const FabricConfig& config);

@@ -64,8 +64,8 @@ class SwitchPipeline {
     const Port& in = ports_[port];
     if (!IsWholePacket(frame)) [[unlikely]]
       return ReceiveOther(port, frame);
-    if (!state_.all_up() && !state_.Passable(in.spec.entrance)) [[unlikely]]
-      return Drop(FabricCounter::kDropDown);
+    if (!forwarder_.Arrive(in.spec.entrance)) [[unlikely]]
+      return {};
     return Walk(in.spec.entrance.node, frame, port, in.inward, now_);
   }
 

@@ -96,7 +96,8 @@ void TrafficManager::Serve(SwitchLink& link, Ticks now) {
     source.held -= parcel->charge;
     if (source.held <= PauseThreshold(link.sender) / 2) SetSenderPaused(source, false, now);
   }
-  const Ticks sent = now + forwarder_.SendingTime(parcel->transit.frame.size);
+  const Ticks sent =
+      now + forwarder_.SendingTime(link.sender, link.channel, parcel->transit.frame.size);
   Schedule(Event::kArrive, sent + propagation_, link, parcel);
   Schedule(Event::kServe, sent, link);
 }

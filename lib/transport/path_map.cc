@@ -3,19 +3,43 @@
 #include <utility>
 
 namespace spraynic {
+namespace {
+
+void Put(uint64_t usid, int place, Segment& segment) {
+  const int field = 2 + place;  // The block is as wide as two uSIDs.
+  segment[field / 4] |= usid << (48 - 16 * (field % 4));
+}
+
+}  // namespace
 
 PathMap::PathMap(const Route& route, EvMode mode, bool has_flow_label, uint32_t salt)
     : mode_(mode),
-      source_routed_(UsesSrv6(mode) && route.usids.hop_count != 0),
+      source_routed_(UsesSrv6(mode) && (route.usids.hop_count != 0 || route.finder != nullptr)),
       choices_(route.choices),
       first_slot_(salt % ev_layout::kSlotCount),
       label_salt_(salt >> 16),
-      label_mask_(has_flow_label ? 0xffff : 0) {
-  // With an SRH the route is cut in two, and a switch on the way promotes the second half.
+      label_mask_(has_flow_label ? 0xffff : 0),
+      source_host_(route.source),
+      destination_host_(route.destination),
+      finder_(UsesSrv6(mode) ? route.finder : nullptr) {
   const int hops = route.usids.hop_count;
-  const int split = mode == EvMode::kSrv6Srh ? (hops + 1) / 2 : hops;
+  const int split = HopsInAddress(hops);
   destination_ = Pack(route.usids, 0, split);
   segment_ = Pack(route.usids, split, hops);
+}
+
+// With an SRH the route is cut in two, and a switch on the way promotes the second half.
+int PathMap::HopsInAddress(int hops) const {
+  return mode_ == EvMode::kSrv6Srh ? (hops + 1) / 2 : hops;
+}
+
+Segment PathMap::Found(uint32_t plane, uint32_t slot, bool for_srh) const {
+  const UsidList path = finder_->Find(source_host_, destination_host_, plane, slot);
+  const int split = HopsInAddress(path.count);
+  const int first = for_srh ? split : 0, end = for_srh ? path.count : split;
+  Segment segment = destination_.base;  // Only the block.
+  for (int hop = first; hop < end; ++hop) Put(path.usids[hop], hop - first, segment);
+  return segment;
 }
 
 void PathMap::Follow(std::shared_ptr<const PathTable> table) {
@@ -24,15 +48,11 @@ void PathMap::Follow(std::shared_ptr<const PathTable> table) {
 }
 
 PathMap::Container PathMap::Pack(const UsidTemplate& usids, int first_hop, int end_hop) {
-  constexpr int kBlockFields = 2;  // The block is as wide as two uSIDs.
   Container container{.base = {uint64_t{usids.block} << 32, 0}};
   for (int hop = first_hop; hop < end_hop; ++hop) {
-    const int field = kBlockFields + hop - first_hop;
-    const int half = field / 4;
-    const int shift = 48 - 16 * (field % 4);
-    container.base[half] |= uint64_t{usids.hops[hop].base} << shift;
-    container.per_plane[half] |= uint64_t{usids.hops[hop].per_plane} << shift;
-    container.per_choice[half] |= uint64_t{usids.hops[hop].per_choice} << shift;
+    Put(usids.hops[hop].base, hop - first_hop, container.base);
+    Put(usids.hops[hop].per_plane, hop - first_hop, container.per_plane);
+    Put(usids.hops[hop].per_choice, hop - first_hop, container.per_choice);
   }
   return container;
 }

@@ -62,12 +62,18 @@ class PathMap {
   };
 
   static Container Pack(const UsidTemplate& usids, int first_hop, int end_hop);
+  int HopsInAddress(int hops) const;
+  // Returned in registers, so that a Path need not be in memory.
+  Segment Found(uint32_t plane, uint32_t slot, bool for_srh) const;
 
   Path Build(uint32_t plane, uint32_t slot) const {
     const uint16_t source_port = ev_layout::SourcePort(slot, plane);
     Path path{.entropy = PackEntropy((source_port ^ label_salt_) & label_mask_, source_port),
               .port = static_cast<uint8_t>(plane)};
-    if (UsesSrv6(mode_)) {
+    if (finder_ != nullptr) [[unlikely]] {
+      path.usids = Found(plane, slot, false);
+      if (mode_ == EvMode::kSrv6Srh) path.segment = Found(plane, slot, true);
+    } else if (UsesSrv6(mode_)) {
       const uint32_t choice = slot % choices_;
       path.usids = destination_.At(plane, choice);
       if (mode_ == EvMode::kSrv6Srh) path.segment = segment_.At(plane, choice);
@@ -81,6 +87,9 @@ class PathMap {
   uint16_t first_slot_;
   uint16_t label_salt_;
   uint16_t label_mask_;
+  uint32_t source_host_;
+  uint32_t destination_host_;
+  const PathFinder* finder_;  // Only under SRv6.
   Container destination_;
   Container segment_;
   std::shared_ptr<const PathTable> listed_;

@@ -22,9 +22,29 @@ struct UsidTemplate {
     uint16_t per_choice = 0;
   };
 
+  void Add(Hop hop) { hops[hop_count++] = hop; }
+
   uint32_t block = 0;
   std::array<Hop, kMaxHops> hops{};
   uint8_t hop_count = 0;
+};
+
+struct UsidList {
+  void Add(uint16_t usid) { usids[count++] = usid; }
+
+  std::array<uint16_t, UsidTemplate::kMaxHops> usids{};
+  uint8_t count = 0;
+};
+
+// Works out source routes that no template can express. The path that `destination` has for the
+// port of arrival and the same slot is this one in reverse.
+class PathFinder {
+ public:
+  virtual UsidList Find(uint32_t source, uint32_t destination, uint32_t port,
+                        uint32_t slot) const = 0;
+
+ protected:
+  ~PathFinder() = default;
 };
 
 // A NIC's EVs fill the UDP source port as 0b11 | slot | plane. A switch that forwards on structured
@@ -44,9 +64,13 @@ constexpr uint32_t PlaneOf(uint16_t source_port) { return source_port % (1U << k
 struct Route {
   NextHop next_hop = 0;
   UsidTemplate usids;
-  uint16_t choices = 1;  // Paths within each plane.
-  // Of a full packet and its SACK through the empty network, without the time spent in hosts.
+  uint16_t choices = 1;  // Paths from each port.
+  // Of a full packet and its SACK on the longest of them, with no queues and no time in hosts.
   Nanos base_rtt = 0;
+  // If there is one, it takes the place of the template's hops. It lives as long as the driver.
+  const PathFinder* finder = nullptr;
+  uint32_t source = 0;  // The two hosts, as the finder numbers them.
+  uint32_t destination = 0;
 };
 
 }  // namespace spraynic

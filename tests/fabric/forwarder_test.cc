@@ -7,7 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "tests/fabric/frames.h"
+#include "lib/fabric/settings.h"
+#include "tests/fabric/rig.h"
 #include "tests/support/seeds.h"
 #include "tests/support/status.h"
 
@@ -15,57 +16,6 @@ namespace spraynic::testing {
 namespace {
 
 using ::testing::ElementsAre;
-using Names = std::vector<std::string>;
-
-// A forwarder with all that it needs, and frames carried through it at time 0.
-struct Rig {
-  explicit Rig(const FabricConfig& config = {.link_gbps = 0})
-      : topology(config),
-        memory(FabricState::SizeFor(config, topology)),
-        state(topology, memory.data()),
-        traffic(topology.switches().size()),
-        forwarder(config, topology, state, counters, traffic, 1) {}
-
-  TxFrame Frame(const FrameSpec& spec) const {
-    return MakeFrame(topology.RouteBetween(spec.from, spec.to), spec);
-  }
-
-  // The switches passed, and then the host if one was reached.
-  Names Walk(FrameView& view, const FrameSpec& spec) {
-    Names path;
-    Hop hop = forwarder.Enter(topology.Uplink(spec.from, spec.plane), view, 0);
-    for (; hop.place == Hop::kSwitch; hop = forwarder.Forward(hop.node, view, 0)) {
-      path.push_back(topology.PartName(topology.SwitchPart(hop.node)));
-    }
-    if (hop.place == Hop::kHost) path.push_back("host:" + std::to_string(hop.node));
-    return path;
-  }
-  Names Walk(TxFrame frame, const FrameSpec& spec) {
-    FrameView view = FrameView::Of(frame);
-    return Walk(view, spec);
-  }
-  Names Walk(const FrameSpec& spec) { return Walk(Frame(spec), spec); }
-
-  // One frame through host 0's leaf on plane 0, which is switch 0.
-  struct Passed {
-    Hop hop;
-    uint32_t size;
-    uint8_t traffic_class;
-  };
-  Passed ThroughLeaf(const FrameSpec& spec, Ticks now = 0) {
-    TxFrame frame = Frame(spec);
-    FrameView view = FrameView::Of(frame);
-    const Hop hop = forwarder.Forward(0, view, now);
-    return {hop, view.size, TrafficClassOf(view)};
-  }
-
-  Topology topology;
-  std::vector<uint8_t> memory;
-  FabricState state;
-  FabricCounters counters;
-  std::vector<Traffic> traffic;
-  Forwarder forwarder;
-};
 
 void SetAddress(uint8_t* at, const char* text) { StoreRaw(at, Must(IpAddress::Parse(text))); }
 uint8_t* OuterOf(TxFrame& frame) { return FrameView::Of(frame).ip(); }
@@ -77,7 +27,7 @@ TEST(NextCsid, MatchesPublishedVectors) {
       {"fcbb:0:300:200:d46::", "fcbb:0:200:d46::"},
       {"1111:2222:aaaa:bbbb:cccc:dddd:eeee:ffff", "1111:2222:bbbb:cccc:dddd:eeee:ffff:0"},
       {"fcbb:bbbb:1:2::", "fcbb:bbbb:2::"}};
-  TxFrame frame = Rig().Frame({.mode = EvMode::kSrv6Srh});
+  TxFrame frame = FabricRig().Frame({.mode = EvMode::kSrv6Srh});
   const FrameView view = FrameView::Of(frame);
   uint8_t* routing = view.ip() + ipv6::kSize;
   for (const auto& [in, out] : vectors) {
@@ -96,7 +46,7 @@ TEST(NextCsid, MatchesPublishedVectors) {
 }
 
 TEST(Forwarder, ShiftsOneUsidAndSpendsOneHopAtEachSwitch) {
-  Rig rig({.topology = {.radix = 512}, .link_gbps = 0});
+  FabricRig rig({.topology = {.radix = 512}, .link_gbps = 0});
   const FrameSpec spec{.from = 3 * 256, .to = 65 * 256 + 18, .plane = 2, .choice = 7};
   TxFrame frame = rig.Frame(spec);
   FrameView view = FrameView::Of(frame);
@@ -114,9 +64,9 @@ TEST(Forwarder, ShiftsOneUsidAndSpendsOneHopAtEachSwitch) {
 }
 
 TEST(Forwarder, EveryModeTakesTheChosenPathBetweenAnyHosts) {
-  Rig rig({.topology = {.planes = 3, .radix = 6},
-           .link_gbps = 0,
-           .forwarding = Forwarding::kStructured});
+  FabricRig rig({.topology = {.planes = 3, .radix = 6},
+                 .link_gbps = 0,
+                 .forwarding = Forwarding::kStructured});
   for (const EvMode mode : kEvModes) {
     for (uint32_t n = 0; n < 18 * 18 * 3; ++n) {
       const FrameSpec spec{.from = n % 18,
@@ -139,7 +89,7 @@ TEST(Forwarder, EveryModeTakesTheChosenPathBetweenAnyHosts) {
 
 TEST(Forwarder, EcmpKeepsAFlowTogetherAndSpreadsPortsEvenly) {
   for (const bool ipv4 : {false, true}) {
-    Rig rig;
+    FabricRig rig;
     std::map<std::string, int> uses;
     for (uint32_t slot = 0; slot < 2048; ++slot) {
       const Names path = rig.Walk({.choice = slot, .mode = EvMode::kUdpPort, .ipv4 = ipv4});
@@ -157,14 +107,14 @@ TEST(Forwarder, EcmpKeepsAFlowTogetherAndSpreadsPortsEvenly) {
 }
 
 TEST(Forwarder, ASourceRouteMayEndAtASpine) {
-  Rig rig;
+  FabricRig rig;
   TxFrame frame = rig.Frame({.ipv4 = true});
   SetAddress(OuterOf(frame) + ipv6::kDestination, "fcbb:bb00:4000:8005::");
   EXPECT_THAT(rig.Walk(frame, {}), ElementsAre("leaf:0.0", "spine:0.5", "leaf:0.1", "host:8"));
 }
 
 TEST(Forwarder, CountsWhatItCannotRoute) {
-  Rig rig;
+  FabricRig rig;
   for (const EvMode mode : kEvModes)
     EXPECT_THAT(rig.Walk({.to = 128, .mode = mode}), ElementsAre("leaf:0.0"));
   EXPECT_THAT(rig.Walk(rig.Frame({.plane = 1}), {.plane = 0}), ElementsAre("leaf:0.0"));
@@ -183,7 +133,7 @@ TEST(Forwarder, CountsWhatItCannotRoute) {
 }
 
 TEST(Forwarder, ADeadPartDropsOnlyWhatCrossesIt) {
-  Rig rig;
+  FabricRig rig;
   const FrameSpec spec{.plane = 2, .choice = 7};
   for (const char* name :
        {"plane:2", "link:host:0-leaf:2.0", "leaf:2.0", "link:leaf:2.0-spine:2.7", "spine:2.7",
@@ -204,7 +154,7 @@ constexpr uint32_t kFullSize = 4238;  // With IPv6 inside SRv6.
 constexpr Ticks kFullTime = 21'699;   // 339.04 ns at 100 Gb/s.
 
 TEST(Queue, DataWaitsItsTurnAndControlGoesFirst) {
-  Rig rig({.hop_delay = 0});
+  FabricRig rig({.hop_delay = 0});
   EXPECT_EQ(rig.ThroughLeaf({}).hop.delay, kFullTime);
   EXPECT_EQ(rig.ThroughLeaf({}).hop.delay, 2 * kFullTime);
   EXPECT_EQ(rig.ThroughLeaf({.choice = 1}).hop.delay, kFullTime);
@@ -213,7 +163,40 @@ TEST(Queue, DataWaitsItsTurnAndControlGoesFirst) {
   EXPECT_EQ(rig.ThroughLeaf({}, 100 * kFullTime).hop.delay, kFullTime);
 }
 
-void Fill(Rig& rig, FrameSpec spec) {
+TEST(Degrade, SlowsTheLinksOfAPartInBothDirectionsAndNoOthers) {
+  for (const char* name : {"link:leaf:0.0-spine:0.0", "spine:0.0"}) {
+    FabricRig rig({.hop_delay = 0});
+    const Part part = Must(rig.topology.FindPart(name));
+    rig.state.Degrade(part, {.rate = 0.25});
+    EXPECT_NEAR(rig.ThroughLeaf({}).hop.delay, 4 * kFullTime, 2);
+    EXPECT_EQ(rig.ThroughLeaf({.choice = 1}).hop.delay, kFullTime);
+    const Channel down = Must(rig.topology.FindEntrance("leaf:0.0-spine:0.0"));
+    const uint32_t spine = rig.topology.DescribeChannel(down.queue()).from.index;
+    EXPECT_NEAR(rig.forwarder.SendingTime(spine, down, kFullSize), 4 * kFullTime, 2);
+    EXPECT_THAT(rig.state.PartsDegraded(), ElementsAre(part));
+    rig.state.Degrade(part, {});
+    EXPECT_TRUE(rig.state.healthy());
+    EXPECT_EQ(rig.ThroughLeaf({}, 100 * kFullTime).hop.delay, kFullTime);
+  }
+}
+
+TEST(Degrade, LosesFramesOnEachLinkOfAPart) {
+  const std::map<const char*, int> lost_of_4000 = {{"link:host:0-leaf:0.0", 400},
+                                                   {"link:host:8-leaf:0.1", 400},
+                                                   {"spine:0.0", 760},
+                                                   {"plane:0", 1376},
+                                                   {"spine:0.1", 0}};
+  for (const auto& [name, expected] : lost_of_4000) {
+    FabricRig rig;
+    rig.state.Degrade(Must(rig.topology.FindPart(name)), {.loss = 0.1});
+    int lost = 0;
+    for (int i = 0; i < 4000; ++i) lost += rig.Walk({}).size() < 4 ? 1 : 0;
+    EXPECT_NEAR(lost, expected, 0.15 * expected) << name;
+    EXPECT_EQ(rig.counters[FabricCounter::kDropLossyLink], lost);
+  }
+}
+
+void Fill(FabricRig& rig, FrameSpec spec) {
   spec.dscp = kDscp.no_trim;
   int admitted = 0;
   while (admitted < 100 && rig.ThroughLeaf(spec).hop.place != Hop::kDropped) ++admitted;
@@ -221,15 +204,15 @@ void Fill(Rig& rig, FrameSpec spec) {
 }
 
 TEST(Queue, WhenFullTrimsWhatItMayAndDropsTheRest) {
-  Rig rig({.queue_bytes = 10 * kFullSize});
+  FabricRig rig({.queue_bytes = 10 * kFullSize});
   Fill(rig, {});
   for (const uint8_t dscp : {kDscp.trimmable, kDscp.retransmit}) {
-    const Rig::Passed passed = rig.ThroughLeaf({.dscp = dscp});
+    const FabricRig::Passed passed = rig.ThroughLeaf({.dscp = dscp});
     EXPECT_EQ(passed.size, 122);
     EXPECT_EQ(passed.traffic_class, TrafficClass(kDscp.trimmed, ecn::kCapable));
     EXPECT_LT(passed.hop.delay, ToTicks(kMicrosecond) + kFullTime);
   }
-  const Rig::Passed control = rig.ThroughLeaf({.dscp = kDscp.control});
+  const FabricRig::Passed control = rig.ThroughLeaf({.dscp = kDscp.control});
   EXPECT_EQ(control.size, kFullSize);
   EXPECT_EQ(control.traffic_class, TrafficClass(kDscp.control, ecn::kCapable));
 
@@ -240,8 +223,17 @@ TEST(Queue, WhenFullTrimsWhatItMayAndDropsTheRest) {
   EXPECT_EQ(rig.counters[FabricCounter::kDropQueueFull], 2);
 }
 
+TEST(Queue, HoldsAsManyBytesOnASlowOrFastLink) {
+  FabricRig slow({.queue_bytes = 10 * kFullSize - 100});
+  slow.state.Degrade(Must(slow.topology.FindPart("spine:0.0")), {.rate = 0.1});
+  Fill(slow, {});
+  FabricRig fast({.topology = Must(ParseTopologySpec("leaf-spine:uplink-speed=4")),
+                  .queue_bytes = 10 * kFullSize - 100});
+  Fill(fast, {});
+}
+
 TEST(Queue, TrimmingCanBeOffAndThePriorityQueueCanFill) {
-  Rig rig({.queue_bytes = 10 * kFullSize, .trimming = false});
+  FabricRig rig({.queue_bytes = 10 * kFullSize, .trimming = false});
   Fill(rig, {});
   EXPECT_EQ(rig.ThroughLeaf({}).hop.place, Hop::kDropped);
   for (int i = 0; i < 11; ++i)
@@ -250,7 +242,7 @@ TEST(Queue, TrimmingCanBeOffAndThePriorityQueueCanFill) {
 
 // The share of frames marked while `depth` of a queue's 10 frames are ahead of each.
 double MarkedShare(int depth, const FrameSpec& spec, bool ecn_last_hop = false) {
-  Rig rig({.queue_bytes = 10 * kFullSize, .ecn_last_hop = ecn_last_hop});
+  FabricRig rig({.queue_bytes = 10 * kFullSize, .ecn_last_hop = ecn_last_hop});
   for (int i = 0; i < depth; ++i) rig.ThroughLeaf(spec);
   int marked = 0;
   for (int i = 0; i < 2000; ++i) {
@@ -276,7 +268,7 @@ TEST(Trim, KeepsTheTimestampAndTheUdpLength) {
                                                {122, {}},
                                                {146, {.mode = EvMode::kSrv6Srh}}};
   for (const auto& [size, spec] : sizes) {
-    TxFrame frame = Rig().Frame(spec);
+    TxFrame frame = FabricRig().Frame(spec);
     FrameView view = FrameView::Of(frame);
     ASSERT_TRUE(Trim(view, kDscp.trimmed));
     EXPECT_EQ(view.size, size);
@@ -294,7 +286,7 @@ TEST(Trim, KeepsTheTimestampAndTheUdpLength) {
 TEST(Forwarder, DeliversOrCountsAnyDamagedFrame) {
   ForEachSeed(10, [](uint64_t seed) {
     Random random(seed);
-    Rig rig({.queue_bytes = 1 << 20, .decapsulate = true});
+    FabricRig rig({.queue_bytes = 1 << 20, .decapsulate = true});
     uint64_t ended = 0;
     for (int i = 0; i < 2000; ++i) {
       const TxFrame frame =

@@ -34,14 +34,21 @@ struct FrameSpec {
   std::optional<IpAddress> group;  // Instead of `to`.
 };
 
-inline Segment SegmentOf(const UsidTemplate& usids, int first, int end, const FrameSpec& spec) {
-  std::array<uint8_t, 16> bytes{};
-  Store32(bytes.data(), usids.block);
-  for (int i = first; i < end; ++i) {
-    const UsidTemplate::Hop& hop = usids.hops[i];
-    Store16(&bytes[4 + 2 * (i - first)],
-            hop.base + spec.plane * hop.per_plane + spec.choice * hop.per_choice);
+inline UsidList UsidsOf(const Route& route, const FrameSpec& spec) {
+  if (route.finder != nullptr) {
+    return route.finder->Find(route.source, route.destination, spec.plane, spec.choice);
   }
+  UsidList list;
+  for (const UsidTemplate::Hop& hop : std::span(route.usids.hops).first(route.usids.hop_count)) {
+    list.Add(hop.base + spec.plane * hop.per_plane + spec.choice % route.choices * hop.per_choice);
+  }
+  return list;
+}
+
+inline Segment SegmentOf(uint32_t block, const UsidList& list, int first, int end) {
+  std::array<uint8_t, 16> bytes{};
+  Store32(bytes.data(), block);
+  for (int i = first; i < end; ++i) Store16(&bytes[4 + 2 * (i - first)], list.usids[i]);
   return {Load64(bytes.data()), Load64(&bytes[8])};
 }
 
@@ -51,12 +58,13 @@ inline TxFrame MakeFrame(const Route& route, const FrameSpec& spec) {
   const auto address = spec.ipv4 ? HostIpv4 : HostIpv6;
   const EnvelopeWriter writer({address(spec.from), spec.destination(), HostIpv6(spec.from),
                                spec.mode, kDefaultUdpPort, route.next_hop});
-  const int count = route.usids.hop_count;
+  const UsidList list = UsidsOf(route, spec);
+  const int count = list.count;
   const int in_address = spec.mode == EvMode::kSrv6Srh ? count / 2 : count;
   const Path path{.entropy = ev_layout::SourcePort(spec.choice, spec.plane),
                   .port = static_cast<uint8_t>(spec.plane),
-                  .usids = SegmentOf(route.usids, 0, in_address, spec),
-                  .segment = SegmentOf(route.usids, in_address, count, spec)};
+                  .usids = SegmentOf(route.usids.block, list, 0, in_address),
+                  .segment = SegmentOf(route.usids.block, list, in_address, count)};
   const mrc::Bth bth{.opcode = mrc::Opcode::kWriteOnly,
                      .pad = static_cast<uint8_t>(-spec.payload_size & 3),
                      .has_timestamp = true,

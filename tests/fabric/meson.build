@@ -1,5 +1,5 @@
 test('fabric',
-  executable('fabric_test', 'forwarder_test.cc', 'topology_test.cc',
+  executable('fabric_test', 'forwarder_test.cc', 'kinds_test.cc', 'topology_test.cc',
     dependencies: [fabric_dep, test_support_dep]),
   suite: 'unit')
 

@@ -29,27 +29,6 @@ TEST(Topology, HasThePublishedCounts) {
   EXPECT_EQ(topology.RouteBetween(0, 255).choices, 1);
 }
 
-TEST(Topology, EachLinkHasOneChannelEachWay) {
-  const Topology topology({.topology = {.planes = 3, .radix = 6}});
-  // A host is a negative number here.
-  std::map<uint32_t, std::pair<int, int>> ends;
-  const auto add = [&](int from, const Channel& channel) {
-    const int node = static_cast<int>(channel.node);
-    EXPECT_TRUE(ends.try_emplace(channel.queue(), from, channel.to_host ? ~node : node).second);
-  };
-  for (int host = 0; host < 18; ++host) {
-    for (int port = 0; port < 3; ++port) add(~host, topology.Uplink(host, port));
-  }
-  for (size_t index = 0; index < topology.switches().size(); ++index) {
-    for (const PortGroup& group : topology.switches()[index].groups) {
-      for (uint32_t port = 0; port < group.port_count; ++port) add(index, group.ChannelOf(port));
-    }
-  }
-  ASSERT_EQ(ends.size(), 2 * topology.link_count());
-  for (const auto& [queue, pair] : ends)
-    EXPECT_EQ(ends.at(queue ^ 1), std::pair(pair.second, pair.first));
-}
-
 TEST(Topology, SpreadsSuccessiveHostsOverLeaves) {
   const Topology topology({});
   std::set<uint32_t> hosts;
@@ -82,15 +61,6 @@ TEST(Topology, RefusesPartsThatItLacks) {
               HasSubstr("link:host:9-leaf:2.1"));
 }
 
-TEST(Divisor, IsExactOverTheLargestFabric) {
-  for (uint32_t divisor = 1; divisor <= 256; ++divisor) {
-    for (uint32_t multiple = divisor; multiple <= 131'072; multiple += divisor) {
-      ASSERT_EQ(Divisor(divisor).Quotient(multiple), multiple / divisor);
-      ASSERT_EQ(Divisor(divisor).Quotient(multiple - 1), multiple / divisor - 1);
-    }
-  }
-}
-
 TEST(Addresses, MapToHostsAndBack) {
   EXPECT_EQ(HostIpv4(0).ToString(), "10.200.0.1");
   EXPECT_EQ(HostIpv6(131'071).ToString(), "fd53:5052:4159::2:0");
@@ -112,8 +82,8 @@ TEST(Spec, TakesDefaultsAndUntidyText) {
 
 TEST(Spec, SaysWhatIsWrong) {
   const std::map<std::string, std::string> cases = {
-      {"fat-tree:k=16", "'fat-tree'; there is: multiplane"},
-      {"", "there is: multiplane"},
+      {"hypercube:k=16", "'hypercube'; there are: multiplane"},
+      {"", "there are: multiplane"},
       {"multiplane:planes=0", "from 1 to 8"},
       {"multiplane:planes=9", "from 1 to 8"},
       {"multiplane:radix=7", "even"},

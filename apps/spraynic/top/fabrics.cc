@@ -1,25 +1,14 @@
 #include <algorithm>
 #include <cmath>
-#include <utility>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 #include "apps/spraynic/top/networks.h"
 #include "drivers/local/local_fabric.h"
 #include "lib/base/clock.h"
 
 namespace spraynic::top {
 namespace {
-
-// FROM>TO, as a switch names its queues.
-std::string QueueName(const Topology& topology, const Channel& channel) {
-  const std::string link = topology.PartName(topology.LinkPart(channel.link));
-  std::pair<std::string, std::string> ends = absl::StrSplit(absl::StripPrefix(link, "link:"), '-');
-  if (channel.direction == Channel::kDown) std::swap(ends.first, ends.second);
-  return absl::StrCat(ends.first, ">", ends.second);
-}
 
 // A queue is kept as the time at which it will be empty. With no link rate there are none.
 std::vector<QueueReading> ReadQueues(const LocalFabric& fabric, Nanos since) {
@@ -31,9 +20,10 @@ std::vector<QueueReading> ReadQueues(const LocalFabric& fabric, Nanos since) {
       const Channel channel{.link = link, .direction = direction};
       const LinkQueue& queue = fabric.state().QueueOf(channel);
       if (queue.DataBacklog(ToTicks(since)) == 0) continue;
+      const uint8_t speed = fabric.topology().DescribeChannel(channel.queue()).kind.speed;
       const uint64_t depth =
-          std::llround(bytes_per_tick * queue.DataBacklog(ToTicks(MonotonicNow())));
-      queues.push_back({.name = QueueName(fabric.topology(), channel), .depth = depth});
+          std::llround(bytes_per_tick * speed * queue.DataBacklog(ToTicks(MonotonicNow())));
+      queues.push_back({.name = fabric.topology().ChannelName(channel.queue()), .depth = depth});
     }
   }
   return queues;
