@@ -39,7 +39,8 @@ struct ConnectionConfig {
   // A controller's profiles. Either may be null. The first overrides the two settings above.
   std::shared_ptr<EvProfile> ev_profile;
   std::shared_ptr<const Nscc::Tuning> congestion;
-  uint32_t sharers = 1;  // How many QPs are expected to share the narrowest link.
+  uint32_t sharers = 1;       // How many QPs are expected to share the narrowest link.
+  uint32_t first_window = 0;  // In packets; 0 for a share of the largest window.
 
   // Place data as RC does: a message only after those before it, and its last packet last.
   // Otherwise every packet is placed as it arrives (§6.3.2).

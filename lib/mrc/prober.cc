@@ -35,14 +35,14 @@ std::optional<Ev> Prober::TestedEv(const Sack& sack) {
   return std::bit_cast<Ev>(static_cast<uint16_t>(id - kNamesEv));
 }
 
-// In the data class, so that a probe queues behind the packets it asks about.
 void Prober::Send(Ev ev, uint16_t id, Nanos now) {
   const Probe probe{.id = id,
                     .requester_qpn = static_cast<uint16_t>(context_.queues.qpn),
                     .responder_qpn = static_cast<uint16_t>(context_.peer_qpn),
                     .timestamp = context_.config.timestamps ? TimestampAt(now) : Timestamp()};
+  const DscpPlan& dscp = context_.node().wire.dscp;
   context_.channel.Send({.qpn = context_.peer_qpn}, probe, context_.channel.paths().PathOf(ev),
-                        context_.node().wire.dscp.trimmable);
+                        recovery_.probe_may_overtake() ? dscp.control : dscp.trimmable);
   context_.Count(Counter::kTxProbes);
 }
 

@@ -14,6 +14,7 @@ Nscc::Config CongestionConfig(const Context& context) {
           .mtu = NominalSize(headers + context.mtu),
           .trimming = link.trims && context.config.peer.trim_nacks,
           .sharers = context.config.sharers,
+          .first_window = context.config.first_window,
           .tuning = context.config.congestion.get()};
 }
 

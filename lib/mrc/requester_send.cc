@@ -24,7 +24,7 @@ uint32_t Requester::Transmit(const TxRoom& room, uint32_t limit, Nanos now) {
   if (count == 0) return probes;
 
   context_.Count(Counter::kTxDataPackets, count);
-  recovery_.OnSent(window().next() != first_new, now);
+  recovery_.OnSent(window().next() != first_new || recovery_.packets_in_flight() == count, now);
   prober_.TestRetiredEvs(now);
   return count;
 }

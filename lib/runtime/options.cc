@@ -145,6 +145,11 @@ constexpr auto kOptions =
              "Likewise, its congestion control profile",
              [](Text text,
                 DeviceOptions& out) { return ParseNumber(text, 0, UINT64_MAX, out.cc_profile); }},
+            {"--first-window", "SPRAYNIC_FIRST_WINDOW", "N",
+             "Packets that a new connection may send before it hears anything; 0 for automatic",
+             [](Text text, DeviceOptions& out) {
+               return ParseNumber(text, 0, 1 << 16, out.nic.mrc.first_window);
+             }},
             {"--mpr", "SPRAYNIC_MPR", "N", "The maximum PSN range, in units of 128 packets",
              [](Text text, DeviceOptions& out) {
                return ParseNumber(text, 1, mrc::Capabilities::kMaxMpr, out.nic.mrc.local.mpr);
@@ -256,6 +261,7 @@ absl::StatusOr<DeviceOptions> OptionsFromEnvironment() {
   // Verbs has no field in which two ends could exchange these, so the peer is taken to be alike.
   options.nic.mrc.peer = options.nic.mrc.local;
   options.nic.uet.ev_mode = options.nic.mrc.ev_mode;
+  options.nic.uet.first_window = options.nic.mrc.first_window;
   options.nic.uet.ev_count = options.nic.mrc.ev_count;
   options.nic.uet.mpr = options.nic.mrc.local.mpr;
   options.ethdev.roce_port = options.nic.wire.udp_port;

@@ -31,7 +31,7 @@ Value Or(Tuned tuned, Value usual) {
 Nscc::Nscc(const Config& config) : config_(config) {
   if (config_.tuning == nullptr) config_.tuning = &kUntuned;
   Retune();
-  SetWindow(max_window_ / config.sharers);
+  SetWindow(Or(config.first_window * config.mtu, max_window_ / config.sharers));
 }
 
 void Nscc::Retune() {

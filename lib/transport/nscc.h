@@ -38,6 +38,7 @@ class Nscc {
     uint32_t mtu = 0;
     bool trimming = false;
     uint32_t sharers = 1;            // The first window is this part of the largest.
+    uint32_t first_window = 0;       // In packets. If not 0, it takes the place of that.
     const Tuning* tuning = nullptr;  // Null for the defaults. Outlives the Nscc.
   };
 

@@ -17,7 +17,8 @@ Recovery::Recovery(const Node& node, Nanos base_rtt, Psn first, uint32_t capacit
       // Paths are expected to differ by up to one round trip (MRC §7.4.5).
       retransmitter_(window_, std::max(base_rtt, kMicrosecond)),
       retry_timer_(retry),
-      tail_timer_(base_rtt + node.link.host_delay) {}
+      tail_timer_(base_rtt + node.link.host_delay),
+      trims_(node.link.trims) {}
 
 size_t Recovery::state_bytes() const {
   return sizeof *this - sizeof window_ - sizeof retransmitter_ + window_.state_bytes() +

@@ -48,12 +48,12 @@ class Recovery {
     retransmitter_.OnFirstSend(window_.next(), ev, now);
     window_.TakeNext();
   }
-  // After a run of packets, which may have been only retransmissions.
-  void OnSent(bool any_new, Nanos now) {
+  // After a run of packets. It is `afresh` if any was new, or if no other is in flight.
+  void OnSent(bool afresh, Nanos now) {
     last_sent_at_ = now;
     idle_at_ = kNever;
     retry_timer_.EnsureRunning(now);
-    if (any_new) {
+    if (afresh) {
       tail_timer_.Restart(now, retransmitter_.reorder_window());
     } else {
       tail_timer_.OnResend(now, retransmitter_.reorder_window());
@@ -63,6 +63,10 @@ class Recovery {
   // A tail probe takes its turn like data, or many senders' probes could fill a busy link.
   bool probe_due() const { return probe_due_; }
   bool TakeProbe() { return std::exchange(probe_due_, false); }
+  // A probe goes in the data class, behind the packets that it asks about. But a queue that stays
+  // full lets none through. Queues that trim are short, so after one has gone unanswered those
+  // packets are no longer in any, and the next may go in the control class.
+  bool probe_may_overtake() const { return trims_ && tail_timer_.overdue(); }
   uint16_t NextProbeId() { return next_probe_id_++ % kProbeIds; }
   // Notes a probe that asks what the receiver has, and returns its id.
   uint16_t OnAsk(Nanos now);
@@ -106,6 +110,7 @@ class Recovery {
   Nanos last_sent_at_ = 0;
   Nanos last_asked_ = 0;
   Nanos idle_at_ = kNever;
+  bool trims_;
   bool probe_due_ = false;
   uint16_t next_probe_id_ = 0;
   uint32_t ask_count_ = 0;

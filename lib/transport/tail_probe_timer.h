@@ -18,6 +18,9 @@ class TailProbeTimer {
   // Smoothed, and with the time spent in both hosts.
   Nanos round_trip() const { return round_trip_; }
 
+  // Whether it has run out twice with no progress between.
+  bool overdue() const { return silences_ > 1; }
+
   void OnRoundTrip(Nanos sample) {
     // One descheduled moment must not slow recovery for the next hundred round trips.
     round_trip_ += (std::clamp<Nanos>(sample, 0, 4 * round_trip_ + kMicrosecond) - round_trip_) / 8;
@@ -26,6 +29,7 @@ class TailProbeTimer {
   // A new packet was sent, or the oldest acknowledged.
   void Restart(Nanos now, Nanos reorder_window) {
     wait_ = 2 * round_trip_ + reorder_window;
+    silences_ = 0;
     deadline_ = now + wait_;
   }
 
@@ -42,6 +46,7 @@ class TailProbeTimer {
   // The timer ran out. Each silence in a row doubles the wait, up to `longest`.
   void BackOff(Nanos now, Nanos longest) {
     deadline_ = now + wait_;
+    ++silences_;
     wait_ = std::max(wait_, std::min(2 * wait_, longest));
   }
 
@@ -51,6 +56,7 @@ class TailProbeTimer {
   Nanos round_trip_;
   Nanos wait_ = 0;
   Nanos deadline_ = kNever;
+  uint32_t silences_ = 0;
 };
 
 }  // namespace spraynic

@@ -33,10 +33,12 @@ Ccc::Ccc(Node& node, const Config& config, const Channel& channel, Delivery deli
              .host_delay = node.link.host_delay,
              .mtu = mtu_,
              .trimming = node.link.trims && !channel.encrypts(),
+             .first_window = config.first_window,
              .tuning = TuningFor(config, delivery)}),
       paths_(SprayingFor(config, delivery), config.ev_count, node.link.port_count,
              channel.base_rtt() + node.link.host_delay, seed),
-      speculative_(nscc_.max_window()) {}
+      speculative_(config.first_window != 0 ? int64_t{config.first_window} * mtu_
+                                            : nscc_.max_window()) {}
 
 void Ccc::Pay(int64_t size) {
   const int64_t speculated = std::min(speculative_, size);

@@ -11,6 +11,25 @@
 
 namespace spraynic::uet {
 
+// When to ask again for credit that has not come. In a large incast a sender's turn takes many
+// round trips, and its requests would use the link that it is waiting for. So it expects each wait
+// to be like the last.
+class CreditWait {
+ public:
+  bool IsTooLong(Nanos now) {
+    since_ = std::min(since_, now);
+    return now - since_ >= patience_;
+  }
+  void End(Nanos now, Nanos longest) {
+    patience_ = since_ == kNever ? 0 : std::min(2 * (now - since_), longest);
+    since_ = kNever;
+  }
+
+ private:
+  Nanos since_ = kNever;
+  Nanos patience_ = 0;
+};
+
 // The RUD PDCs to one peer share one, and every other PDC has its own. Sizes are nominal bytes.
 class Ccc {
  public:
@@ -22,10 +41,12 @@ class Ccc {
   const Nscc& nscc() const { return nscc_; }
   bool uses_credit() const { return uses_credit_; }
 
+  // A whole packet must fit, so that the smallest window is one packet and not two (§3.6.13).
+  bool HasWindow() const { return nscc_.window() - nscc_.inflight() >= mtu_; }
   bool HasCredit() const { return !uses_credit_ || credit() > 0; }
   // How much may be sent before the window or the credit runs out.
   int64_t Budget() const {
-    const int64_t open = nscc_.window() - nscc_.inflight();
+    const int64_t open = nscc_.window() - nscc_.inflight() - mtu_ + 1;
     return uses_credit_ ? std::min(open, credit()) : open;
   }
   void OnSend(uint32_t size) {

@@ -51,6 +51,11 @@ class Channel {
   uint32_t Nominal(uint32_t body_size) const { return nominal_overhead_ + body_size; }
   // Of the longest packet.
   uint32_t nominal_mtu() const { return nominal_mtu_; }
+  // The size of that packet's frame over its nominal size.
+  float ShareOnWire() const {
+    const uint32_t frame = nominal_mtu_ - nominal_overhead_ + envelope_.size() + ProtectionSize();
+    return static_cast<float>(frame) / static_cast<float>(nominal_mtu_);
+  }
 
   // A switch would leave too little of an encrypted packet to tell which it was.
   uint8_t DataClass(bool resent) const {

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "lib/transport/nscc.h"
-#include "lib/transport/recovery.h"
 
 namespace spraynic::uet {
 namespace {
@@ -23,6 +22,7 @@ std::shared_ptr<CreditAccount> AccountOf(const Link& link, uint8_t ccc_id) {
   auto account = std::make_shared<CreditAccount>();
   account->window = sender.max_window() / kByteCountUnit;
   account->packet = (mtu + kByteCountUnit - 1) / kByteCountUnit;
+  account->share_on_wire = link.channel().ShareOnWire();
   known = account;
   return account;
 }
@@ -77,11 +77,12 @@ void CreditIssuer::OnTimer(Nanos now) {
     line.pop_front();
     (spare ? account->idle : account->active) = false;
 
-    const uint32_t units = kPacketsPerGrant * account->packet;
+    // Credit beyond the end of a message would leave the link idle.
+    const uint32_t whole = kPacketsPerGrant * account->packet;
+    const uint32_t units = spare ? whole : std::min(whole, account->target - account->credit);
     account->credit += units;
-    const double share_on_wire = static_cast<double>(Turn::WireSize(kMaxPathMtu)) / kMaxPathMtu;
     next_grant_at_ +=
-        1 + static_cast<Nanos>(units * kByteCountUnit * share_on_wire / bytes_per_nano);
+        1 + static_cast<Nanos>(units * kByteCountUnit * account->share_on_wire / bytes_per_nano);
     if (!std::exchange(account->untold, true)) untold_.push_back(account);
     Enqueue(account);
   }

@@ -17,6 +17,7 @@ struct CreditAccount {
   uint32_t target = 0;
   uint32_t window = 0;  // The sender's largest, as far as we can tell.
   uint32_t packet = 0;
+  float share_on_wire = 1;  // Of each nominal byte.
   // The PDC and path on which it last asked. Null once that has closed.
   const Link* link = nullptr;
   Entropy entropy = 0;

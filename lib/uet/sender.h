@@ -75,7 +75,7 @@ class Sender {
   }
   bool DataReady() const {
     // Credit comes only on a PDC, so one packet at a time may go without to open it.
-    return ccc_->nscc().CanSend() && HasData() &&
+    return ccc_->HasWindow() && HasData() &&
            (ccc_->HasCredit() || (!link_.established() && recovery_.packets_in_flight() == 0));
   }
   bool Starved() const {
@@ -113,6 +113,7 @@ class Sender {
   uint32_t CreditTarget();
   void SendTailProbe(Nanos now);
   Ev AnyEv();
+  uint8_t ProbeClass() const;
   void AskForSack(Nanos now) { SendProbe(AnyEv(), recovery_.OnAsk(now)); }
   void AskAbout(Psn psn);
   void AskForCredit(Nanos now);
@@ -158,6 +159,7 @@ class Sender {
   Nanos blocked_at_ = kNever;
 
   Nanos paused_until_ = kNever;
+  CreditWait credit_wait_;
   bool asked_for_credit_ = false;
   bool progressed_ = false;  // During this burst.
 };

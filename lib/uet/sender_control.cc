@@ -10,7 +10,7 @@ Ev Sender::AnyEv() {
 
 // Nothing has been heard for a while. Asks whatever will get things moving.
 void Sender::SendTailProbe(Nanos now) {
-  if (Starved()) AskForCredit(now);
+  if (MustAskForCredit() || (Starved() && credit_wait_.IsTooLong(now))) AskForCredit(now);
   // Its packets may all be waiting to be sent again, or its source may have gone.
   if (Starved() && window().sacked_count() == 0) return;
   if (messages_.empty()) return OnProgress(now);
@@ -31,12 +31,15 @@ void Sender::SendTailProbe(Nanos now) {
   if (ccc_->paths().evs().bad_count() != 0) TestRetiredEvs(now);
 }
 
-// In the data class, so that a probe queues behind the packets it asks about.
-void Sender::SendProbe(Ev ev, uint16_t id) {
+uint8_t Sender::ProbeClass() const {
   const Channel& channel = link_.channel();
+  return recovery_.probe_may_overtake() ? channel.ControlClass() : channel.UntrimmedClass();
+}
+
+void Sender::SendProbe(Ev ev, uint16_t id) {
   link_.SendControl(Control::kProbe,
                     {.flags = flag::kAckRequest, .word = id, .payload = window().oldest()},
-                    channel.paths().PathOf(ev), channel.UntrimmedClass());
+                    link_.channel().paths().PathOf(ev), ProbeClass());
 }
 
 void Sender::TestRetiredEvs(Nanos now) {
@@ -52,7 +55,7 @@ void Sender::AskAbout(Psn psn) {
   const uint8_t flags = flag::kAckRequest | (resent ? flag::kRetransmission : 0);
   link_.SendControl(Control::kAckRequest,
                     {.flags = flags, .psn = psn, .payload = messages_.Find(psn).request.message_id},
-                    AnyPath(), link_.channel().UntrimmedClass());
+                    AnyPath(), ProbeClass());
 }
 
 void Sender::SendClear() {

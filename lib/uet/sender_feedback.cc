@@ -235,6 +235,7 @@ void Sender::OnRudiResponse(const Received& received, Nanos now) {
 void Sender::OnCredit(uint32_t units, Nanos now) {
   // With nothing in flight, credit is all that the peer owes.
   if (Starved()) recovery_.retry_timer().Restart(now);
+  credit_wait_.End(now, recovery_.retry_timer().policy().base() / 2);
   ccc_->OnCredit(units);
 }
 

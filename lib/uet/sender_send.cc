@@ -35,7 +35,7 @@ uint32_t Sender::Transmit(const TxRoom& room, uint32_t limit, Nanos now) {
   cleared_ = window().oldest() - 1;
   // If it runs out of credit, the target that these packets carried will bring more.
   asked_for_credit_ = true;
-  recovery_.OnSent(window().next() != first_new, now);
+  recovery_.OnSent(window().next() != first_new || recovery_.packets_in_flight() == count, now);
   if (ccc_->paths().evs().bad_count() != 0) TestRetiredEvs(now);
   return count;
 }
