@@ -33,6 +33,9 @@ struct DriverInfo {
   bool has_outages = false;
   bool trims = false;          // Whether the switches trim when a queue is full.
   bool source_routed = false;  // Whether the switches are known to follow uSIDs.
+  // Whether the network carries only a payload's length, and delivers zeros. The NIC then has no
+  // reason to copy one.
+  bool blank_payloads = false;
 };
 
 // What a driver can take towards one destination at this moment.

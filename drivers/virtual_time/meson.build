@@ -1,4 +1,5 @@
-virtual_time_lib = static_library('virtual_time', 'virtual_network.cc',
+virtual_time_lib = static_library('virtual_time',
+  'calendar.cc', 'lossless.cc', 'packet_store.cc', 'virtual_host.cc', 'virtual_network.cc',
   dependencies: [driver_dep, fabric_dep])
 
 virtual_time_dep = declare_dependency(

@@ -1,18 +1,18 @@
 #include "drivers/virtual_time/virtual_network.h"
 
-#include <algorithm>
-#include <deque>
 #include <new>
 #include <stdexcept>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "drivers/fabric_host.h"
 #include "lib/base/status.h"
-#include "lib/fabric/host_ports.h"
+#include "lib/fabric/traffic_manager.h"
 
 namespace spraynic {
 namespace {
+
+// How many events ahead a frame is fetched into cache.
+constexpr size_t kLookAhead = 12;
 
 // The kernel supplies these pages on first touch, so a huge fabric costs only the links it uses.
 void* AllocateZeros(size_t size) {
@@ -21,143 +21,85 @@ void* AllocateZeros(size_t size) {
   return memory;
 }
 
+// A pause takes effect at once, so it leaves no time in which nodes are independent.
+Nanos WindowFor(const FabricConfig& config, const VirtualOptions& options) {
+  if (!options.windows || options.lossless) return 1;
+  return std::clamp<Nanos>(config.hop_delay, 1, kMicrosecond);
+}
+
 }  // namespace
 
-struct VirtualNetwork::Packet {
-  std::span<uint8_t> bytes() const { return {view.bytes, view.size}; }
-
-  std::vector<uint8_t> storage;
-  FrameView view{};
-  Hop next;
-  Nanos arrival = 0;
-  uint32_t copy_for = kNoHost;  // Where this copy of a multicast frame is going.
-};
-
-class VirtualNetwork::HostDriver final : public Driver {
- public:
-  HostDriver(VirtualNetwork& network, uint32_t host)
-      : network_(network),
-        host_(host),
-        info_(FabricHostInfo(network.config_, network.topology_, host,
-                             absl::StrCat("host ", host, " in virtual time"))),
-        ports_(network.config_, network.topology_, network.state_, host) {}
-
-  const DriverInfo& info() const override { return info_; }
-  MacAddress PortMac(int port) const override { return HostMac(host_, port); }
-
-  Route RouteTo(const IpAddress& destination, uint32_t /*qpn*/) override {
-    if (destination.is_multicast()) return {.next_hop = kMulticastHop};
-    return network_.topology_.RouteBetween(host_, HostOf(destination));
-  }
-
-  PortMask LivePorts(Nanos /*now*/) override { return ports_.Live(); }
-
-  size_t Receive(std::span<RxFrame> frames, Nanos /*now*/) override {
-    lent_ = std::min(frames.size(), inbox_.size());
-    for (size_t i = 0; i < lent_; ++i) {
-      frames[i] = {inbox_[i]->bytes(), inbox_[i]->arrival, inbox_[i]->next.port};
-    }
-    return lent_;
-  }
-
-  void Release() override {
-    for (; lent_ > 0; --lent_) {
-      network_.Recycle(inbox_.front());
-      inbox_.pop_front();
-    }
-  }
-
-  TxRoom Room(NextHop /*next_hop*/, Nanos /*now*/) override {
-    const HostPorts::Space space = ports_.SpaceAt(network_.now_);
-    return {space.bytes, space.ports, space.next_opening};
-  }
-
-  size_t Transmit(std::span<TxFrame> frames, Nanos /*now*/) override {
-    size_t dropped = 0;
-    for (TxFrame& frame : frames) dropped += Send(frame) ? 0 : 1;
-    return dropped;
-  }
-
-  void Flush() override {}
-
-  // Nothing can happen while the caller waits, since only the caller moves time.
-  Nanos PrepareToWait(Nanos now) override { return has_frames() ? now : network_.NextEvent(); }
-  void Wait(Nanos /*until*/) override {}
-  void Interrupt() override {}
-
-  void Accept(Packet* packet) {
-    inbox_.push_back(packet);
-    if (!std::exchange(woken_, true)) network_.woken_hosts_.push_back(host_);
-  }
-  void ClearWoken() { woken_ = false; }
-  bool has_frames() const { return inbox_.size() > lent_; }
-
- private:
-  bool Send(TxFrame& frame) {
-    if (!ports_.Has(frame.port)) return false;
-    if (frame.next_hop == kMulticastHop) {
-      WriteMulticastMacs(frame, host_);
-      return network_.Multicast(host_, ports_.uplink(frame.port), frame);
-    }
-    WriteHostMacs(frame.header.data(), host_, frame.next_hop, frame.port);
-    return network_.Send(host_, ports_.uplink(frame.port), frame);
-  }
-
-  VirtualNetwork& network_;
-  const uint32_t host_;
-  const DriverInfo info_;
-  const HostPorts ports_;
-  std::deque<Packet*> inbox_;
-  size_t lent_ = 0;  // Frames at the front of the inbox that the NIC is reading.
-  bool woken_ = false;
-};
-
-VirtualNetwork::VirtualNetwork(const FabricConfig& config, uint64_t seed)
+VirtualNetwork::VirtualNetwork(const FabricConfig& config, uint64_t seed, VirtualOptions options)
     : config_(config),
+      options_(options),
       topology_(config),
       state_memory_(AllocateZeros(FabricState::SizeFor(config, topology_))),
       state_(topology_, state_memory_.get()),
       switch_traffic_(topology_.switches().size()),
       forwarder_(config, topology_, state_, counters_, switch_traffic_, MixBits(2 * seed)),
-      impairer_(config.dscp, counters_, MixBits(2 * seed + 1)) {
+      impairer_(config.dscp, counters_, MixBits(2 * seed + 1)),
+      window_(WindowFor(config, options)),
+      calendar_(window_, NodeOf(topology_.host_count())),
+      packets_(options.blank_payloads),
+      hosts_(topology_.host_count()) {
   state_.SetImpairments(config.impairments);
+  if (options.lossless) MakeLossless(MixBits(~seed));
 }
 
 VirtualNetwork::~VirtualNetwork() = default;
 
-Driver& VirtualNetwork::Attach(int host) {
+VirtualHost& VirtualNetwork::Attach(int host) {
   if (static_cast<uint32_t>(host) >= topology_.host_count()) {
     throw std::out_of_range(
         absl::StrCat("there is no host ", host, "; choose from 0 to ", topology_.host_count() - 1));
   }
-  std::unique_ptr<HostDriver>& driver = hosts_[host];
-  if (driver == nullptr) driver = std::make_unique<HostDriver>(*this, host);
-  return *driver;
+  if (hosts_[host] == nullptr) {
+    hosts_[host] = std::make_unique<VirtualHost>(*this, host);
+    attached_.push_back(host);
+  }
+  return *hosts_[host];
+}
+
+Nanos VirtualNetwork::NextEvent() const {
+  const std::optional<Ticks> queued = queues_ != nullptr ? queues_->NextEvent() : std::nullopt;
+  return std::min(calendar_.next(), queued ? CeilToNanos(*queued) : kNever);
 }
 
 void VirtualNetwork::AdvanceTo(Nanos time) {
-  while (!events_.empty() && NextEvent() <= time) {
-    const Event event = events_.top();
-    events_.pop();
-    Packet* packet = event.packet;
-    if (packet->next.place == Hop::kHost) {
-      Deliver(packet, event.time);
-    } else {
-      Carry(packet, Forward(*packet, event.time), event.time);
-    }
-    now_ = std::max(now_, CeilToNanos(event.time));
+  for (Nanos next = NextEvent(); next <= time && next != kNever; next = NextEvent()) {
+    if (queues_ != nullptr) ServeQueues(next);
+    if (calendar_.next() == next) RunWindow();
+    now_ = std::max(now_, next);
   }
   if (time != kNever) now_ = std::max(now_, time);
 }
 
+void VirtualNetwork::RunWindow() {
+  const Calendar::Window window = calendar_.Take();
+  const std::span<const Calendar::Event> events = window.events;
+  const uint32_t first_host = NodeOf(0);
+  for (size_t i = 0; i < events.size(); ++i) {
+    if (i + kLookAhead < events.size()) {
+      const Calendar::Event later = events[i + kLookAhead];
+      __builtin_prefetch(later.node() < first_host ? static_cast<void*>(&packets_[later.item()])
+                                                   : hosts_[later.node() - first_host].get());
+    }
+    const Calendar::Event event = events[i];
+    if (event.node() < first_host) {
+      Forward(event.node(), event.item(), window.TimeOf(event));
+    } else {
+      Deliver(event.node() - first_host, event.item(), window.TimeOf(event));
+    }
+  }
+}
+
 std::vector<int> VirtualNetwork::TakeWokenHosts() {
-  for (const int host : woken_hosts_) hosts_[host]->ClearWoken();
+  for (const int host : woken_hosts_) hosts_[host]->woken_ = false;
   return std::exchange(woken_hosts_, {});
 }
 
 bool VirtualNetwork::HasFrames(int host) const {
-  const auto found = hosts_.find(host);
-  return found != hosts_.end() && found->second->has_frames();
+  return hosts_.at(host) != nullptr && hosts_[host]->next_arrival() != kNever;
 }
 
 absl::Status VirtualNetwork::SetUp(absl::string_view part, bool up) {
@@ -167,80 +109,81 @@ absl::Status VirtualNetwork::SetUp(absl::string_view part, bool up) {
 }
 
 // False if the frame did not get onto the host's link. The tap stands for a loss further on.
-bool VirtualNetwork::Send(uint32_t host, const Channel& uplink, const TxFrame& frame,
+bool VirtualNetwork::Send(uint32_t host, const Channel& uplink, TxFrame& frame, Nanos now,
                           uint32_t copy_for) {
-  Packet* packet = NewPacket();
-  packet->copy_for = copy_for;
-  packet->storage.resize(frame.size());
-  frame.WriteTo(packet->storage.data());
-  packet->view = {packet->storage.data(), frame.header_size, frame.size()};
-  if (tap_ && !tap_(host, frame.port, packet->bytes())) {
-    Recycle(packet);
+  const PacketId id = packets_.Add(frame);
+  if (copy_for != kNoHost) {
+    packets_[id].is_copy = true;
+    packets_[id].copy_for = copy_for;
+  }
+  if (options_.lossless) packets_[id].uplink = uplink.queue();
+  if (tap_ && !tap_(host, frame.port, packets_.Assemble(id, 0))) {
+    packets_.Remove(id);
     return true;
   }
-  return Carry(packet, forwarder_.Enter(uplink, packet->view, ToTicks(now_)), ToTicks(now_));
-}
-
-bool VirtualNetwork::Multicast(uint32_t host, const Channel& uplink, const TxFrame& frame) {
-  std::vector<uint32_t> attached;
-  attached.reserve(hosts_.size());
-  for (const auto& [number, driver] : hosts_) attached.push_back(number);
-  std::ranges::sort(attached);  // The map's order differs from run to run.
-  bool sent = false;
-  for (const uint32_t each : attached) sent |= Send(host, uplink, frame, each);
+  FrameView view = packets_.ViewOf(id);
+  const Hop hop = forwarder_.Enter(uplink, view, ToTicks(now));
+  const bool sent = hop.place != Hop::kDropped;
+  if (meter_ != nullptr && sent) Measure(FabricState::kFromHost, uplink, view.size, ToTicks(now));
+  Carry(id, view, hop, ToTicks(now));
   return sent;
 }
 
-Hop VirtualNetwork::Forward(Packet& packet, Ticks now) {
-  return packet.copy_for == kNoHost
-             ? forwarder_.Forward(packet.next.node, packet.view, now)
-             : forwarder_.ForwardCopy(packet.next.node, packet.view, packet.copy_for, now);
+bool VirtualNetwork::Multicast(uint32_t host, const Channel& uplink, TxFrame& frame, Nanos now) {
+  bool sent = false;
+  for (const uint32_t each : attached_) sent |= Send(host, uplink, frame, now, each);
+  return sent;
 }
 
-bool VirtualNetwork::Carry(Packet* packet, const Hop& hop, Ticks start) {
-  packet->next = hop;
-  if (hop.place == Hop::kDropped) {
-    Recycle(packet);
-  } else if (hop.place == Hop::kHost && state_.impaired()) {
-    Impair(packet, start + hop.delay);
-  } else {
-    Schedule(packet, start + hop.delay);
-  }
-  return hop.place != Hop::kDropped;
+Egress VirtualNetwork::Route(uint32_t index, PacketId id, FrameView& frame) {
+  const Packet& packet = packets_[id];
+  return packet.is_copy ? forwarder_.RouteCopy(index, frame, packet.copy_for)
+                        : forwarder_.Route(index, frame);
 }
 
-void VirtualNetwork::Impair(Packet* packet, Ticks arrival) {
-  const Fate fate = impairer_.Decide(state_.impairments(), packet->view);
-  if (fate.lost) {
-    Recycle(packet);
-    return;
+void VirtualNetwork::Forward(uint32_t index, PacketId id, Ticks now) {
+  if (queues_ != nullptr) return Enqueue(index, id, queues_->LinkAt(packets_[id].uplink), now);
+  FrameView frame = packets_.ViewOf(id);
+  const Egress egress = Route(index, id, frame);
+  const Hop hop = egress ? forwarder_.Send(index, egress, frame, now) : Hop{};
+  if (meter_ != nullptr && hop.place != Hop::kDropped) {
+    Measure(index, egress.channel(), frame.size, now);
   }
-  Schedule(packet, arrival + ToTicks(fate.extra_delay));
-  if (fate.duplicated) {
-    Packet* copy = NewPacket();
-    *copy = *packet;
-    copy->view.bytes = copy->storage.data() + (packet->view.bytes - packet->storage.data());
-    Schedule(copy, arrival + ToTicks(fate.extra_delay));
-  }
-  if (fate.corrupted) impairer_.Corrupt(packet->bytes());
+  Carry(id, frame, hop, now);
 }
 
-void VirtualNetwork::Deliver(Packet* packet, Ticks time) {
-  const auto found = hosts_.find(packet->next.node);
-  if (found == hosts_.end()) {
+void VirtualNetwork::Measure(uint32_t sender, const Channel& channel, uint32_t size, Ticks now) {
+  meter_->OnQueued(channel, size, forwarder_.DepthOf(sender, channel, now), CeilToNanos(now));
+}
+
+void VirtualNetwork::Carry(PacketId id, FrameView& frame, const Hop& hop, Ticks start) {
+  if (hop.place == Hop::kDropped) return packets_.Remove(id);
+  packets_[id].port = hop.port;
+  if (hop.place == Hop::kHost && state_.impaired()) {
+    return Impair(id, frame, hop.node, start + hop.delay);
+  }
+  packets_.Update(id, frame);
+  calendar_.Add(start + hop.delay, hop.place == Hop::kHost ? NodeOf(hop.node) : hop.node, id);
+}
+
+void VirtualNetwork::Impair(PacketId id, FrameView& frame, uint32_t host, Ticks arrival) {
+  const Fate fate = impairer_.Decide(state_.impairments(), frame);
+  if (fate.lost) return packets_.Remove(id);
+  packets_.Update(id, frame);
+  arrival += ToTicks(fate.extra_delay);
+  calendar_.Add(arrival, NodeOf(host), id);
+  if (fate.duplicated) calendar_.Add(arrival, NodeOf(host), packets_.Duplicate(id));
+  packets_[id].spoiled = fate.corrupted;
+}
+
+void VirtualNetwork::Deliver(uint32_t host, PacketId id, Ticks time) {
+  VirtualHost* driver = hosts_[host].get();
+  if (driver == nullptr) {
     counters_.Add(FabricCounter::kDropNoHost);
-    Recycle(packet);
-    return;
+    return packets_.Remove(id);
   }
-  packet->arrival = CeilToNanos(time);
-  found->second->Accept(packet);
-}
-
-VirtualNetwork::Packet* VirtualNetwork::NewPacket() {
-  if (spare_packets_.empty()) return packets_.emplace_back(std::make_unique<Packet>()).get();
-  Packet* packet = spare_packets_.back();
-  spare_packets_.pop_back();
-  return packet;
+  if (id != kAlarm) driver->inbox_.push_back({CeilToNanos(time), id});
+  if (!std::exchange(driver->woken_, true)) woken_hosts_.push_back(host);
 }
 
 }  // namespace spraynic

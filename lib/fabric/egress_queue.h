@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <deque>
+#include <optional>
 #include <vector>
 
 #include "lib/fabric/congestion.h"
@@ -20,6 +21,8 @@ struct Transit {
   SwitchLink* came_by = nullptr;  // Whose sender PFC would pause.
   uint16_t first_port = 0;        // Where it came in, and so where an ICMP error goes.
   Via via = via::kPeer;
+  // If the caller keeps the frame's bytes in place until it arrives, the caller's name for them.
+  std::optional<uint32_t> loan;
 };
 
 // A copy of a frame that must wait.

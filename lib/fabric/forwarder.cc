@@ -71,9 +71,24 @@ Forwarder::Forwarder(const FabricConfig& config, const Topology& topology, const
       losses_(MixBits(~seed)) {}
 
 Hop Forwarder::ForwardCopy(uint32_t index, FrameView& frame, uint32_t host, Ticks now) {
-  switch_traffic_[index].Count(frame.size);
-  const Egress egress = RouteToHost(index, frame, host);
+  const Egress egress = RouteCopy(index, frame, host);
   return egress ? Send(index, egress, frame, now) : Hop{};
+}
+
+Egress Forwarder::RouteCopy(uint32_t index, FrameView& frame, uint32_t host) {
+  switch_traffic_[index].Count(frame.size);
+  return RouteToHost(index, frame, host);
+}
+
+uint32_t Forwarder::DepthOf(uint32_t sender, const Channel& channel, Ticks now) const {
+  if (ticks_per_byte_ == 0) return 0;
+  return std::lround(channel.speed * RateLeft(sender, channel) *
+                     state_.QueueOf(channel).DataBacklog(now) / ticks_per_byte_);
+}
+
+uint32_t Forwarder::DeepQueueBytes() const {
+  if (config_.queue_bytes != 0 || ticks_per_byte_ == 0) return config_.queue_bytes;
+  return std::min<double>(kDropDepth * marking_depth_ / ticks_per_byte_, UINT32_MAX);
 }
 
 // When this switch's uSID is the last in the address, the SRH supplies more.

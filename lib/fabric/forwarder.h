@@ -81,6 +81,7 @@ class Forwarder {
 
   // As Forward, for the copy of a multicast frame that is on its way to `host`.
   Hop ForwardCopy(uint32_t index, FrameView& frame, uint32_t host, Ticks now);
+  Egress RouteCopy(uint32_t index, FrameView& frame, uint32_t host);
 
   // Forward is these two steps and then a queue. They are for a caller that keeps real queues.
   [[gnu::always_inline]] Egress Route(uint32_t index, FrameView& frame) {
@@ -96,7 +97,14 @@ class Forwarder {
     return true;
   }
 
-  // The same for a frame that comes from outside.
+  // Depart, and then the channel's queue.
+  Hop Send(uint32_t index, Egress egress, FrameView& frame, Ticks now);
+  // The bytes that wait for a channel, or are on their way out.
+  uint32_t DepthOf(uint32_t sender, const Channel& channel, Ticks now) const;
+  // What a queue holds if it must not overflow.
+  uint32_t DeepQueueBytes() const;
+
+  // As Depart, for a frame that comes from outside.
   bool Arrive(const Channel& entrance) {
     return state_.healthy() || Survives(FabricState::kFromHost, entrance);
   }
@@ -142,7 +150,6 @@ class Forwarder {
     return {frame, index, config_.forwarding == Forwarding::kStructured};
   }
 
-  Hop Send(uint32_t index, Egress egress, FrameView& frame, Ticks now);
   bool Admit(uint32_t index, const Channel& channel, FrameView& frame, Ticks now);
   Ticks Occupy(uint32_t sender, const Channel& channel, const FrameView& frame, Ticks now);
   bool Survives(uint32_t sender, const Channel& channel);

@@ -32,11 +32,12 @@ uint64_t TrafficManager::Limit(uint32_t index) const {
   return std::min(queue_cap_, std::max<uint64_t>(buffer_.alpha * free, kReservedBytes));
 }
 
-void TrafficManager::Enqueue(SwitchLink& link, Transit transit, Ticks now) {
+bool TrafficManager::Enqueue(SwitchLink& link, Transit transit, Ticks now) {
   const std::optional<QueueClass> queue_class = Admit(link, transit.frame);
   if (!queue_class) {
     ++link.dropped;
-    return counters_.Add(FabricCounter::kDropQueueFull);
+    counters_.Add(FabricCounter::kDropQueueFull);
+    return false;
   }
   Parcel* parcel = Copy(transit);
   parcel->queue_class = *queue_class;
@@ -50,6 +51,7 @@ void TrafficManager::Enqueue(SwitchLink& link, Transit transit, Ticks now) {
     if (source.held > PauseThreshold(link.sender)) SetSenderPaused(source, true, now);
   }
   Wake(link, now);
+  return true;
 }
 
 std::optional<QueueClass> TrafficManager::Admit(SwitchLink& link, FrameView& frame) {
@@ -73,9 +75,11 @@ Parcel* TrafficManager::Copy(const Transit& transit) {
   Parcel* parcel = spare_.back();
   spare_.pop_back();
   const FrameView& frame = transit.frame;
-  parcel->storage.assign(frame.bytes, frame.bytes + frame.size);
   parcel->transit = transit;
-  parcel->transit.frame.bytes = parcel->storage.data();
+  if (!transit.loan) {
+    parcel->storage.assign(frame.bytes, frame.bytes + frame.size);
+    parcel->transit.frame.bytes = parcel->storage.data();
+  }
   parcel->charge = (frame.size + buffer_.cell_bytes - 1) / buffer_.cell_bytes * buffer_.cell_bytes;
   parcel->impaired = false;
   return parcel;

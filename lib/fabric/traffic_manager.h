@@ -73,8 +73,9 @@ class TrafficManager {
   SwitchLink& LinkAt(uint32_t queue) { return links_[queue]; }
   const absl::node_hash_map<uint32_t, SwitchLink>& links() const { return links_; }
 
-  // Copies the frame into the link's queue, marked or trimmed as need be, or else drops it.
-  void Enqueue(SwitchLink& link, Transit transit, Ticks now);
+  // Copies the frame into the link's queue, marked or trimmed as need be, or else drops it and
+  // returns false.
+  bool Enqueue(SwitchLink& link, Transit transit, Ticks now);
 
   // The next frame to reach the end of its link, if one has by `now`.
   std::optional<Arrival> NextArrival(Ticks now);

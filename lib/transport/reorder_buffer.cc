@@ -16,12 +16,16 @@ size_t BlockSize(size_t payload_size) {
 
 }  // namespace
 
+std::vector<void*>& ReorderPool::SparesFor(size_t payload_size) {
+  return spares_[IsLarge(payload_size) && !blank_payloads_];
+}
+
 void* ReorderPool::Take(size_t payload_size) {
   const size_t size = BlockSize(payload_size);
   if (used_ + size > limit_) return nullptr;
   used_ += size;
-  std::vector<void*>& spares = spares_[IsLarge(payload_size)];
-  if (spares.empty()) return ::operator new(size, kCacheLine);
+  std::vector<void*>& spares = SparesFor(payload_size);
+  if (spares.empty()) return ::operator new(blank_payloads_ ? kHeaderSize : size, kCacheLine);
   void* block = spares.back();
   spares.pop_back();
   return block;
@@ -29,7 +33,14 @@ void* ReorderPool::Take(size_t payload_size) {
 
 void ReorderPool::Give(void* block, size_t payload_size) {
   used_ -= BlockSize(payload_size);
-  spares_[IsLarge(payload_size)].push_back(block);
+  SparesFor(payload_size).push_back(block);
+}
+
+const uint8_t* ReorderPool::Keep(void* block, Bytes payload) const {
+  if (blank_payloads_ || payload.empty()) return kBlankPayload.data();
+  uint8_t* kept = static_cast<uint8_t*>(block) + kHeaderSize;
+  std::memcpy(kept, payload.data(), payload.size());
+  return kept;
 }
 
 void ReorderPool::ReleaseSpares() {

@@ -20,7 +20,9 @@ class ReorderPool {
   static constexpr size_t kHeaderSize = 128;
   static constexpr size_t kSmallPayload = 192;
 
-  explicit ReorderPool(size_t limit_bytes) : limit_(limit_bytes) {}
+  // Blank payloads (see DriverInfo) count against the limit, but take no memory.
+  explicit ReorderPool(size_t limit_bytes, bool blank_payloads = false)
+      : limit_(limit_bytes), blank_payloads_(blank_payloads) {}
   ReorderPool(const ReorderPool&) = delete;
   ReorderPool& operator=(const ReorderPool&) = delete;
   ~ReorderPool() { ReleaseSpares(); }
@@ -31,12 +33,17 @@ class ReorderPool {
   // Room for a header and then the payload, or null at the limit.
   void* Take(size_t payload_size);
   void Give(void* block, size_t payload_size);
+  // Puts the payload in its block, and returns where it can be read.
+  const uint8_t* Keep(void* block, Bytes payload) const;
 
   // Returns the blocks that are not in use to the heap.
   void ReleaseSpares();
 
  private:
+  std::vector<void*>& SparesFor(size_t payload_size);
+
   size_t limit_;
+  bool blank_payloads_;
   size_t used_ = 0;
   std::array<std::vector<void*>, 2> spares_;  // Small blocks, and those of a whole MTU.
 };
@@ -46,12 +53,11 @@ template <typename Note>
 class ReorderBuffer {
  public:
   struct Held {
-    Bytes payload() const {
-      return {reinterpret_cast<const uint8_t*>(this) + ReorderPool::kHeaderSize, payload_size};
-    }
+    Bytes payload() const { return {data, payload_size}; }
 
     Held* previous;
     Held* next;
+    const uint8_t* data;
     Psn psn;
     uint32_t payload_size;
     Note note;
@@ -68,14 +74,13 @@ class ReorderBuffer {
 
   // Copies the payload. False if the pool has no room. The PSN must not be held already.
   bool Insert(Psn psn, const Note& note, Bytes payload) {
-    auto* block = static_cast<uint8_t*>(pool_.Take(payload.size()));
+    void* block = pool_.Take(payload.size());
     if (block == nullptr) return false;
-    if (!payload.empty())
-      std::memcpy(block + ReorderPool::kHeaderSize, payload.data(), payload.size());
+    const uint8_t* data = pool_.Keep(block, payload);
     Held* previous = LastBefore(psn);
     Held*& from_before = previous != nullptr ? previous->next : front_;
-    Held* held =
-        new (block) Held{previous, from_before, psn, static_cast<uint32_t>(payload.size()), note};
+    Held* held = new (block)
+        Held{previous, from_before, data, psn, static_cast<uint32_t>(payload.size()), note};
     from_before = held;
     (held->next != nullptr ? held->next->previous : back_) = held;
     return true;

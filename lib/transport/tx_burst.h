@@ -3,8 +3,9 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdint>
-#include <deque>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -15,6 +16,9 @@ namespace spraynic {
 
 class TxBurst {
  public:
+  // See DriverInfo::blank_payloads.
+  explicit TxBurst(bool blank_payloads) : blank_payloads_(blank_payloads) {}
+
   bool empty() const { return count_ == 0; }
   std::span<TxFrame> frames() { return {frames_.data(), count_}; }
 
@@ -28,7 +32,7 @@ class TxBurst {
   // n)` makes the nth, counting from 1, what it should be. This is far cheaper than building each.
   template <typename Adjust>
   void Repeat(uint32_t count, Adjust adjust) {
-    if (count_ + count > frames_.size()) frames_.resize(2 * (count_ + count));
+    if (count_ + count > frames_.size()) frames_.resize(std::bit_ceil(count_ + count));
     TxFrame* const first = &frames_[count_ - 1];
     count_ += count;
     for (uint32_t n = 1; n <= count; ++n) {
@@ -47,14 +51,14 @@ class TxBurst {
 
   // Room for one payload that is not in one piece, or a whole encrypted packet. Valid until Clear.
   uint8_t* Scratch() {
-    if (scratch_used_ == scratch_.size()) scratch_.emplace_back();
-    return scratch_[scratch_used_++].data();
+    if (scratch_used_ == scratch_.size()) scratch_.push_back(std::make_unique<Block>());
+    return scratch_[scratch_used_++]->data();
   }
 
   // A copy that stays the same while its frame is checksummed and written, whatever the program
   // does to the original.
   Bytes Snapshot(Bytes payload) {
-    if (payload.size() <= TxFrame::kMaxInlinePayload) return payload;
+    if (payload.size() <= TxFrame::kMaxInlinePayload || blank_payloads_) return payload;
     return {static_cast<uint8_t*>(std::memcpy(Scratch(), payload.data(), payload.size())),
             payload.size()};
   }
@@ -71,10 +75,13 @@ class TxBurst {
   void Clear() { count_ = scratch_used_ = 0; }
 
  private:
-  std::vector<TxFrame> frames_{32};
+  using Block = std::array<uint8_t, kMaxFrameSize>;
+
+  std::vector<TxFrame> frames_{1};
   size_t count_ = 0;
-  std::deque<std::array<uint8_t, kMaxFrameSize>> scratch_;
+  std::vector<std::unique_ptr<Block>> scratch_;
   size_t scratch_used_ = 0;
+  bool blank_payloads_;
 };
 
 }  // namespace spraynic

@@ -18,6 +18,8 @@ inline constexpr uint32_t kLongestHeaders = 192;
 // The header and the tag of UET's encryption.
 inline constexpr uint32_t kLongestProtection = 32;
 
+inline constexpr std::array<uint8_t, kMaxPathMtu> kBlankPayload{};
+
 // What ends a frame: the padding and ICRC of MRC and RoCEv2, the CRC of UET, or nothing.
 enum class TrailerKind : uint8_t { kIcrc, kCrc32c, kNone };
 static_assert(kIcrcSize == kCrc32cSize);
