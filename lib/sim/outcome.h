@@ -35,7 +35,7 @@ struct QueueTrace {
   std::vector<Sample> samples;
 };
 
-// Of the EVs of all QPs that were sending at one moment.
+// Of the EVs of the QPs that were sending at one moment, or of an even sample of about 512 QPs.
 struct PathStates {
   Nanos at = 0;
   uint64_t good = 0;

@@ -20,8 +20,10 @@ struct Progress {
 // Called every few milliseconds of real work. Returning false cuts the run short.
 using ProgressWatcher = std::function<bool(const Progress&)>;
 
-// Refuses, before it starts, a run that names a host or part that the fabric lacks, or that would
-// not fit in memory.
+// Refuses a run that names a host or part that the fabric lacks, or that would not fit in memory.
+absl::Status Check(const Scenario& scenario, const workload::Workload& workload);
+
+// Begins with Check.
 absl::StatusOr<Outcome> Simulate(const Scenario& scenario, const workload::Workload& workload,
                                  const ProgressWatcher& watcher = nullptr);
 
