@@ -247,6 +247,14 @@ absl::Status DeviceOption::Apply(absl::string_view text, DeviceOptions& options)
 
 std::span<const DeviceOption> AllDeviceOptions() { return kOptions; }
 
+void ShareTransportSettings(NicConfig& nic) {
+  nic.mrc.peer = nic.mrc.local;
+  nic.uet.ev_mode = nic.mrc.ev_mode;
+  nic.uet.first_window = nic.mrc.first_window;
+  nic.uet.ev_count = nic.mrc.ev_count;
+  nic.uet.mpr = nic.mrc.local.mpr;
+}
+
 absl::StatusOr<DeviceOptions> OptionsFromEnvironment() {
   DeviceOptions options;
   for (const DeviceOption& option : kOptions) {
@@ -258,12 +266,7 @@ absl::StatusOr<DeviceOptions> OptionsFromEnvironment() {
   }
   if (options.queues == 0) options.queues = std::max<int>(options.polling_cores.size(), 1);
   RETURN_IF_ERROR(CheckTogether(options));
-  // Verbs has no field in which two ends could exchange these, so the peer is taken to be alike.
-  options.nic.mrc.peer = options.nic.mrc.local;
-  options.nic.uet.ev_mode = options.nic.mrc.ev_mode;
-  options.nic.uet.first_window = options.nic.mrc.first_window;
-  options.nic.uet.ev_count = options.nic.mrc.ev_count;
-  options.nic.uet.mpr = options.nic.mrc.local.mpr;
+  ShareTransportSettings(options.nic);
   options.ethdev.roce_port = options.nic.wire.udp_port;
   options.ethdev.uet_port = options.nic.uet.udp_port;
   return options;

@@ -54,6 +54,10 @@ struct DeviceOption {
 
 std::span<const DeviceOption> AllDeviceOptions();
 
+// The table sets what MRC and UET have in common for MRC alone. This passes it on to UET, and takes
+// the peer to be alike, since verbs has no field in which two ends could exchange it.
+void ShareTransportSettings(NicConfig& nic);
+
 // Also refuses options that contradict each other.
 absl::StatusOr<DeviceOptions> OptionsFromEnvironment();
 
