@@ -1,5 +1,5 @@
-// `spraynic gen`, `ctl` and `switch`. Each is a program of its own, because it links libibverbs or
-// DPDK.
+// `spraynic gen`, `ctl`, `switch` and `sim`. Each is a program of its own, because it links
+// libibverbs, DPDK or the simulator.
 #include <unistd.h>
 
 #include <algorithm>
@@ -43,6 +43,7 @@ void AddSeparatePrograms(CLI::App& app, std::span<char*> command_line) {
   add("gen", "Generate, measure and verify traffic, in the manner of testpmd");
   add("ctl", "Control MRC: EV and congestion profiles, ports, probes and events");
   add("switch", "Run a switch, or a whole topology, on DPDK ports");
+  add("sim", "Simulate a whole fabric, with the real transports, in virtual time");
 }
 
 }  // namespace spraynic
