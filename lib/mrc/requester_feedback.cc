@@ -87,13 +87,17 @@ void Requester::AfterAck(Psn former_oldest, Nanos now) {
 }
 
 void Requester::DetectLosses(const Sack& sack, Psn cumulative, Nanos sent_at, Nanos now) {
-  const Retransmitter::Evidence evidence{.sent_at = sent_at,
-                                         .from_probe = sack.answers_probe,
-                                         .first_gap = cumulative + 1,
-                                         .bitmap_base = cumulative + sack.bitmap_offset,
-                                         .complete = sack.cc_type == 0 &&
-                                                     cumulative + 1 == window().oldest() &&
-                                                     sack.out_of_order == window().sacked_count()};
+  // A bitmap stops just short of the highest packet that has arrived (§7.5.2.2), so that one is
+  // known only if it drew the SACK.
+  const Psn bitmap_base = cumulative + sack.bitmap_offset;
+  const uint32_t unnamed = sack.out_of_order - window().sacked_count();
+  const bool all_named = unnamed == 0 || (unnamed == 1 && window().IsOutstanding(bitmap_base + 64));
+  const Retransmitter::Evidence evidence{
+      .sent_at = sent_at,
+      .from_probe = sack.answers_probe,
+      .first_gap = cumulative + 1,
+      .bitmap_base = bitmap_base,
+      .complete = sack.cc_type == 0 && cumulative + 1 == window().oldest() && all_named};
   const bool needs_probe = recovery_.DetectLosses(evidence, [this](Psn psn) {
     nscc_.OnInferredLoss(segmenter_.Find(psn).nominal_size());
     RetireEv(retransmitter().EvOf(psn));
