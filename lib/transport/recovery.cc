@@ -7,6 +7,7 @@ namespace {
 
 // A probe needs a working path each way. With many paths dead, a few tries would not be enough.
 constexpr int kProbesPerTimeout = 16;
+constexpr int kLongestWaitInMeans = 4;
 
 }  // namespace
 
@@ -18,6 +19,8 @@ Recovery::Recovery(const Node& node, Nanos base_rtt, Psn first, uint32_t capacit
       retransmitter_(window_, std::max(base_rtt, kMicrosecond)),
       retry_timer_(retry),
       tail_timer_(base_rtt + node.link.host_delay),
+      base_rtt_(base_rtt),
+      idle_round_trip_(tail_timer_.round_trip()),
       trims_(node.link.trims) {}
 
 size_t Recovery::state_bytes() const {
@@ -46,6 +49,14 @@ std::optional<Nanos> Recovery::TriggerSendTime(Psn trigger, bool resent, Nanos n
   }
   if (resent && !window_.empty()) OnSpuriousLoss();
   return std::nullopt;
+}
+
+// Where packets queue, the unluckiest wait several times as long as most, and are not lost.
+void Recovery::OnRoundTrip(Nanos sample) {
+  tail_timer_.OnRoundTrip(sample);
+  // A sender at line rate has a short queue of its own, which all its paths share.
+  const Nanos queueing = round_trip() - idle_round_trip_ - base_rtt_ / 4;
+  retransmitter_.AllowForQueues(std::clamp<Nanos>(kLongestWaitInMeans * queueing, 0, base_rtt_));
 }
 
 void Recovery::OnSpuriousLoss() {

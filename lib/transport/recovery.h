@@ -76,7 +76,7 @@ class Recovery {
   // When the packet that an answer names was sent, if that is certain. Also learns from the answer
   // to a retransmission whether it was needed. Call before the window takes the answer.
   std::optional<Nanos> TriggerSendTime(Psn trigger, bool resent, Nanos now);
-  void OnRoundTrip(Nanos sample) { tail_timer_.OnRoundTrip(sample); }
+  void OnRoundTrip(Nanos sample);
   // After the window has taken an answer: `on_undone` hears of packets wrongly given up for lost.
   void AfterAck(Psn former_oldest, absl::FunctionRef<void(Psn)> on_undone);
   // The oldest packet or request has been acknowledged, and more may be `awaited`.
@@ -107,6 +107,8 @@ class Recovery {
   Retransmitter retransmitter_;
   RetryTimer retry_timer_;
   TailProbeTimer tail_timer_;
+  Nanos base_rtt_;
+  Nanos idle_round_trip_;  // With the time in hosts.
   Nanos last_sent_at_ = 0;
   Nanos last_asked_ = 0;
   Nanos idle_at_ = kNever;

@@ -77,7 +77,7 @@ Retransmitter::Doubt Retransmitter::DetectLosses(const Evidence& evidence,
          bits &= bits - 1) {
       const Psn psn = base + std::countr_zero(bits);
       const Nanos lead = AgeAt(RecordOf(psn), evidence.sent_at);
-      if (lead <= reorder_window_) {
+      if (lead <= reorder_window()) {
         if (lead >= 0 && window_.sacked_count() != 0) doubt = std::max(doubt, Doubt::kOvertaken);
         // Every packet after a first copy was sent later still.
         if (!WasResent(psn)) return doubt;

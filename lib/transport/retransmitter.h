@@ -38,7 +38,7 @@ class Retransmitter {
 
   Retransmitter(const SackWindow& window, Nanos least_reorder_window);
 
-  Nanos reorder_window() const { return reorder_window_; }
+  Nanos reorder_window() const { return reorder_window_ + queue_allowance_; }
   uint32_t queued_count() const { return queued_count_; }
   size_t state_bytes() const;
 
@@ -72,6 +72,8 @@ class Retransmitter {
   // Feedback on earlier verdicts, which widens or narrows the reorder window.
   void OnSpuriousLoss(Nanos round_trip);
   void OnRealLoss();
+  // Widens it by this much, until the next call.
+  void AllowForQueues(Nanos allowance) { queue_allowance_ = allowance; }
 
   // Frees the per-packet records. The window must be empty.
   void Shrink() { records_ = std::vector<Record>(); }
@@ -97,6 +99,7 @@ class Retransmitter {
   const SackWindow& window_;
   Nanos least_reorder_window_;
   Nanos reorder_window_;
+  Nanos queue_allowance_ = 0;
   uint32_t queued_count_ = 0;
   BitRing queued_;
   std::vector<Record> records_;  // A ring that grows with the number of packets in the window.
