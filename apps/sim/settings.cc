@@ -159,6 +159,9 @@ absl::StatusOr<Scenario> MakeScenario(const FabricConfig& fabric, const Transpor
     if (given != transport.settings.end()) RETURN_IF_ERROR(setting.apply(given->second, scenario));
   }
   ShareTransportSettings(scenario.nic);
+  if (!transport.settings.contains("ecn-last-hop")) {
+    scenario.fabric.ecn_last_hop |= scenario.ExpectsLastHopMarks();
+  }
   RETURN_IF_ERROR(CheckConfig(scenario.fabric));
   return scenario;
 }
