@@ -110,7 +110,7 @@ absl::Status ParseCongestion(absl::string_view text, uet::Congestion& out) {
   return absl::OkStatus();
 }
 
-absl::Status ParseSpraying(absl::string_view text, uet::Spraying& out) {
+absl::Status ParseSpraying(absl::string_view text, std::optional<uet::Spraying>& out) {
   ASSIGN_OR_RETURN(out, Choose(text, kSprayings));
   return absl::OkStatus();
 }

@@ -31,7 +31,7 @@ absl::Status ParseSwitch(absl::string_view text, bool& out);
 absl::Status ParseTransport(absl::string_view text, Transport& out);
 absl::Status ParseEvMode(absl::string_view text, std::optional<EvMode>& out);
 absl::Status ParseCongestion(absl::string_view text, uet::Congestion& out);
-absl::Status ParseSpraying(absl::string_view text, uet::Spraying& out);
+absl::Status ParseSpraying(absl::string_view text, std::optional<uet::Spraying>& out);
 absl::Status ParseOrderedDelivery(absl::string_view text, uet::Delivery& out);
 // udp or ip.
 absl::Status ParseIpOnly(absl::string_view text, bool& out);

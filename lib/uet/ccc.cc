@@ -14,10 +14,14 @@ const Nscc::Tuning* TuningFor(const Config& config, Delivery delivery) {
   return config.uses_rccc() ? &kBesideCredits : nullptr;
 }
 
-// Without a PDC there are no probes to bring a rested EV back.
-std::optional<Spraying> SprayingFor(const Config& config, Delivery delivery) {
+// Without a PDC there are no probes to bring a rested EV back. A walk over source routes loads
+// every path alike, which recycling would upset; where switches hash, it finds the paths that do
+// not clash.
+std::optional<Spraying> SprayingFor(const Node& node, const Config& config, Delivery delivery) {
   if (delivery == Delivery::kRod) return std::nullopt;
-  return delivery == Delivery::kRud ? config.spraying : Spraying::kOblivious;
+  if (delivery != Delivery::kRud) return Spraying::kOblivious;
+  const bool source_routed = UsesSrv6(node.EvModeFor(config.ev_mode));
+  return config.spraying.value_or(source_routed ? Spraying::kBitmap : Spraying::kMixed);
 }
 
 }  // namespace
@@ -35,7 +39,7 @@ Ccc::Ccc(Node& node, const Config& config, const Channel& channel, Delivery deli
              .trimming = node.link.trims && !channel.encrypts(),
              .first_window = config.first_window,
              .tuning = TuningFor(config, delivery)}),
-      paths_(SprayingFor(config, delivery), config.ev_count, node.link.port_count,
+      paths_(SprayingFor(node, config, delivery), config.ev_count, node.link.port_count,
              channel.base_rtt() + node.link.host_delay, seed),
       speculative_(config.first_window != 0 ? int64_t{config.first_window} * mtu_
                                             : nscc_.max_window()) {}

@@ -38,9 +38,9 @@ struct Config {
   // others.
   Delivery ordered_delivery = Delivery::kRud;
   Congestion congestion = Congestion::kNscc;
-  uint32_t first_window = 0;  // In packets; 0 for the largest window.
-  Spraying spraying = Spraying::kMixed;
-  std::optional<EvMode> ev_mode;  // See Node::EvModeFor.
+  uint32_t first_window = 0;         // In packets; 0 for the largest window.
+  std::optional<Spraying> spraying;  // Unset picks one to suit the EV mode.
+  std::optional<EvMode> ev_mode;     // See Node::EvModeFor.
   uint32_t ev_count = 256;
   uint8_t mpr = kDefaultMpr;
 
