@@ -6,11 +6,13 @@
 #include <exception>
 #include <functional>
 #include <iostream>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "absl/strings/str_format.h"
 #include "tests/bench/measures.h"
+#include "tests/bench/simulators.h"
 
 namespace spraynic::bench {
 namespace {
@@ -62,6 +64,57 @@ Comparison FabricPingPong(const char* name, const std::string& what, uint32_t si
           on("spraynic", small ? 100'000 : 2000),
           {{"`tcp;ofi_rxm`", on("tcp;ofi_rxm", small ? 20'000 : 500)},
            {"`udp;ofi_rxd`", on("udp;ofi_rxd", small ? 20'000 : 50)}}};
+}
+
+// A run's time and memory, as two rows. The second takes the runs that the first has made.
+std::pair<Measure, Measure> TimeAndMemory(const std::function<SimulationCost()>& run) {
+  const auto peaks = std::make_shared<std::vector<double>>();
+  const Measure time = [=] {
+    const SimulationCost cost = run();
+    peaks->push_back(cost.megabytes);
+    return cost.seconds;
+  };
+  return {time, [=] {
+            if (peaks->empty()) time();
+            const double peak = peaks->back();
+            peaks->pop_back();
+            return peak;
+          }};
+}
+
+std::vector<Comparison> SimulatorComparisons() {
+  std::vector<Comparison> rows;
+  for (const uint32_t k : {16, 32}) {
+    const std::string name = absl::StrFormat("sim-%d", k * k * k / 4);
+    const std::string what = absl::StrFormat("sim, a permutation on fat-tree:k=%d", k);
+    const auto ours = TimeAndMemory([k] { return OurPermutation(k); });
+    const auto theirs = TimeAndMemory([k] { return HtsimPermutation(k); });
+    rows.push_back({name, what, "s", ours.first, {{"htsim", theirs.first}}});
+    rows.push_back({name, what, "MB", ours.second, {{"htsim", theirs.second}}});
+  }
+  const auto full = TimeAndMemory(
+      [] { return OurSimulation("multiplane:planes=8,radix=512", "permutation:size=64KiB"); });
+  rows.push_back({"sim-full", "sim, 64 KiB from each of 131,072 NICs", "s", full.first, {}});
+  rows.push_back({"sim-full", "sim, 64 KiB from each of 131,072 NICs", "MB", full.second, {}});
+
+  const auto per_frame = [](const char* topology, const char* traffic) -> Measure {
+    return [=] {
+      const SimulationCost cost = OurSimulation(topology, traffic);
+      return 1e6 * cost.seconds / cost.frames;
+    };
+  };
+  rows.push_back({"sim-growth",
+                  "sim, time for each frame with 9,826 hosts",
+                  "µs",
+                  per_frame("fat-tree:k=34", "permutation:size=2MB"),
+                  {{"1,024 hosts", per_frame("fat-tree:k=16", "permutation:size=2MB")}}});
+  rows.push_back(
+      {"sim-growth",
+       "sim, time for each frame with 131,072 NICs",
+       "µs",
+       per_frame("multiplane:planes=8,radix=512", "permutation:size=64KiB"),
+       {{"13,122 NICs", per_frame("multiplane:planes=8,radix=162", "permutation:size=64KiB")}}});
+  return rows;
 }
 
 std::vector<Comparison> Comparisons() {
@@ -190,10 +243,12 @@ void Compare(const Comparison& comparison, int rounds, bool verbose) {
 }
 
 int Main(int argc, char** argv) {
-  const std::vector<Comparison> comparisons = Comparisons();
+  std::vector<Comparison> comparisons = Comparisons();
+  std::ranges::move(SimulatorComparisons(), std::back_inserter(comparisons));
   std::vector<std::string> names;
   names.reserve(comparisons.size());
   for (const Comparison& comparison : comparisons) names.push_back(comparison.name);
+  names.erase(std::ranges::unique(names).begin(), names.end());
 
   CLI::App app("Measures spraynic beside its yardsticks. Needs two idle cores.", "scripts/bench");
   std::vector<std::string> chosen = names;

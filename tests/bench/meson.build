@@ -1,5 +1,5 @@
 # Not tests: scripts/bench runs these.
-executable('bench', 'bench.cc', 'measures.cc',
+executable('bench', 'bench.cc', 'measures.cc', 'simulators.cc',
   dependencies: [cli11_dep, json_dep, test_support_dep])
 bare_memif_exe = executable('bare_memif', 'bare_memif.cc', dependencies: [cli11_dep, ethdev_port_dep])
 executable('ring_ceiling', 'ring_ceiling.cc', dependencies: [isal_dep, threads_dep])
