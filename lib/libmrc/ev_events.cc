@@ -1,14 +1,15 @@
 // The CQ that brings EV events to a controller.
 #include <mrc_ctl.h>
 
+#include <atomic>
 #include <cerrno>
-#include <csignal>
 #include <cstddef>
 #include <cstring>
 #include <mutex>
 #include <thread>
 
 #include "lib/base/clock.h"
+#include "lib/base/service_thread.h"
 #include "lib/control/subscriber.h"
 #include "lib/libmrc/cq.h"
 
@@ -24,18 +25,14 @@ class EvEventCq final : public mrc_cq {
       : mrc_cq(parent, size, user_context, channel),
         log_(parent.verbs.process_device().subscriber().store()->events()),
         reader_(log_, parent.verbs.process_device().options().control_scope()) {
-    if (channel == nullptr) return;
-    // The program's signals are for its own threads.
-    sigset_t every_signal, as_before;
-    sigfillset(&every_signal);
-    pthread_sigmask(SIG_BLOCK, &every_signal, &as_before);
-    watcher_ = std::jthread([this](const std::stop_token& stop) { Watch(stop); });
-    pthread_sigmask(SIG_SETMASK, &as_before, nullptr);
+    if (channel != nullptr) watcher_ = ServiceThread("spraynic-events", [this] { Watch(); });
   }
 
   ~EvEventCq() override {
-    watcher_.request_stop();
+    if (!watcher_.joinable()) return;
+    stopping_ = true;
     log_.doorbell().Ring();
+    watcher_.join();
   }
 
   bool takes_completions() const override { return false; }
@@ -75,8 +72,8 @@ class EvEventCq final : public mrc_cq {
         .Push({.element = {.cq = &plain}}, completion_events());
   }
 
-  void Watch(const std::stop_token& stop) {
-    for (log_.doorbell().Arm(); !stop.stop_requested(); log_.doorbell().Arm()) {
+  void Watch() {
+    for (log_.doorbell().Arm(); !stopping_; log_.doorbell().Arm()) {
       {
         const std::lock_guard lock(mutex_);
         NotifyIfDue();
@@ -89,7 +86,8 @@ class EvEventCq final : public mrc_cq {
   std::mutex mutex_;
   control::EventLog::Reader reader_;
   bool armed_ = false;
-  std::jthread watcher_;
+  std::atomic<bool> stopping_ = false;
+  std::thread watcher_;
 };
 
 }  // namespace

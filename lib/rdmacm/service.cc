@@ -7,13 +7,12 @@
 
 #include <algorithm>
 #include <chrono>
-#include <csignal>
 #include <thread>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "lib/base/clock.h"
 #include "lib/base/log.h"
+#include "lib/base/service_thread.h"
 #include "lib/rdmacm/id.h"
 
 namespace spraynic::rdmacm {
@@ -108,18 +107,12 @@ int Service::StartAgent() {
   if (alert_fd_ < 0) alert_fd_ = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
   if (alert_fd_ < 0) return errno;
   std::unique_ptr<cm::Agent> agent(new cm::Agent(*this, network_->guid()));
-  // The program's signals are for its own threads.
-  sigset_t all, former;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &former);
-  const absl::Cleanup restore = [&] { pthread_sigmask(SIG_SETMASK, &former, nullptr); };
-  std::thread(&Service::Serve, this).detach();
+  ServiceThread("spraynic-cm", [this] { Serve(); }).detach();
   agent_ = std::move(agent);
   return 0;
 }
 
 void Service::Serve() {
-  pthread_setname_np(pthread_self(), "spraynic-cm");
   for (std::unique_lock lock(mutex_);; lock.lock()) {
     asleep_until_ = 0;
     qp_->Receive(

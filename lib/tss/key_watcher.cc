@@ -1,16 +1,15 @@
 #include "lib/tss/key_watcher.h"
 
-#include <pthread.h>
-
 #include <chrono>
 #include <condition_variable>
-#include <csignal>
 #include <filesystem>
+#include <stop_token>
 #include <thread>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "lib/base/log.h"
+#include "lib/base/service_thread.h"
 #include "lib/base/status.h"
 #include "lib/tss/key_file.h"
 
@@ -22,22 +21,22 @@ constexpr std::chrono::milliseconds kInterval(100);
 class KeyWatcher final : public Keyring {
  public:
   KeyWatcher(std::string path, const KeyFile& file)
-      : Keyring(file.InForce(std::time(nullptr))), path_(std::move(path)), file_(file) {
-    // The program's signals are for its own threads.
-    sigset_t all, former;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &former);
-    thread_ = std::jthread([this](const std::stop_token& stop) { Run(stop); });
-    pthread_sigmask(SIG_SETMASK, &former, nullptr);
+      : Keyring(file.InForce(std::time(nullptr))),
+        path_(std::move(path)),
+        file_(file),
+        thread_(ServiceThread("spraynic-keys", [this] { Run(); })) {}
+  ~KeyWatcher() {
+    stop_.request_stop();
+    thread_.join();
   }
 
  private:
-  void Run(const std::stop_token& stop) {
-    pthread_setname_np(pthread_self(), "spraynic-keys");
+  void Run() {
     std::mutex mutex;
     std::unique_lock lock(mutex);
     std::condition_variable_any stopped;
-    while (!stopped.wait_for(lock, stop, kInterval, [&] { return stop.stop_requested(); })) {
+    while (!stopped.wait_for(lock, stop_.get_token(), kInterval,
+                             [&] { return stop_.stop_requested(); })) {
       Reread();
       Set(file_.InForce(std::time(nullptr)));
     }
@@ -56,7 +55,8 @@ class KeyWatcher final : public Keyring {
   const std::string path_;
   KeyFile file_;
   uint64_t failures_ = 0;
-  std::jthread thread_;
+  std::stop_source stop_;
+  std::thread thread_;
 };
 
 }  // namespace
