@@ -55,28 +55,27 @@ std::optional<Counter> Engine::Parse(const Envelope& envelope) {
 
 std::optional<Counter> Engine::Dispatch(Nanos now) {
   const Pds& pds = received_.packet.pds;
-  if (pds.is_syn() || pds.type == Type::kRudiRequest || pds.type == Type::kUud) [[unlikely]] {
+  const std::optional<uint16_t> id = DestinationPdc(pds);
+  if (!id) [[unlikely]] {
     if (IsForOther()) return Counter::kDropOtherAddress;
     if (pds.is_syn()) return DispatchSyn(now);
     DispatchStateless();
     return std::nullopt;
   }
 
-  const bool rudi = pds.type == Type::kRudiResponse || (pds.is_nack() && pds.Has(flag::kAboutRudi));
-  const uint16_t id = rudi ? pds.psn >> 16 : pds.destination_id;
-  Pdc* pdc = pdcs_.Find(id);
+  Pdc* pdc = pdcs_.Find(*id);
   if (pdc != nullptr) {
     const Link& link = pdc->link();
     // A NACK has no source ID if the peer has no PDC.
     const bool same_id = link.peer_id == pds.source_id || !link.established() ||
                          (pds.is_nack() && pds.source_id == 0);
     if (same_id && link.channel().remote() == received_.envelope->source &&
-        (rudi ? link.delivery == Delivery::kRudi : UsesPdc(link.delivery))) [[likely]] {
+        (AnswersRudi(pds) ? link.delivery == Delivery::kRudi : UsesPdc(link.delivery))) [[likely]] {
       Deliver(*pdc, now);
       return std::nullopt;
     }
   }
-  if (id != 0 && !pdcs_.Owns(id)) return Counter::kDropOtherAddress;
+  if (*id != 0 && !pdcs_.Owns(*id)) return Counter::kDropOtherAddress;
   const bool answered =
       pds.is_request() || (pds.type == Type::kControl && pds.control() != Control::kClearCommand &&
                            pds.control() != Control::kCredit);
@@ -100,11 +99,13 @@ bool Engine::IsForOther() {
   const bool alone =
       link.first_qpn <= DriverInfo().first_qpn && link.last_qpn >= DriverInfo().last_qpn;
   if (alone || received_.trimmed || received_.packet.next() != Next::kRequest) return false;
+  if (const std::optional<uint32_t> owner = OwnerOf(received_.packet)) {
+    return *owner < link.first_qpn || *owner > link.last_qpn;
+  }
+  // A relative address that is not here may well be another's, and a refusal would contradict it.
   Request request;
   request.Read(received_.packet.ses);
-  // A relative address that is not here may well be another's, and a refusal would contradict it.
-  if (request.Has(Request::kRelative)) return directory().Find(request).resource == nullptr;
-  return request.target < link.first_qpn || request.target > link.last_qpn;
+  return directory().Find(request).resource == nullptr;
 }
 
 std::optional<Counter> Engine::DispatchSyn(Nanos now) {

@@ -54,16 +54,15 @@ std::optional<Bytes> CheckedBody(const Envelope& envelope) {
 std::optional<uint32_t> OwnerOf(const Envelope& envelope) {
   Packet packet;
   if (ParsePds(envelope.udp_payload, packet) != ParseResult::kOk) return std::nullopt;
-  const Pds& pds = packet.pds;
-  if (pds.type == Type::kRudiResponse || (pds.is_nack() && pds.Has(flag::kAboutRudi))) {
-    return NumberOfPdc(pds.psn >> 16);
-  }
-  if (!pds.is_syn() && pds.type != Type::kRudiRequest && pds.type != Type::kUud) {
-    return NumberOfPdc(pds.destination_id);
-  }
-  if (ParseBody(envelope.udp_payload, packet) != ParseResult::kOk ||
-      packet.next() != Next::kRequest)
-    return std::nullopt;
+  // A packet that names its PDC may have been trimmed.
+  const bool readable =
+      DestinationPdc(packet.pds) || ParseBody(envelope.udp_payload, packet) == ParseResult::kOk;
+  return readable ? OwnerOf(packet) : std::nullopt;
+}
+
+std::optional<uint32_t> OwnerOf(const Packet& packet) {
+  if (const std::optional<uint16_t> id = DestinationPdc(packet.pds)) return NumberOfPdc(*id);
+  if (packet.next() != Next::kRequest) return std::nullopt;
   Request request;
   request.Read(packet.ses);
   if (request.Has(Request::kRelative)) return std::nullopt;

@@ -43,8 +43,19 @@ constexpr uint32_t NumberOfPdc(uint16_t id) { return uint32_t{id} << kNumbersPer
 // They divide them by no more than the top six bits, so numbers with the same have one owner.
 constexpr uint8_t BlockOf(uint32_t number) { return number >> 18; }
 
+inline bool AnswersRudi(const Pds& pds) {
+  return pds.type == Type::kRudiResponse || (pds.is_nack() && pds.Has(flag::kAboutRudi));
+}
+// The receiver's ID of the PDC that a packet is for. Nothing if the sender can know of none.
+inline std::optional<uint16_t> DestinationPdc(const Pds& pds) {
+  if (pds.is_syn() || pds.type == Type::kRudiRequest || pds.type == Type::kUud) return std::nullopt;
+  return AnswersRudi(pds) ? pds.psn >> 16 : pds.destination_id;
+}
+
 // A number in the QP range of the one that a packet is for. Nothing if the packet does not show
 // it, being encrypted or malformed, or a first request that was trimmed or has a relative address.
 std::optional<uint32_t> OwnerOf(const Envelope& envelope);
+// The same for a packet that has passed ParseBody.
+std::optional<uint32_t> OwnerOf(const Packet& packet);
 
 }  // namespace spraynic::uet
