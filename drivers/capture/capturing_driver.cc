@@ -2,6 +2,7 @@
 #include <array>
 #include <chrono>
 #include <cstring>
+#include <deque>
 #include <memory>
 #include <utility>
 
@@ -43,7 +44,14 @@ class CapturingDriver final : public Driver {
   }
 
   size_t Transmit(std::span<TxFrame> frames, Nanos now) override {
-    for (const TxFrame& frame : frames) Record(frame, now);
+    size_t sealed = 0;
+    for (TxFrame& frame : frames) {
+      if (frame.sealed()) {
+        if (sealed == ciphertexts_.size()) ciphertexts_.emplace_back();
+        frame.SealInto(ciphertexts_[sealed++].data());
+      }
+      Record(frame, now);
+    }
     return inner_->Transmit(frames, now);
   }
 
@@ -78,6 +86,8 @@ class CapturingDriver final : public Driver {
   std::unique_ptr<Driver> inner_;
   Nanos clock_offset_;
   std::array<uint8_t, kMaxFrameSize> scratch_{};
+  // So that the file has the very bytes that are sent.
+  std::deque<std::array<uint8_t, kMaxFrameSize>> ciphertexts_;
 };
 
 absl::StatusOr<std::unique_ptr<Driver>> Capture(const std::string& path,

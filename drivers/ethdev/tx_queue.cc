@@ -25,8 +25,8 @@ rte_mbuf* Flatten(rte_mbuf* chain, rte_mempool* pool) {
 }  // namespace
 
 bool TxQueue::Push(const TxFrame& frame, Nanos now) {
-  const bool borrow =
-      port_.traits().copies_on_send && frame.payload_size >= kLeastBorrowedPayload && !blocked();
+  const bool borrow = port_.traits().copies_on_send &&
+                      frame.payload_size >= kLeastBorrowedPayload && !frame.sealed() && !blocked();
   if (!borrow) return Push(CopyFrame(frame, port_.pool(number_)), now);
   if (!Push(BorrowFrame(frame, trailers_[borrowed_], port_.pointer_pool(number_)), now)) {
     return false;

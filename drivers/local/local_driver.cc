@@ -56,6 +56,8 @@ DriverInfo LocalInfo(const LocalFabric& fabric) {
 void WriteAsForwarded(TxFrame& frame, FrameView& view, uint32_t header_crc, uint8_t* out) {
   const bool trimmed = view.size == view.header_size;
   if (trimmed) [[unlikely]] {
+    // What is left of a sealed frame is of no use, and has not been encrypted.
+    if (frame.sealed()) std::fill(&frame.header[frame.envelope_size()], frame.header.end(), 0);
     std::memcpy(out, view.bytes, view.size);
     return;
   }
@@ -259,24 +261,31 @@ class LocalDriver final : public Driver {
     const bool delayed = shaped_ || fate.extra_delay > 0;
     uint8_t* written = Deliver(walked, delayed);
     if (written == nullptr) return;
+    if (uint8_t* copy = fate.duplicated ? Reserve(walked, delayed) : nullptr) {
+      std::memcpy(copy, written, walked.view.size);
+    }
     if (fate.corrupted) impairer_.Corrupt({written, walked.view.size});
-    if (fate.duplicated) Deliver(walked, delayed);
   }
 
   // Returns the frame in its ring, or null if it was dropped.
   uint8_t* Deliver(Walked& walked, bool delayed) {
-    TxFrame& frame = *walked.frame;
+    uint8_t* place = Reserve(walked, delayed);
+    if (place != nullptr) WriteAsForwarded(*walked.frame, walked.view, walked.header_crc, place);
+    return place;
+  }
+
+  [[gnu::always_inline]] uint8_t* Reserve(const Walked& walked, bool delayed) {
+    const TxFrame& frame = *walked.frame;
     const Ring::Entry entry{.arrival = walked.arrival,
                             .size = static_cast<uint16_t>(walked.view.size),
                             .port = walked.port,
                             .delayed = delayed};
-    const bool align = frame.payload_size >= kAlignedPayloadSize;
-    uint8_t* place = outbox_.Append(walked.member, entry, align ? walked.view.header_size : 0);
-    if (place == nullptr) {
-      ++refused_;
-    } else {
-      WriteAsForwarded(frame, walked.view, walked.header_crc, place);
+    uint32_t aligned_byte = frame.payload_size >= kAlignedPayloadSize ? walked.view.header_size : 0;
+    if (frame.sealed() && aligned_byte != 0) [[unlikely]] {
+      aligned_byte = frame.envelope_size() + Sealer::kHeaderSize;
     }
+    uint8_t* place = outbox_.Append(walked.member, entry, aligned_byte);
+    if (place == nullptr) ++refused_;
     return place;
   }
 

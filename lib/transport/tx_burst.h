@@ -45,11 +45,12 @@ class TxBurst {
       frame.next_hop = first->next_hop;
       frame.port = first->port;
       frame.trailer = first->trailer;
+      frame.sealer = first->sealer;
       adjust(frame, n);
     }
   }
 
-  // Room for one payload that is not in one piece, or a whole encrypted packet. Valid until Clear.
+  // Room for one payload that is not in one piece. Valid until Clear.
   uint8_t* Scratch() {
     if (scratch_used_ == scratch_.size()) scratch_.push_back(std::make_unique<Block>());
     return scratch_[scratch_used_++]->data();

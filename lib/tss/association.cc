@@ -4,6 +4,12 @@
 
 namespace spraynic::tss {
 
+Association::Association(const Domain& domain, const Key& key) : domain_(domain), key_(key) {
+  // No packet has this key, since a client's is never rekeyed.
+  const std::optional<Key> unused = Derive(key, Label::kClientServer, {.rekey = UINT32_MAX});
+  fingerprint_ = unused ? Load64(unused->data()) : 0;
+}
+
 Derivation Association::DerivationFor(const ClearPart& clear) const {
   const uet::TssHeader& header = clear.header;
   // A client is known by its address and not by an SSI, which is thus free to keep the nonces of

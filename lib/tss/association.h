@@ -23,9 +23,12 @@ struct ClearPart {
 
 class Association {
  public:
-  Association(const Domain& domain, const Key& key) : domain_(domain), key_(key) {}
+  Association(const Domain& domain, const Key& key);
 
   bool Is(const Domain& domain, const Key& key) const { return domain == domain_ && key == key_; }
+
+  // Tells its key from others, and gives nothing of it away.
+  uint64_t fingerprint() const { return fingerprint_; }
 
   // As Cipher's, with the key and the nonce that `clear` calls for.
   bool Seal(const ClearPart& clear, Bytes headers, Bytes payload, uint8_t* out);
@@ -39,6 +42,7 @@ class Association {
 
   Domain domain_;
   Key key_;
+  uint64_t fingerprint_;
   Recent<Derivation, Cipher, 1 << 10> ciphers_;
 };
 

@@ -19,6 +19,8 @@ namespace {
 constexpr size_t kTagSize = uet::TssHeader::kTagSize;
 constexpr size_t kBlockSize = 16;
 
+using MacContext = std::unique_ptr<EVP_MAC_CTX, decltype(&EVP_MAC_CTX_free)>;
+
 // The cipher as its provider implements it (provider-cipher(7)). Going through EVP instead, which
 // looks parameters up by name for every packet, costs 5% more on 4 KiB.
 struct Gcm {
@@ -69,15 +71,29 @@ Gcm GcmOf(const EVP_CIPHER* cipher) {
 struct Algorithms {
   EVP_CIPHER* cipher;  // Keeps its provider loaded.
   Gcm gcm;
-  EVP_MAC* cmac;
+  const EVP_MAC_CTX* cmac;  // To be copied.
 };
 
-// A device goes on running while its process exits, so OpenSSL must not be taken down under it.
+// With its cipher, and a key of zeros, since a context that has none cannot be copied.
+EVP_MAC_CTX* NewCmac() {
+  const std::unique_ptr<EVP_MAC, decltype(&EVP_MAC_free)> mac(
+      EVP_MAC_fetch(nullptr, "CMAC", nullptr), EVP_MAC_free);
+  MacContext context(mac != nullptr ? EVP_MAC_CTX_new(mac.get()) : nullptr, EVP_MAC_CTX_free);
+  char cipher[] = "AES-256-CBC";
+  const OSSL_PARAM parameters[] = {
+      OSSL_PARAM_construct_utf8_string(OSSL_MAC_PARAM_CIPHER, cipher, 0), OSSL_PARAM_END};
+  const bool ready =
+      context != nullptr && EVP_MAC_init(context.get(), Key().data(), kAesKeySize, parameters) == 1;
+  return ready ? context.release() : nullptr;
+}
+
+// A device goes on running while its process exits, and if the program started OpenSSL then that is
+// cleaned up meanwhile. So all that needs its global tables is done here, once, and never freed.
 const Algorithms& Fetched() {
   static const Algorithms algorithms = [] {
     OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
     EVP_CIPHER* cipher = EVP_CIPHER_fetch(nullptr, "AES-256-GCM", nullptr);
-    return Algorithms{cipher, GcmOf(cipher), EVP_MAC_fetch(nullptr, "CMAC", nullptr)};
+    return Algorithms{cipher, GcmOf(cipher), NewCmac()};
   }();
   return algorithms;
 }
@@ -107,12 +123,8 @@ std::array<OSSL_PARAM, 2> TagAt(const uint8_t* tag) {
 bool HasAlgorithms() { return Fetched().gcm.whole() && Fetched().cmac != nullptr; }
 
 std::optional<Key> Derive(const Key& key, Label label, const Derivation& derivation) {
-  const std::unique_ptr<EVP_MAC_CTX, decltype(&EVP_MAC_CTX_free)> mac(
-      EVP_MAC_CTX_new(Fetched().cmac), EVP_MAC_CTX_free);
-  char cipher[] = "AES-256-CBC";
-  const OSSL_PARAM parameters[] = {
-      OSSL_PARAM_construct_utf8_string(OSSL_MAC_PARAM_CIPHER, cipher, 0), OSSL_PARAM_END};
-  if (mac == nullptr || EVP_MAC_CTX_set_params(mac.get(), parameters) != 1) return std::nullopt;
+  const MacContext mac(EVP_MAC_CTX_dup(Fetched().cmac), EVP_MAC_CTX_free);
+  if (mac == nullptr) return std::nullopt;
 
   // OpenSSL 3.0's own KBKDF has only four-byte block numbers and lengths.
   std::vector<uint8_t> input = KdfInput(label, derivation);

@@ -77,12 +77,12 @@ void PacketProtection::DrawIdentity() {
 void PacketProtection::TakeKeys() {
   version_ = keyring_->version();
   const KeySet set = keyring_->Get();
-  for (size_t number = 0; number < slots_.size(); ++number) {
-    std::optional<Slot>& slot = slots_[number];
+  for (size_t number = 0; number < associations_.size(); ++number) {
+    std::optional<Association>& association = associations_[number];
     if (const std::optional<Key>& key = set.keys[number]; !key) {
-      slot.reset();
-    } else if (!slot || !slot->association.Is(set.domain, *key)) {
-      slot.emplace(set.domain, *key);
+      association.reset();
+    } else if (!association || !association->Is(set.domain, *key)) {
+      association.emplace(set.domain, *key);
     }
   }
   next_.domain = set.domain.id;
@@ -102,7 +102,7 @@ void PacketProtection::Seal(const uint8_t* ip, uint8_t* tss, Bytes headers, Byte
   if (next_.counter++ == TssHeader::kMaxCounter) [[unlikely]]
     DrawIdentity();
   // If OpenSSL is out of memory, the packet is as good as lost.
-  if (!slots_[clear.header.key_number]->association.Seal(clear, headers, payload, out)) {
+  if (!associations_[clear.header.key_number]->Seal(clear, headers, payload, out)) {
     std::fill_n(out, headers.size() + payload.size() + kTagSize, 0);
   }
 }
@@ -113,12 +113,14 @@ std::optional<Counter> PacketProtection::Open(const Envelope& envelope, Bytes& b
   if (!packet.Parse(envelope)) return Counter::kDropUnauthentic;
   if (packet.body_size() > opened_.size()) return Counter::kDropMalformed;
   const TssHeader& header = packet.clear.header;
-  std::optional<Slot>& slot = slots_[header.key_number];
-  if (!slot || !slot->association.Open(packet.clear, packet.sealed, opened_.data())) {
+  std::optional<Association>& association = associations_[header.key_number];
+  if (!association || !association->Open(packet.clear, packet.sealed, opened_.data())) {
     return Counter::kDropUnauthentic;
   }
   const uint64_t name = uint64_t{header.epoch} << 32 | packet.clear.source_id();
-  if (!slot->replays.Admit({envelope.source, name}, header.counter)) return Counter::kDropReplayed;
+  if (!replays_.Admit({envelope.source, name, association->fingerprint()}, header.counter)) {
+    return Counter::kDropReplayed;
+  }
   body = {opened_.data(), packet.body_size()};
   return std::nullopt;
 }

@@ -22,14 +22,6 @@ class PacketProtection final : public uet::Protection {
   std::optional<Counter> Open(const Envelope& envelope, Bytes& body) override;
 
  private:
-  // What was seen under a key can be forgotten with it.
-  struct Slot {
-    Slot(const Domain& domain, const Key& key) : association(domain, key) {}
-
-    Association association;
-    ReplayFilter replays;
-  };
-
   void FollowKeyring() {
     if (keyring_->version() != version_) [[unlikely]]
       TakeKeys();
@@ -39,7 +31,8 @@ class PacketProtection final : public uet::Protection {
 
   std::shared_ptr<const Keyring> keyring_;
   uint64_t version_ = 0;
-  std::array<std::optional<Slot>, 2> slots_;
+  std::array<std::optional<Association>, 2> associations_;
+  ReplayFilter replays_;  // It outlasts the keys, since one may return.
   Crypto::RandomSource random_;
   uet::TssHeader next_;  // Of the next packet to send.
   uint16_t epoch_mask_ = 0;

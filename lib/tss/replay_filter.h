@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "lib/tss/recent.h"
 #include "lib/wire/address.h"
 
@@ -50,11 +51,21 @@ class ReplayWindow {
 class ReplayFilter {
  public:
   // The senders heard from most lately have a window each. Of the rest, only the highest counter is
-  // kept, which refuses every replay too, but also a packet that was merely overtaken.
+  // kept, which refuses every replay too, but also a packet that was merely overtaken. When those
+  // marks run out, the addresses that have the most lose their oldest.
   static constexpr size_t kWindows = 1 << 10, kMarks = 1 << 16;
 
-  // With the address, so that one client of a server cannot move another's window.
-  using Sender = std::pair<IpAddress, uint64_t>;
+  struct Sender {
+    bool operator==(const Sender&) const = default;
+    template <typename State>
+    friend State AbslHashValue(State state, const Sender& it) {
+      return State::combine(std::move(state), it.address, it.name, it.key);
+    }
+
+    IpAddress address;  // So that one client of a server cannot move another's window.
+    uint64_t name;      // Its epoch and SSI.
+    uint64_t key = 0;   // A fingerprint, so that what was done with a leaked key ends with it.
+  };
 
   ReplayFilter() = default;
   ReplayFilter(const ReplayFilter&) = delete;
@@ -62,19 +73,25 @@ class ReplayFilter {
 
   bool Admit(const Sender& sender, uint64_t counter) {
     ReplayWindow* window = windows_.Find(sender);
-    if (window == nullptr) [[unlikely]] {
-      const uint64_t* mark = marks_.Find(sender);
-      window = &windows_.Put(sender, ReplayWindow(mark != nullptr ? *mark : 0));
-    }
-    return window->Admit(counter);
+    return (window != nullptr ? *window : Reopen(sender)).Admit(counter);
   }
 
  private:
-  Recent<Sender, uint64_t, kMarks> marks_;
+  static constexpr size_t kMostMarks = kMarks + kMarks / 2;
+
+  struct HighestSeen {
+    uint64_t next;
+    uint64_t serial;
+  };
+
+  ReplayWindow& Reopen(const Sender& sender);
+  void Mark(const Sender& sender, uint64_t next);
+  void ForgetSome();
+
+  absl::flat_hash_map<Sender, HighestSeen> marks_;
+  uint64_t marks_made_ = 0;
   Recent<Sender, ReplayWindow, kWindows> windows_{
-      [this](const Sender& sender, const ReplayWindow& window) {
-        marks_.Put(sender, window.next());
-      }};
+      [this](const Sender& sender, const ReplayWindow& window) { Mark(sender, window.next()); }};
 };
 
 }  // namespace spraynic::tss

@@ -17,7 +17,7 @@ EnvelopeWriter::Spec SpecFor(const Node& node, const Config& config, const IpAdd
   EnvelopeWriter::Spec spec = node.EnvelopeSpec(remote, route, node.EvModeFor(config.ev_mode));
   spec.udp_port = config.udp_port;
   spec.protocol = config.ip_only ? protocol::kUet : protocol::kUdp;
-  spec.trailer = config.protection != nullptr ? TrailerKind::kNone : TrailerKind::kCrc32c;
+  spec.trailer = config.protection != nullptr ? TrailerKind::kTag : TrailerKind::kCrc32c;
   return spec;
 }
 
@@ -40,16 +40,6 @@ uint32_t Channel::MaxPayload() const {
   const uint32_t overhead =
       envelope_.size() + RequestHeadersSize(true) + Request::kAtomicSize + ProtectionSize();
   return std::max(node_.link.max_frame_size, overhead) - overhead;
-}
-
-void Channel::SendSealed(const Path& path, uint8_t traffic_class, Bytes headers, Bytes payload) {
-  uint8_t* scratch = node_.tx_burst.Scratch();
-  TxFrame& frame = node_.tx_burst.Add();
-  uint8_t* tss = envelope_.Start(frame, path, traffic_class, Protection::kHeaderSize,
-                                 {scratch, headers.size() + payload.size() + Protection::kTagSize});
-  // A short packet lies with the envelope.
-  protection_->Seal(&frame.header[frame.ip_offset], tss, headers, payload,
-                    frame.payload_size != 0 ? scratch : tss + Protection::kHeaderSize);
 }
 
 void Channel::SendNack(const Received& received, NackCode code, uint16_t source_id,

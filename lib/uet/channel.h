@@ -1,7 +1,6 @@
 // Builds the UET frames that go to one remote address.
 #pragma once
 
-#include <array>
 #include <cstdint>
 
 #include "lib/transport/node.h"
@@ -77,12 +76,9 @@ class Channel {
   template <typename Write>
   void Send(const Path& path, uint8_t traffic_class, uint32_t header_size, Bytes payload,
             Write write) {
-    if (encrypts()) [[unlikely]] {
-      std::array<uint8_t, kLongestHeaders> headers;
-      write(headers.data());
-      return SendSealed(path, traffic_class, {headers.data(), header_size}, payload);
-    }
-    write(envelope_.Start(node_.tx_burst.Add(), path, traffic_class, header_size, payload));
+    TxFrame& frame = node_.tx_burst.Add();
+    frame.sealer = protection_;
+    write(envelope_.Start(frame, path, traffic_class, header_size, payload));
   }
   void Send(const Path& path, uint8_t traffic_class, const Pds& pds) {
     Send(path, traffic_class, pds.size(), {}, [&](uint8_t* at) { pds.Write(at); });
@@ -90,7 +86,7 @@ class Channel {
   // Refuses a packet. `source_id` is 0 if there is no PDC for it.
   void SendNack(const Received& received, NackCode code, uint16_t source_id, uint32_t payload = 0);
 
-  // Follows the packet just sent, which was not encrypted, with `count` copies that carry the next
+  // Follows the packet just sent with `count` copies that carry the next
   // payloads. `adjust(at, n)` patches the headers of the nth and returns its path.
   template <typename Adjust>
   void Repeat(uint32_t count, Adjust adjust) {
@@ -101,10 +97,7 @@ class Channel {
   }
 
  private:
-  void SendSealed(const Path& path, uint8_t traffic_class, Bytes headers, Bytes payload);
-  uint32_t ProtectionSize() const {
-    return encrypts() ? Protection::kHeaderSize + Protection::kTagSize : kCrc32cSize;
-  }
+  uint32_t ProtectionSize() const { return encrypts() ? kLongestProtection : kCrc32cSize; }
 
   Node& node_;
   Protection* protection_;

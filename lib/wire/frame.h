@@ -15,40 +15,58 @@ namespace spraynic {
 inline constexpr uint32_t kMaxPathMtu = 4096;
 // Ethernet, SRv6 with an SRH, IPv6, UDP and the headers of a UET atomic come to 190 bytes.
 inline constexpr uint32_t kLongestHeaders = 192;
-// The header and the tag of UET's encryption.
-inline constexpr uint32_t kLongestProtection = 32;
 
 inline constexpr std::array<uint8_t, kMaxPathMtu> kBlankPayload{};
 
-// What ends a frame: the padding and ICRC of MRC and RoCEv2, the CRC of UET, or nothing.
-enum class TrailerKind : uint8_t { kIcrc, kCrc32c, kNone };
+// UET's encryption.
+class Sealer {
+ public:
+  static constexpr uint32_t kHeaderSize = 16, kTagSize = 16;
+
+  virtual ~Sealer() = default;
+
+  // Writes the TSS header, with a new nonce, at `tss`, which ends an envelope whose inner IP header
+  // is at `ip`. Then writes `headers` and `payload`, encrypted, and the tag to `out`.
+  virtual void Seal(const uint8_t* ip, uint8_t* tss, Bytes headers, Bytes payload,
+                    uint8_t* out) = 0;
+};
+inline constexpr uint32_t kLongestProtection = Sealer::kHeaderSize + Sealer::kTagSize;
+
+// What ends a frame: the padding and ICRC of MRC and RoCEv2, UET's CRC or its tag, or nothing.
+enum class TrailerKind : uint8_t { kIcrc, kCrc32c, kTag, kNone };
 static_assert(kIcrcSize == kCrc32cSize);
 
 constexpr uint32_t PadSize(uint32_t payload_size) { return -payload_size & 3; }
 
 // An outgoing frame in two pieces: its headers, and a payload that is still in the program's
-// memory. The driver joins them where the frame is going, so the payload is copied once.
+// memory. The driver joins them where the frame is going, so the payload is copied once. A sealed
+// frame is encrypted on the way, and until then both pieces are in the clear.
 struct TxFrame {
   // A payload this short is put with the headers, where it costs no copy or CRC call of its own.
   static constexpr size_t kMaxInlinePayload = 64;
   static constexpr size_t kMaxHeaderSize = kLongestHeaders + kMaxInlinePayload;
 
   uint32_t pad_size() const { return trailer == TrailerKind::kIcrc ? PadSize(payload_size) : 0; }
-  // Of what follows the payload.
-  uint32_t tail_size() const { return trailer == TrailerKind::kNone ? 0 : pad_size() + kIcrcSize; }
+  bool sealed() const { return trailer == TrailerKind::kTag; }
+  bool has_crc() const { return trailer <= TrailerKind::kCrc32c; }
+  // Of what follows the payload, and of a sealed frame's TSS header.
+  uint32_t tail_size() const {
+    return has_crc() ? pad_size() + kIcrcSize : (sealed() ? kLongestProtection : 0);
+  }
+  // Of what comes before the transport's headers.
+  uint32_t envelope_size() const;
   uint32_t size() const { return header_size + payload_size + tail_size(); }
 
   uint32_t HeaderCrc() const {
     const uint8_t* ip = &header[ip_offset];
     const uint8_t* end = header.data() + header_size;
     if (trailer == TrailerKind::kIcrc) return Icrc({ip, end});
-    return trailer == TrailerKind::kNone ? 0
-                                         : ExtendCrc32c(kCrc32cStart, {SourceAddressIn(ip), end});
+    return has_crc() ? ExtendCrc32c(kCrc32cStart, {SourceAddressIn(ip), end}) : 0;
   }
 
-  // Writes tail_size() bytes. It reads the payload where it lies, which is twice as fast as reading
-  // back the copy. A program that changes those bytes meanwhile spoils the frame, so
-  // retransmissions carry a snapshot.
+  // Writes tail_size() bytes, unless sealed. It reads the payload where it lies, which is twice as
+  // fast as reading back the copy. A program that changes those bytes meanwhile spoils the frame,
+  // so retransmissions carry a snapshot.
   void WriteTail(uint8_t* out, uint32_t header_crc) const {
     if (trailer == TrailerKind::kCrc32c) {
       Store32(out, ~ExtendCrc32c(header_crc, {payload, payload_size}));
@@ -65,11 +83,18 @@ struct TxFrame {
 
   // HeaderCrc is one long chain of multiplications, so a driver gains by starting it early.
   void WriteTo(uint8_t* out, uint32_t header_crc) const {
+    if (sealed()) [[unlikely]]
+      return WriteSealed(out);
     std::memcpy(out, header.data(), header_size);
     out += header_size;
     if (payload_size != 0) std::memcpy(out, payload, payload_size);
     WriteTail(out + payload_size, header_crc);
   }
+
+  // Each copy has a nonce of its own.
+  void WriteSealed(uint8_t* out) const;
+  // Encrypts it now, so that all copies are the same. It then points into `storage`.
+  void SealInto(uint8_t* storage);
 
   // The MAC addresses are left for the driver. It may also rewrite what a switch would.
   alignas(64) std::array<uint8_t, kMaxHeaderSize> header;
@@ -80,6 +105,7 @@ struct TxFrame {
   NextHop next_hop;
   uint8_t port;
   TrailerKind trailer = TrailerKind::kIcrc;
+  Sealer* sealer;  // Of a sealed frame.
 };
 
 inline constexpr uint32_t kMaxFrameSize = kLongestHeaders + kMaxPathMtu + kLongestProtection;

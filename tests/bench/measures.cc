@@ -342,12 +342,18 @@ double IdlePercentOfCore() {
 double RingCeilingGbps() { return OwnYardstick("ring_ceiling"); }
 double BareMemifGbps() { return OwnYardstick("bare_memif"); }
 
-double OpenSslGbps() {
-  const std::string output =
-      OutputOf(testing::Finish(OnCore(kClient, {"openssl", "speed", "-mr", "-seconds", "1", "-evp",
-                                                "aes-256-gcm", "-bytes", "4096"})));
-  // It ends with bytes per second, as in +F:25:AES-256-GCM:4900000000.00.
-  return std::stod(output.substr(output.rfind(':') + 1)) * 8 / 1e9;
+double OpenSslGbps(bool slower_core) {
+  const Words speed = {"openssl", "speed",       "-mr",    "-seconds", "1",
+                       "-evp",    "aes-256-gcm", "-bytes", "4096"};
+  const auto gbps = [](const ProcessResult& result) {
+    // It ends with bytes per second, as in +F:25:AES-256-GCM:4900000000.00.
+    const std::string output = OutputOf(result);
+    return std::stod(output.substr(output.rfind(':') + 1)) * 8 / 1e9;
+  };
+  const std::unique_ptr<Process> other =
+      slower_core ? testing::Start(OnCore(kServer, speed)) : nullptr;
+  const double client = gbps(testing::Finish(OnCore(kClient, speed)));
+  return slower_core ? std::min(client, gbps(testing::Finish(*other))) : client;
 }
 
 double FabricPingPongMicroseconds(const std::string& provider, uint32_t size, uint32_t iterations) {

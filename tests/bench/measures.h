@@ -34,7 +34,8 @@ double TestpmdGbps(const Perftest& run);
 double RingCeilingGbps();
 double BareMemifGbps();
 // One core of `openssl speed`, with AES-256-GCM on 4 KiB blocks.
-double OpenSslGbps();
+// Or on both cores at once. Virtual cores can differ twofold, and the slower one sets the pace.
+double OpenSslGbps(bool slower_core);
 
 // Of 128-byte uSID frames, from one memif to another, with the forwarding program on core 1.
 double SwitchMpps();

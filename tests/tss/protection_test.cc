@@ -1,5 +1,6 @@
 // TSS on single packets, and then between whole NICs in virtual time.
 #include <gmock/gmock.h>
+#include <openssl/crypto.h>
 
 #include <algorithm>
 #include <set>
@@ -195,6 +196,46 @@ TEST(Packet, RotationKeepsTheCounterAndTheWindowAndEndsTheFormerKey) {
   keys.keys[1].reset();
   keyring->Set(keys);
   EXPECT_EQ(Verdict(*receiver, third), "drop_unauthentic");
+}
+
+// A program that used OpenSSL first has it taken down at exit, while the device still runs.
+TEST(PacketDeathTest, IsStillProtectedWithNewKeysAfterOpenSslsCleanUp) {
+  const auto exit_with_traffic = [] {
+    const auto sender = Protect(Keys(Mode::kCluster, 4), 1);
+    const auto receiver = Protect(Keys(Mode::kCluster, 4), 2);
+    for (int i = 0; i < 100; ++i) {
+      if (i == 1) OPENSSL_cleanup();
+      if (Verdict(*receiver, Sealed(*sender)) != "ok") _exit(1);
+    }
+    _exit(0);
+  };
+  EXPECT_EXIT(exit_with_traffic(), ::testing::ExitedWithCode(0), "");
+}
+
+TEST(Replay, AKeyThatReturnsFindsItsWindowsAndANewKeyDoesNot) {
+  const KeySet first = Keys(Mode::kDirect);
+  KeySet second = first;
+  second.keys[1] = KeyOf({1});
+  const auto keyring = std::make_shared<Keyring>(first);
+  const auto receiver = Protect(keyring, 1);
+  PacketProtection sender = StartingAt(first, 7, 1 << 20), restarted = StartingAt(second, 7, 0);
+  const Data recorded = Sealed(sender);
+  EXPECT_EQ(Verdict(*receiver, recorded), "ok");
+  keyring->Set(second);
+  EXPECT_EQ(Verdict(*receiver, Sealed(restarted)), "ok");
+  keyring->Set(first);
+  EXPECT_EQ(Verdict(*receiver, recorded), "drop_replayed");
+  EXPECT_EQ(Verdict(*receiver, Sealed(sender)), "ok");
+}
+
+TEST(Replay, AFloodOfSendersFromOneAddressDisplacesOnlyItsOwnOldest) {
+  ReplayFilter filter;
+  constexpr uint64_t kFlood = 3 * ReplayFilter::kMarks;
+  for (uint64_t name = 0; name < 100; ++name) ASSERT_TRUE(filter.Admit({kTo, name}, 100));
+  for (uint64_t name = 0; name < kFlood; ++name) ASSERT_TRUE(filter.Admit({kFrom, name}, 100));
+  for (uint64_t name = 0; name < 100; ++name) ASSERT_FALSE(filter.Admit({kTo, name}, 100));
+  EXPECT_FALSE(filter.Admit({kFrom, kFlood - ReplayFilter::kMarks / 2}, 100));
+  EXPECT_TRUE(filter.Admit({kFrom, 0}, 100));
 }
 
 TEST(Replay, AWindowAdmitsWhatASetWouldUnlessItIsTooLate) {
