@@ -7,6 +7,8 @@
 #include <functional>
 #include <memory>
 
+#include "absl/container/btree_map.h"
+#include "absl/container/btree_set.h"
 #include "absl/container/flat_hash_map.h"
 #include "lib/endpoint/lane.h"
 #include "lib/endpoint/pool.h"
@@ -28,15 +30,19 @@ struct Destination {
   std::array<std::unique_ptr<Lane>, kLaneKinds> lanes;
   std::deque<Outbound*> fenced;  // From the first fence that is still closed.
   size_t outbounds = 0;
-  size_t started = 0;  // Those that were posted and are past every fence.
-  size_t parked = 0;
-  bool probing = false;
+  size_t started = 0;                           // Those that were posted and are past every fence.
+  absl::btree_map<uint32_t, Outbound*> parked;  // By our token.
+  absl::btree_multiset<uint32_t>
+      deferred;  // The peer's tokens for its sends that we have deferred.
+  size_t probes = 0;
+  uint32_t last_probed = 0;
+  bool has_smaller_mtu = false;
   bool used = true;  // Since the last sweep.
 };
 
 class Initiator final : private Lane::Listener, private Task {
  public:
-  // Given the context of an AskToRestart whose send will never come.
+  // Given the context of a Defer whose send will never come.
   using OnNoRestart = std::function<void(void* context, ReturnCode code)>;
 
   // `config` has its job set.
@@ -45,37 +51,49 @@ class Initiator final : private Lane::Listener, private Task {
 
   // Messages that are queued or in flight, and so not those that wait for a peer's receive.
   size_t unfinished() const { return outbounds_.in_use() - parked_; }
+  // Whether a sender has yet to hear that none of its deferred send is wanted.
+  bool owes_answers() const { return discards_ != 0; }
   size_t active_peers() const { return destinations_.size(); }
 
   Refusal Post(const EndpointAddress& to, const Operation& operation);
 
-  // Asks for the first `length` bytes of a send that was deferred. For 0, nothing comes.
-  void AskToRestart(const EndpointAddress& sender, uint32_t sender_token, uint32_t length,
-                    void* context);
+  // Watches over a peer's send of which we keep only the header. The result is for one
+  // AskToRestart, unless OnNoRestart comes first.
+  Outbound& Defer(const EndpointAddress& sender, uint32_t sender_token, void* context);
+  // Asks for its first `length` bytes. For 0, nothing comes.
+  void AskToRestart(Outbound& ask, uint32_t length);
   // For the send that then comes. Null if it was not asked for.
   void* TakeRestart(const uet::Inbound& send);
   // A peer asks the same of us.
   ReturnCode OnReadyToRestart(const uet::Inbound& message);
+  // It may ask whether we still know of a deferred send.
+  ReturnCode OnNoOp(const uet::Inbound& message) const;
 
  private:
   // Null if it cannot be reached.
   Destination* DestinationAt(const EndpointAddress& address);
   Outbound& NewOutbound(Destination& destination);
-  uint32_t GiveToken(Outbound& outbound);
-  Outbound* Awaiting(uint32_t token, const uet::Inbound& answer) const;
   void Push(Outbound& outbound, Destination::LaneKind kind);
   void Start(Outbound& outbound);
   void OpenFence(Destination& destination);
 
   void OnSent(Outbound& outbound, const uet::Message& message) override;
+  void End(Outbound& outbound, ReturnCode code);
+  void FailQueued(const Destination& destination, ReturnCode code);
+
+  // initiator_deferral.cc
+  uint32_t GiveToken(Outbound& outbound);
+  void DropToken(Outbound& outbound);
+  // Null unless it is one that went to the sender of `message`.
+  Outbound* HolderOf(uint32_t token, const uet::Inbound& message) const;
   void SetParked(Outbound& outbound, bool parked);
   void OnAnswer(Outbound& outbound);
   void Resume(Outbound& outbound);
-  void End(Outbound& outbound, ReturnCode code);
-  void FailQueued(const Destination& destination, ReturnCode code);
-  void FailParked(const Destination& destination, ReturnCode code);
+  void EndAsk(const Outbound& ask, ReturnCode code, bool had_token);
+  void ProbeParked(Destination& destination);
+  void EndProbe(const Outbound& probe, ReturnCode code);
 
-  // The sweep frees idle destinations, and finds out whether those that owe an answer still exist.
+  // The sweep frees idle destinations, and finds out whether the answers that are owed will come.
   void FinishBurst(Nanos now) override;
   Nanos deadline() const override { return sweep_at_; }
   void OnTimer(Nanos now) override;
@@ -89,7 +107,9 @@ class Initiator final : private Lane::Listener, private Task {
   Pool<Outbound> outbounds_;
   size_t parked_ = 0;
   absl::flat_hash_map<uint32_t, Outbound*> tokens_;
-  uint32_t last_token_ = 0;
+  size_t discards_ = 0;
+  // It starts anywhere, since a peer may hold tokens of an earlier endpoint at this address.
+  uint32_t last_token_;
   absl::flat_hash_map<EndpointAddress, std::unique_ptr<Destination>> destinations_;
   EndpointAddress latest_address_;
   Destination* latest_ = nullptr;

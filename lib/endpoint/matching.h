@@ -11,6 +11,8 @@
 
 namespace spraynic::endpoint {
 
+struct Outbound;
+
 struct Posted {
   Receive receive;
   uint64_t sequence = 0;
@@ -29,8 +31,8 @@ struct Arrival {
   size_t offset = 0;
   uint32_t kept = 0;
 
-  std::unique_ptr<uint8_t[]> copy;       // The data of an unexpected message, unless it is
-  std::optional<uint32_t> sender_token;  // deferred.
+  std::unique_ptr<uint8_t[]> copy;  // The data of an unexpected message, unless it is deferred.
+  Outbound* ask = nullptr;  // Of a deferred one, until it is matched or its sender has given up.
   size_t charge = 0;
   bool tagged = false;
   bool queued = false;

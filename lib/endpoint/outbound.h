@@ -29,13 +29,16 @@ struct Outbound {
   std::vector<uint8_t> copy;
   Label label;
   Destination* destination = nullptr;
-  uint32_t token = 0;  // Not 0 while a peer may answer it with a message.
+  uint32_t token = 0;  // Not 0 if a peer may answer it with a message.
   bool copied = false;
   bool fence = false;
-  bool parked = false;  // It has been sent, and waits for that answer.
+  bool repeatable = false;  // It goes by RUDI.
+  bool parked = false;      // It waits for that answer, or for a receive of ours to ask for one.
   bool answered = false;
+  bool restarted = false;
   uint32_t wanted = 0;  // What the answer to a deferred send said.
   uint32_t target_token = 0;
+  uint32_t subject = 0;  // Of a probe: the token of the one that waits.
 };
 
 // `mtu` bounds a datagram, and is unset for a reliable endpoint.

@@ -1,6 +1,7 @@
 #include "lib/endpoint/target.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "lib/uet/access.h"
 
@@ -121,15 +122,17 @@ void Target::Match(Arrival& arrival, Posted& posted) {
 
 void Target::MatchUnexpected(Arrival& arrival, Posted& posted) {
   Match(arrival, posted);
-  if (arrival.sender_token) {
-    initiator_.AskToRestart(arrival.header.source, *arrival.sender_token, arrival.kept, &arrival);
+  if (Outbound* ask = std::exchange(arrival.ask, nullptr)) {
+    initiator_.AskToRestart(*ask, arrival.kept);
     if (arrival.kept == 0) arrival.outcome = ReturnCode::kOk;
   }
   if (arrival.outcome) Report(arrival);
 }
 
 void Target::OnNoRestart(void* context, ReturnCode code) {
-  Conclude(*static_cast<Arrival*>(context), code);
+  Arrival& arrival = *static_cast<Arrival*>(context);
+  arrival.ask = nullptr;
+  Conclude(arrival, code);
 }
 
 // No more of it will come.
@@ -180,14 +183,14 @@ ReturnCode Target::CheckAccess(const Request& request) const {
 
 uet::Resource::Verdict Target::Open(Inbound& message) {
   const Request& request = message.request;
-  if (request.opcode == Opcode::kNoOp) return {};
+  if (request.opcode == Opcode::kNoOp) return {initiator_.OnNoOp(message)};
   if (request.opcode == Opcode::kReadyToRestart) return {initiator_.OnReadyToRestart(message)};
   if (uet::IsRemoteAccess(request.opcode)) return {CheckAccess(request)};
   if (!IsDeferrable(request.opcode) || TargetToken(request.buffer_offset) == 0) {
     return OpenSend(message);
   }
   message.context = initiator_.TakeRestart(message);
-  return {message.context != nullptr ? ReturnCode::kOk : ReturnCode::kOperationViolation};
+  return {message.context != nullptr ? ReturnCode::kOk : ReturnCode::kCancelled};
 }
 
 uet::Resource::Verdict Target::OpenSend(Inbound& message) {
@@ -214,7 +217,8 @@ uet::Resource::Verdict Target::OpenUnexpected(Inbound& message, const Header& he
   counters_.Add(Counter::kRxUnexpected);
   if (deferred) {
     // What is still on its way of this message is of no more interest.
-    arrival.sender_token = SenderToken(message.request.buffer_offset);
+    arrival.ask =
+        &initiator_.Defer(header.source, SenderToken(message.request.buffer_offset), &arrival);
     counters_.Add(Counter::kRxDeferred);
     return {.overflow = true, .accepted = 0};
   }

@@ -61,6 +61,13 @@ class Ccc {
   // At the first answer, what is left of the credit for the first round trip is forfeit.
   void EndSpeculation() { speculative_ = 0; }
 
+  // How often the retry timer of any of its PDCs has run out.
+  uint32_t timeouts() const { return timeouts_; }
+  void OnTimeout() {
+    ++timeouts_;
+    WakeMembers();
+  }
+
   // The tasks that wait on it.
   void Join(Task& task) { members_.push_back(&task); }
   void Leave(Task& task) { std::erase(members_, &task); }
@@ -86,6 +93,7 @@ class Ccc {
   uint32_t granted_units_ = 0;
   uint32_t target_units_ = 0;
 
+  uint32_t timeouts_ = 0;
   std::vector<Task*> members_;
   size_t first_woken_ = 0;
 };

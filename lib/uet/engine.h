@@ -17,6 +17,7 @@ class Engine {
   Node& node() const { return context_.node; }
   const Config& config() const { return context_.config; }
   Directory& directory() { return context_.directory; }
+  Random& random() { return context_.random; }
   PdcTable& pdcs() { return pdcs_; }
 
   // The largest payload of a packet to that address. The node has one of the same family.

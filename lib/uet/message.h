@@ -69,6 +69,8 @@ class Source {
 
  private:
   friend class MessageQueue;
+
+  bool stranded_ = false;  // It has been in line since the peer fell silent.
 };
 
 }  // namespace spraynic::uet

@@ -84,6 +84,23 @@ void MessageQueue::DismissAll() {
   }
 }
 
+void MessageQueue::StrandLine() {
+  for (Source* source : line_) source->stranded_ = true;
+}
+
+void MessageQueue::BeginStranded(Psn psn, Nanos now) {
+  // Either way, the first in line leaves it or goes to its back.
+  for (size_t left = line_.size(); left != 0; --left) {
+    Source* source = line_.front();
+    if (source->stranded_ && source->in_flight_ == 0 && !source->halted_ && source->HasNext()) {
+      Begin(psn, now);
+    } else {
+      line_.pop_front();
+      line_.push_back(source);
+    }
+  }
+}
+
 bool MessageQueue::HasSources() const {
   for (uint32_t index = begin_; index != end_; ++index) {
     if (At(index).source != nullptr) return true;

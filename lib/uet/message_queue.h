@@ -27,11 +27,17 @@ class MessageQueue {
   const Message& front() const { return At(begin_); }
 
   void Enlist(Source& source) {
-    if (!std::exchange(source.in_line_, true)) line_.push_back(&source);
+    if (std::exchange(source.in_line_, true)) return;
+    source.stranded_ = false;
+    line_.push_back(&source);
   }
   // The source hears nothing more. Packets of its messages that are yet to arrive come empty.
   void Withdraw(Source& source);
   void DismissAll();
+  // The sources that are in line when the peer falls silent wait out the same retry time as the
+  // messages in flight. If the PDC then gives up, each begins a message to fail with it.
+  void StrandLine();
+  void BeginStranded(Psn psn, Nanos now);
   // False if all that had messages here have withdrawn.
   bool HasSources() const;
 

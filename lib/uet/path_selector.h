@@ -42,6 +42,11 @@ class PathSelector {
   void OnClean(Ev ev, Nanos now);
   void OnCongested(Ev ev, Nanos now);
   bool OnLost(Ev ev, Nanos now);
+  // For a single path: `ev` has brought the last ACK. If that took a probe on another path, the
+  // ACKs of this one are being lost.
+  void MoveTo(Ev ev) {
+    if (single_) single_ = ev;
+  }
 
  private:
   // REPS: the EVs that lately came back unmarked. The newest `fresh` of them are yet to be reused.

@@ -46,6 +46,7 @@ Sender::Sender(Link& link, Task& task, const RetryPolicy& retry)
       recovery_(link.node(), link.channel().base_rtt(), link.start, WindowCapacity(link), retry),
       request_type_(RequestType(link.delivery, ccc_->uses_credit())),
       ack_trigger_(link.node().PacketsPerSack() * link.channel().nominal_mtu()),
+      timeouts_seen_(ccc_->timeouts()),
       answered_(WindowCapacity(link)),
       cumulative_(link.start - 1),
       cleared_(link.start - 1) {
@@ -60,7 +61,10 @@ size_t Sender::state_bytes() const {
          answered_.heap_bytes() + sizeof(Ccc) + ccc_->paths().evs().state_bytes() - sizeof(EvSet);
 }
 
-void Sender::OnProgress(Nanos now) { recovery_.OnProgress(!messages_.empty() || Starved(), now); }
+void Sender::OnProgress(Nanos now) {
+  timed_out_ = false;
+  recovery_.OnProgress(!messages_.empty() || Starved(), now);
+}
 
 void Sender::FinishBurst(Nanos now) {
   if (std::exchange(progressed_, false)) {
@@ -91,11 +95,15 @@ Sender::Fate Sender::OnTimer(Nanos now) {
   // Waiting for a window that other PDCs fill is no more the peer's fault than waiting for a turn.
   const bool waiting = DataReady() || (HasData() && ccc_->HasCredit() && inflight_ == 0);
   const Recovery::Expiry expiry = recovery_.OnTimer(waiting, now);
-  if (expiry == Recovery::Expiry::kGivenUp) return Fate::kFailed;
-  if (expiry == Recovery::Expiry::kTimeout && recovery_.ResendOldest()) {
-    ccc_->nscc().OnInferredLoss(Discharge(window().oldest()));
+  if (expiry == Recovery::Expiry::kNone) return Fate::kAlive;
+  if (!std::exchange(timed_out_, true)) messages_.StrandLine();
+  ccc_->OnTimeout();
+  if (expiry == Recovery::Expiry::kGivenUp) {
+    messages_.BeginStranded(window().next(), now);
+    return Fate::kFailed;
   }
-  if (expiry == Recovery::Expiry::kTimeout) StartOverIfUnopened();
+  if (recovery_.ResendOldest()) ccc_->nscc().OnInferredLoss(Discharge(window().oldest()));
+  StartOverIfUnopened();
   return Fate::kAlive;
 }
 

@@ -73,9 +73,12 @@ class Sender {
     if (recovery_.has_resends()) return window().Admits(retransmitter().OldestQueued());
     return messages_.HasNext() && window().Admits(window().next());
   }
+  // The packets that fill a shared window may be for a peer that has died. So each timeout lets the
+  // PDCs that wait behind them send one packet, and find out for themselves.
+  bool MayPassWindow() const { return inflight_ == 0 && timeouts_seen_ != ccc_->timeouts(); }
   bool DataReady() const {
     // Credit comes only on a PDC, so one packet at a time may go without to open it.
-    return ccc_->HasWindow() && HasData() &&
+    return (ccc_->HasWindow() || MayPassWindow()) && HasData() &&
            (ccc_->HasCredit() || (!link_.established() && recovery_.packets_in_flight() == 0));
   }
   bool Starved() const {
@@ -123,6 +126,7 @@ class Sender {
   // sender_feedback.cc
   std::optional<Ev> EchoedEv(const Received& received) const;
   void JudgePath(const Received& received, Nanos now);
+  void OnAllAcknowledged(const Received& received);
   void TakeResponse(Psn psn, const Packet& packet);
   void Settle(Psn former_oldest, Psn through);
   uint32_t NewlyReceivedBytes(const AckState& state);
@@ -148,6 +152,7 @@ class Sender {
   uint32_t ack_trigger_;  // The bytes that a peer like us gathers before it acknowledges.
   int64_t inflight_ = 0;  // This PDC's part of the context's.
   uint32_t received_units_ = 0;
+  uint32_t timeouts_seen_;  // The context's count when this last sent.
 
   BitRing answered_;  // Packets that are settled although an earlier one is not.
   uint32_t answered_count_ = 0;
@@ -161,6 +166,7 @@ class Sender {
   Nanos paused_until_ = kNever;
   CreditWait credit_wait_;
   bool asked_for_credit_ = false;
+  bool timed_out_ = false;   // Since the last progress.
   bool progressed_ = false;  // During this burst.
 };
 

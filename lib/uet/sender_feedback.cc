@@ -57,6 +57,7 @@ void Sender::OnAck(const Received& received, Nanos now) {
   if (state.kind == AckState::kCredit) ccc_->OnCredit(state.units);
 
   if (window().empty()) {
+    if (former_oldest != window().oldest()) OnAllAcknowledged(received);
     // Only the data of reads is awaited. A target that answers may be waiting for its turn to send
     // it, but not for ever.
     if (probed && !messages_.empty() && now - messages_.front().begun_at < kOrphanTime) {
@@ -106,6 +107,12 @@ void Sender::JudgePath(const Received& received, Nanos now) {
   }
 }
 
+// With nothing in flight, a change of path reorders nothing.
+void Sender::OnAllAcknowledged(const Received& received) {
+  if (link_.delivery != Delivery::kRod) return;
+  if (const std::optional<Ev> ev = EchoedEv(received)) ccc_->paths().MoveTo(*ev);
+}
+
 // The packet has arrived. With a response, it is settled too.
 void Sender::TakeResponse(Psn psn, const Packet& packet) {
   recovery_.window().AckBitmap(psn, 1);
@@ -124,6 +131,10 @@ void Sender::TakeResponse(Psn psn, const Packet& packet) {
     messages_.Fail(message, response.code);
     message.next_generation = response.generation;
     messages_.CutShort(message, window().next());
+  } else if (with_data && link_.delivery == Delivery::kRudi &&
+             packet.payload.size() < MessageQueue::PartOf(message, psn).size) {
+    // The target's MTU is smaller, and the rest of this part will never come.
+    messages_.Fail(message, ReturnCode::kTooLong);
   } else if (with_data) {
     // The first packet of a read does not say how much it asks for, so a target may send more.
     const size_t most = size_t{1} << message.mtu_bits;

@@ -26,6 +26,7 @@ uint32_t Sender::Transmit(const TxRoom& room, uint32_t limit, Nanos now) {
   if (count == 0) return probes ? 1 : 0;
 
   link_.Count(Counter::kTxDataPackets, count);
+  timeouts_seen_ = ccc_->timeouts();
   if (link_.delivery == Delivery::kUud) {
     recovery_.window().AckBefore(window().next());
     ccc_->nscc().Forget(std::exchange(inflight_, 0));
@@ -64,7 +65,7 @@ uint32_t Sender::Transmit(const TxRoom& room, uint32_t limit, Nanos now) {
 void Sender::SendMiddlesAfter(const Message& message, const Request::Part& part, Turn& turn,
                               Nanos now) {
   Channel& channel = link_.channel();
-  if (channel.encrypts() || !UsesPdc(link_.delivery) || !DataReady()) return;
+  if (!UsesPdc(link_.delivery) || !DataReady()) return;
   const uint32_t size = NominalSizeOf(message, part.size);
   const Psn psn = window().next() - 1;
   const int64_t most = std::min<int64_t>({turn.RoomFor(size), window().room() - 1,

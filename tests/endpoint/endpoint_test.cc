@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <set>
 
+#include "absl/strings/str_cat.h"
 #include "tests/endpoint/station.h"
 #include "tests/nic/random_faults.h"
 #include "tests/support/seeds.h"
@@ -391,6 +392,19 @@ TEST_F(Endpoints, RudiIsUsedOnlyWithNoOrderAndASafeRegion) {
   EXPECT_EQ(b_.count(Counter::kPdcsOpened), 1);
 }
 
+TEST_F(Endpoints, ASafeRegionIsReadWholeFromATargetWhoseMtuIsSmaller) {
+  const_cast<DriverInfo&>(cluster_.network().Attach(3).info()).max_frame_size = 1514;
+  Station target(cluster_.AddHost(3));
+  for (const size_t size : {1024, 1025, 4096, 50'000}) {
+    Station reader(a_.host, {.ordered_access = false});
+    const Region& safe = target.Expose(Noise(size, 1), kEveryRight | uet::kAccessIdempotent);
+    const Transfer& read = reader.Post(
+        target.address(), {.opcode = Opcode::kRead, .tag_or_key = safe.key}, Data(size));
+    EXPECT_EQ(Outcome(read), ReturnCode::kOk) << size;
+    EXPECT_TRUE(read.data == safe.data);
+  }
+}
+
 TEST_F(Endpoints, ARelativeAddressIsCountedWithinItsJob) {
   constexpr uint32_t kRank = 0x3001;
   Station first(b_.host, {.job = 5, .relative = kRank}),
@@ -417,9 +431,59 @@ TEST_F(Endpoints, ADeferredSendFailsAtEitherEndIfTheOtherGoes) {
   cluster_.RunFor(kSecond);
   receiver.core.reset();
   sender.core.reset();
-  EXPECT_TRUE(uet::IsTransient(Outcome(send)));
   EXPECT_TRUE(uet::IsTransient(Outcome(b_.Receive(100'000))));
+  EXPECT_TRUE(uet::IsTransient(Outcome(send)));
   EXPECT_EQ(b_.core->target().unexpected_bytes(), 0);
+}
+
+TEST_F(Endpoints, TheDeferredSendsOfASenderThatHasGoneExpire) {
+  for (const bool silent : {false, true}) {
+    Station sender(a_.host), target(b_.host);
+    for (int i = 0; i < 200; ++i) sender.Post(target.address(), {.until_matched = true}, {});
+    cluster_.RunFor(30 * kSecond);
+    ASSERT_EQ(target.core->target().unexpected_bytes(), 200 * kUnexpectedOverhead);
+    Transfer claimed;
+    ASSERT_NE(target.core->target().Claim({}, &claimed), nullptr);
+
+    sender.core.reset();
+    cluster_.network().SetImpairments({.loss = silent ? 1.0 : 0});
+    cluster_.RunFor(EndpointConfig().patience + 2 * kSecond);
+    EXPECT_EQ(target.core->target().Peek({}), nullptr);
+    ASSERT_TRUE(target.core->target().TakeClaimed({.label = {&claimed}}));
+    EXPECT_NE(claimed.code.value_or(ReturnCode::kOk), ReturnCode::kOk);
+    EXPECT_EQ(target.core->target().unexpected_bytes(), 0);
+  }
+}
+
+// Near the limit of their patience, one end gives up and the other does not.
+TEST(Outage, OfAnyLengthLeavesNeitherEndOfADeferredSendWaiting) {
+  constexpr size_t kSize = 1 << 20;
+  std::set<std::pair<bool, bool>> successes;
+  for (const size_t room : {size_t{0}, kSize}) {
+    for (const Nanos head_start : {0, 5, 10, 15, 20, 25, 30}) {
+      for (Nanos outage = 8 * kSecond; outage < 11 * kSecond; outage += 300 * kMillisecond) {
+        SCOPED_TRACE(absl::StrCat(room, " bytes, ", head_start, " µs, ", outage, " ns"));
+        Cluster cluster({}, 1, Transport::kUet);
+        Station a(cluster.AddHost(0)), b(cluster.AddHost(7));
+        for (int i = 0; i < 100; ++i) {
+          a.Post(b.address(), {.opcode = Opcode::kTaggedSend, .until_matched = true}, {});
+        }
+        const Transfer& send = a.Post(b.address(), {}, Data(kSize));
+        cluster.RunFor(1100 * kMillisecond);
+        const Transfer& receive = b.Receive(room);
+        cluster.RunFor(head_start * kMicrosecond / 2);
+        cluster.network().SetImpairments({.loss = 1});
+        cluster.RunFor(outage);
+        cluster.network().SetImpairments({});
+        cluster.RunFor(uet::kOrphanTime + 10 * kSecond);
+        ASSERT_TRUE(send.code);
+        ASSERT_TRUE(receive.code);
+        ASSERT_EQ(b.core->target().unexpected_bytes(), a.unfinished * kUnexpectedOverhead);
+        successes.emplace(send.code == ReturnCode::kOk, receive.code == ReturnCode::kOk);
+      }
+    }
+  }
+  EXPECT_TRUE(successes.contains({true, true}) && successes.contains({false, false}));
 }
 
 TEST_F(Endpoints, APeerThatNeverAnswersGivesAnError) {

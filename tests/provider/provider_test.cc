@@ -11,9 +11,11 @@
 #include <thread>
 #include <tuple>
 
+#include "drivers/local/local_fabric.h"
 #include "tests/provider/atomic_model.h"
 #include "tests/provider/rig.h"
 #include "tests/support/process.h"
+#include "tests/support/status.h"
 
 namespace spraynic::testing {
 namespace {
@@ -187,6 +189,27 @@ TEST_F(Provider, PeeksClaimsAndDiscards) {
     Ok(Probe(2, FI_PEEK, nullptr));
     EXPECT_EQ(b_.Next().err, FI_ENOMSG);
   }
+}
+
+TEST_F(Provider, AnEndpointThatClosesStillAnswersASendThatItDiscarded) {
+  const auto set_loss = [fabric = Must(LocalFabric::Open(kDefaultFabric))](double loss) {
+    Must(fabric->EditImpairments([&](FabricConfig& config) {
+      config.impairments.loss = loss;
+      return absl::OkStatus();
+    }));
+  };
+  std::string out = Text(20'000);
+  Ok(fi_tsend(a_.ep, out.data(), out.size(), nullptr, to_b_, 1, nullptr));
+  ASSERT_TRUE(Eventually([&] { return Probe(1, FI_PEEK, nullptr) == 0 && b_.Next().err == 0; }));
+  set_loss(1);
+  fi_context context;
+  EXPECT_EQ(Probe(1, FI_PEEK | FI_DISCARD, &context), 0);
+  const std::jthread repair([&] {
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    set_loss(0);
+  });
+  Ok(fi_close(&std::exchange(b_.ep, nullptr)->fid));
+  EXPECT_EQ(a_.Next().err, 0);
 }
 
 TEST_F(Provider, AMultiReceiveTakesMessagesUntilLittleIsLeft) {

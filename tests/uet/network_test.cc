@@ -110,6 +110,58 @@ TEST(Paths, EverySelectorButTheObliviousOneLeavesADeadPath) {
   EXPECT_EQ(ShareOfBadPaths({.ordered_delivery = Delivery::kRod}, Trouble::kDead), 0);
 }
 
+TEST(Paths, RodLeavesAPathOnWhichOnlyTheAcksAreLost) {
+  constexpr uint32_t kSize = 8 * kMebibyte;
+  const Config config{.ordered_delivery = Delivery::kRod, .ev_mode = EvMode::kUdpPort};
+  Cluster cluster({.topology = {.planes = 1}}, 1, Transport::kUet);
+  Host& a = cluster.AddHost(0, {.uet = config});
+  Host& b = cluster.AddHost(kFarHost, {.uet = config});
+  const End sender = Cluster::Connect(a, b, kUet).first;
+  std::optional<uint16_t> bad_ev;
+  uint32_t bytes_on_it = 0;
+  cluster.network().SetTap([&](int host, int, std::span<uint8_t> bytes) {
+    const Frame frame = Decode(bytes);
+    bad_ev = bad_ev.value_or(frame.ev);
+    if (frame.ev == bad_ev) bytes_on_it += frame.payload.size();
+    return host == 0 || frame.ev != bad_ev;
+  });
+  Must(sender.Write(0, a.Register(kSize), 0, b.Register(kSize), 0, kSize));
+  cluster.RunUntil([&] { return sender.send_cq->size() != 0; });
+  EXPECT_EQ(StatusesAt(sender), Statuses{IBV_WC_SUCCESS});
+  EXPECT_LT(bytes_on_it, kSize / 8);
+}
+
+TEST(DeadPeer, QpsBehindItsFullWindowFailTogetherAndNoneBeforeItsTime) {
+  const Nanos retry_time = RetryPolicy::ForRc(kUet.timeout, 7, 0).patience;
+  for (const Congestion congestion : {Congestion::kNscc, Congestion::kRccc, Congestion::kBoth}) {
+    for (const Nanos lifetime : {Nanos{0}, 100 * kMicrosecond}) {
+      SCOPED_TRACE(static_cast<int>(congestion) + lifetime);
+      Cluster cluster({}, 1, Transport::kUet);
+      Host& a = cluster.AddHost(0, {.uet = {.congestion = congestion}});
+      Host& b = cluster.AddHost(kFarHost, {.uet = {.congestion = congestion}});
+      const Buffer &from = a.Register(4 * kMebibyte), &to = b.Register(4 * kMebibyte);
+      std::vector<End> ends;
+      const auto write = [&] {
+        ends.push_back(Cluster::Connect(a, b, kUet).first);
+        Must(ends.back().Write(0, from, 0, to, 0, 4 * kMebibyte));
+      };
+      const auto ended = [&] {
+        return std::ranges::count_if(ends, [](const End& end) { return end.send_cq->size() != 0; });
+      };
+      for (int i = 0; i < 40; ++i) write();
+      if (lifetime != 0) cluster.RunFor(lifetime);
+      cluster.network().SetImpairments({.loss = 1});
+      cluster.RunFor(retry_time * 9 / 10);
+      EXPECT_EQ(ended(), 0);
+      write();
+      cluster.RunFor(retry_time / 2);
+      EXPECT_EQ(ended(), 40);
+      cluster.RunFor(retry_time);
+      for (const End& end : ends) ASSERT_EQ(StatusesAt(end), Statuses{IBV_WC_RETRY_EXC_ERR});
+    }
+  }
+}
+
 TEST(Paths, EverySelectorButTheObliviousOneSendsLessOnACongestedPath) {
   EXPECT_NEAR(ShareOfBadPaths({.spraying = Spraying::kOblivious}, Trouble::kCongested), 0.125,
               0.01);
