@@ -116,11 +116,13 @@ std::optional<Message> ReadDiscovery(Bytes frame) {
   Message message{
       .sender = {asks ? packet->source : target, LoadRaw<MacAddress>(&frame[ethernet::kSource])}};
   if (asks) message.wanted = target;
+  message.overrides = false;  // The frame's source is only a guess.
   for (Bytes options = packet->message.subspan(discovery::kOptions); !options.empty();) {
     const size_t size = options.size() < 2 ? 0 : options[1] * discovery::kOptionUnit;
     if (size == 0 || size > options.size()) return std::nullopt;
     if (options[0] == (asks ? discovery::kSourceMacOption : discovery::kTargetMacOption)) {
       message.sender.mac = LoadRaw<MacAddress>(&options[discovery::kOptionMac]);
+      message.overrides = asks || (packet->message[discovery::kFlags] & discovery::kOverride) != 0;
     }
     options = options.subspan(size);
   }
@@ -171,8 +173,10 @@ Frame DiscoveryFrame(uint8_t type, uint8_t flags, const Binding& from, const Bin
   return frame;
 }
 
-uint8_t AdvertisementFlags(bool is_router) {
-  return discovery::kOverride | (is_router ? discovery::kRouter : 0);
+// A proxy gives way to the address's owner (RFC 4861 §7.2.8).
+uint8_t AdvertisementFlags(Role role) {
+  if (role == Role::kProxy) return 0;
+  return discovery::kOverride | (role == Role::kRouter ? discovery::kRouter : 0);
 }
 
 Binding Group(const IpAddress& group) { return {group, MulticastMac(group)}; }
@@ -198,17 +202,16 @@ Frame Question(const Binding& asker, const IpAddress& wanted) {
                         wanted);
 }
 
-Frame Answer(const Binding& owner, const Binding& asker, bool is_router) {
+Frame Answer(const Binding& owner, const Binding& asker, Role role) {
   if (owner.address.is_v4()) return ArpFrame(arp::kReply, owner, asker);
-  if (asker.address == IpAddress{}) return Announcement(owner, is_router);  // RFC 4861 §7.2.4.
-  return DiscoveryFrame(discovery::kAdvertisement,
-                        discovery::kSolicited | AdvertisementFlags(is_router), owner, asker,
-                        owner.address);
+  if (asker.address == IpAddress{}) return Announcement(owner, role);  // RFC 4861 §7.2.4.
+  return DiscoveryFrame(discovery::kAdvertisement, discovery::kSolicited | AdvertisementFlags(role),
+                        owner, asker, owner.address);
 }
 
-Frame Announcement(const Binding& owner, bool is_router) {
+Frame Announcement(const Binding& owner, Role role) {
   if (owner.address.is_v4()) return Question(owner, owner.address);  // RFC 5227 §2.3.
-  return DiscoveryFrame(discovery::kAdvertisement, AdvertisementFlags(is_router), owner,
+  return DiscoveryFrame(discovery::kAdvertisement, AdvertisementFlags(role), owner,
                         Group(discovery::kAllNodes), owner.address);
 }
 

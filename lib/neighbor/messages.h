@@ -27,7 +27,11 @@ struct Binding {
 struct Message {
   Binding sender;  // The address is all zeros in a check for duplicates.
   std::optional<IpAddress> wanted;
+  bool overrides = true;  // Whether it replaces another MAC address (RFC 4861 §7.2.5).
 };
+
+// What a station is to an address that it answers for.
+enum class Role : uint8_t { kHost, kRouter, kProxy };
 
 inline bool IsGroupMac(const MacAddress& mac) { return (mac[0] & 1) != 0; }
 
@@ -49,9 +53,9 @@ std::optional<Message> ReadMessage(Bytes frame);
 
 // In each of these the addresses are of one family, which chooses the protocol.
 Frame Question(const Binding& asker, const IpAddress& wanted);
-Frame Answer(const Binding& owner, const Binding& asker, bool is_router = false);
+Frame Answer(const Binding& owner, const Binding& asker, Role role = Role::kHost);
 // Tells the whole link, so that caches drop the MAC address of an earlier owner.
-Frame Announcement(const Binding& owner, bool is_router = false);
+Frame Announcement(const Binding& owner, Role role = Role::kHost);
 
 // The destination of a well-formed echo request.
 std::optional<IpAddress> PingedAddress(Bytes frame);

@@ -8,8 +8,11 @@ namespace {
 // Unanswered questions start quickly, since RDMA timers are short, and slow to RFC 1122's rate.
 constexpr Nanos kFirstInterval = 50 * kMillisecond;
 constexpr Nanos kLastInterval = kSecond;
-// RFC 4861's REACHABLE_TIME. An old answer goes on being used until a new one comes.
+// RFC 4861's REACHABLE_TIME. An old answer is used while a new one is sought.
 constexpr Nanos kAnswerLife = 30 * kSecond;
+// It is given up as in §7.3.3, when this many questions in this long have drawn no other.
+constexpr uint32_t kLastQuestion = 3;
+constexpr Nanos kLongestSilence = 3 * kSecond;
 
 bool Has(const std::vector<IpAddress>& addresses, const IpAddress& address) {
   return std::ranges::count(addresses, address) != 0;
@@ -49,7 +52,7 @@ void NeighborTable::Hint(const Binding& binding) {
 void NeighborTable::Receive(Bytes frame, Nanos now) {
   if (const std::optional<Message> message = ReadMessage(frame)) {
     if (message->sender.mac == config_.mac) return;
-    Note(message->sender, now);
+    Note(*message, now);
     if (Has(config_.addresses, message->sender.address)) {
       rival_ = message->sender;
     } else if (message->wanted) {
@@ -62,12 +65,12 @@ void NeighborTable::Receive(Bytes frame, Nanos now) {
 }
 
 void NeighborTable::Learn(Bytes frame, Nanos now) {
-  if (const std::optional<Message> message = ReadMessage(frame)) Note(message->sender, now);
+  if (const std::optional<Message> message = ReadMessage(frame)) Note(*message, now);
 }
 
 void NeighborTable::OnLinkUp() {
   for (const IpAddress& address : config_.addresses) {
-    output_.push_back(Announcement({address, config_.mac}, config_.is_router));
+    output_.push_back(Announcement({address, config_.mac}, role()));
   }
   for (const auto& [address, handle] : tracked_) {
     entries_[handle].asked_at = Entry().asked_at;
@@ -76,6 +79,12 @@ void NeighborTable::OnLinkUp() {
 }
 
 void NeighborTable::Ask(Entry& entry, Nanos now) {
+  if (entry.source == Source::kAnswer) {
+    if (entry.unanswered++ == 0) entry.unanswered_since = now;
+    if (entry.unanswered > kLastQuestion && now - entry.unanswered_since >= kLongestSilence) {
+      Set(entry, Source::kNone, {});
+    }
+  }
   if (now - entry.asked_at > 2 * kLastInterval) entry.asking_since = now;
   entry.asked_at = now;
   entry.ask_at = now + std::clamp(now - entry.asking_since, kFirstInterval, kLastInterval);
@@ -90,11 +99,14 @@ void NeighborTable::Set(Entry& entry, Source source, const MacAddress& mac) {
 }
 
 // Only neighbours that are tracked are kept, so no traffic can make the table grow.
-void NeighborTable::Note(const Binding& sender, Nanos now) {
+void NeighborTable::Note(const Message& message, Nanos now) {
+  const Binding& sender = message.sender;
   const auto found = tracked_.find(sender.address);
   if (found == tracked_.end()) return;
   Entry& entry = entries_[found->second];
+  if (entry.source == Source::kAnswer && !message.overrides && sender.mac != entry.mac) return;
   Set(entry, Source::kAnswer, sender.mac);
+  entry.unanswered = 0;
   entry.ask_at = now + kAnswerLife;
 }
 
@@ -102,7 +114,7 @@ void NeighborTable::AnswerIfOurs(const IpAddress& wanted, const Binding& asker) 
   const bool own = Has(config_.addresses, wanted) ||
                    (config_.is_router && wanted == LinkLocalAddress(config_.mac));
   if (own || (config_.proxies_for && config_.proxies_for(wanted))) {
-    output_.push_back(Answer({wanted, config_.mac}, asker, own && config_.is_router));
+    output_.push_back(Answer({wanted, config_.mac}, asker, own ? role() : Role::kProxy));
   }
 }
 

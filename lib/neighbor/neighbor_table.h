@@ -39,7 +39,8 @@ class NeighborTable {
   Handle Pin(const MacAddress& mac);
   size_t size() const { return entries_.size(); }
 
-  // Null while unknown. Asks if an answer is missing or old, at a bounded rate.
+  // Null while unknown. Asks if an answer is missing or old, at a bounded rate, and forgets a
+  // neighbour that has stopped answering.
   const MacAddress* Resolve(Handle neighbor, Nanos now) {
     Entry& entry = entries_[neighbor];
     if (now >= entry.ask_at) [[unlikely]]
@@ -82,12 +83,15 @@ class NeighborTable {
     Nanos ask_at = 0;
     Nanos asked_at = -kNever / 2;
     Nanos asking_since = 0;
+    uint32_t unanswered = 0;  // Questions since its last answer.
+    Nanos unanswered_since = 0;
   };
 
   void Ask(Entry& entry, Nanos now);
   void Set(Entry& entry, Source source, const MacAddress& mac);
-  void Note(const Binding& sender, Nanos now);
+  void Note(const Message& message, Nanos now);
   void AnswerIfOurs(const IpAddress& wanted, const Binding& asker);
+  Role role() const { return config_.is_router ? Role::kRouter : Role::kHost; }
   IpAddress SourceFor(const IpAddress& wanted) const;
 
   Config config_;

@@ -99,6 +99,20 @@ TEST_P(Neighbors, AnAnswerServesUntilANewOneComes) {
   EXPECT_THAT(own_.Resolve(handle_, kLater), Pointee(kOtherMac));
 }
 
+TEST_P(Neighbors, OneThatStopsAnsweringIsForgottenUntilItIsBack) {
+  for (const Nanos interval : {kMillisecond, 10 * kSecond}) {
+    const Nanos start = 100 * interval;
+    own_.Receive(Announcement({Host(2), kPeerMac}), start);
+    Nanos now = start;
+    while (own_.Resolve(handle_, now) != nullptr && now < start + 100 * kSecond) now += interval;
+    // After 30 s of trust, it takes both three seconds and three questions.
+    EXPECT_GE(now - start, 30 * kSecond + std::max(3 * kSecond, 3 * interval));
+    EXPECT_LE(now - start, 30 * kSecond + std::max(4 * kSecond, 3 * interval));
+    EXPECT_TRUE(own_.has_unknown());
+    EXPECT_FALSE(own_.Awaited(handle_, now + NeighborTable::kPatience));
+  }
+}
+
 TEST_P(Neighbors, ASilentOneIsAwaitedBrieflyAndAskedSeldom) {
   for (Nanos now = 0; now < 10 * kSecond; now += kMillisecond) {
     ASSERT_EQ(own_.Resolve(handle_, now), nullptr);
@@ -139,7 +153,7 @@ TEST_P(Neighbors, AnswersOnlyForItsOwnOrAsAProxy) {
   EXPECT_THAT(answers({kOwnMac, {Host(3)}}), IsEmpty());
   EXPECT_THAT(answers({kOwnMac, {Host(1)}, {Host(1)}}), ElementsAre(answer));
   EXPECT_THAT(answers({kOwnMac, {Host(3)}, {}, [](const IpAddress&) { return true; }}),
-              ElementsAre(answer));
+              ElementsAre(Answer({Host(1), kOwnMac}, {Host(2), kPeerMac}, Role::kProxy)));
   own_.Learn(question, 0);
   EXPECT_THAT(own_.Resolve(handle_, 0), Pointee(kPeerMac));
   EXPECT_FALSE(own_.has_output());
@@ -174,6 +188,19 @@ TEST(Discovery, RefusesAQuestionThatARouterForwarded) {
   Frame question = Question({Ip("fd00::2"), kPeerMac}, Ip("fd00::1"));
   --question[ethernet::kSize + ipv6::kHopLimit];
   EXPECT_FALSE(ReadMessage(question));
+}
+
+TEST(Discovery, OnlyAnAnswerThatOverridesReplacesAnother) {
+  const Binding asker{Ip("fd00::1"), kOwnMac};
+  NeighborTable table({.mac = asker.mac, .addresses = {asker.address}});
+  const NeighborTable::Handle handle = table.Track(Ip("fd00::2"));
+  const auto after = [&](const MacAddress& mac, Role role) {
+    table.Receive(Answer({Ip("fd00::2"), mac}, asker, role), 0);
+    return table.Resolve(handle, 0);
+  };
+  EXPECT_THAT(after(kOtherMac, Role::kProxy), Pointee(kOtherMac));
+  EXPECT_THAT(after(kPeerMac, Role::kHost), Pointee(kPeerMac));
+  EXPECT_THAT(after(kOtherMac, Role::kProxy), Pointee(kPeerMac));
 }
 
 TEST(Discovery, AnIpv4PortAsksFromItsLinkLocalAddress) {
