@@ -1,7 +1,6 @@
 #include "drivers/ethdev/eal.h"
 
 #include <bpf/libbpf.h>
-#include <pthread.h>
 #include <rte_eal.h>
 #include <rte_errno.h>
 #include <rte_hypervisor.h>
@@ -10,14 +9,11 @@
 #include <xdp/libxdp.h>
 
 #include <algorithm>
-#include <csignal>
 #include <cstdio>
 #include <cstdlib>
-#include <future>
 #include <initializer_list>
 #include <mutex>
 #include <optional>
-#include <thread>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -26,6 +22,7 @@
 #include "absl/strings/str_join.h"
 #include "drivers/ethdev/memif_control.h"
 #include "lib/base/log.h"
+#include "lib/base/service_thread.h"
 
 namespace spraynic::ethdev {
 namespace {
@@ -140,12 +137,12 @@ absl::Status Initialise(Arguments arguments) {
 
   // EAL sets the affinity of the thread that starts it, and its own threads inherit that thread's
   // signal mask.
-  auto outcome = std::make_shared<std::promise<absl::Status>>();
-  StartServiceThread("spraynic-eal", [outcome, &argv] {
-    const bool started = rte_eal_init(argv.size() - 1, argv.data()) >= 0;
-    outcome->set_value(started ? absl::OkStatus() : DpdkError("start DPDK", rte_errno));
-  });
-  return outcome->get_future().get();
+  absl::Status outcome;
+  ServiceThread("spraynic-eal", [&] {
+    if (rte_eal_init(argv.size() - 1, argv.data()) < 0)
+      outcome = DpdkError("start DPDK", rte_errno);
+  }).join();
+  return outcome;
 }
 
 }  // namespace
@@ -171,17 +168,5 @@ absl::Status DpdkError(absl::string_view action, int code) {
 }
 
 void ForgetDpdkLog() { DpdkLog::Get().Take(); }
-
-void StartServiceThread(const char* name, std::function<void()> body) {
-  sigset_t all;
-  sigset_t previous;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &previous);
-  std::thread([name, body = std::move(body)] {
-    pthread_setname_np(pthread_self(), name);
-    body();
-  }).detach();
-  pthread_sigmask(SIG_SETMASK, &previous, nullptr);
-}
 
 }  // namespace spraynic::ethdev

@@ -1,7 +1,6 @@
 // DPDK's environment, started inside a program that knows nothing of it.
 #pragma once
 
-#include <functional>
 #include <string>
 #include <vector>
 
@@ -21,8 +20,5 @@ absl::Status DpdkError(absl::string_view action, int code);
 
 // So that DpdkError does not quote the complaint of some earlier step.
 void ForgetDpdkLog();
-
-// Starts a detached thread that takes none of the program's signals.
-void StartServiceThread(const char* name, std::function<void()> body);
 
 }  // namespace spraynic::ethdev

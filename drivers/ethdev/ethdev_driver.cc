@@ -202,7 +202,7 @@ class EthdevDriver final : public Driver {
       }
       std::array<rte_mbuf*, kReceiveBurst> burst;
       for (int port = 0; port < info_.port_count; ++port) {
-        const size_t count = lanes_[port]->Receive(burst);
+        const size_t count = lanes_[port]->Receive(burst, now_);
         for (rte_mbuf* mbuf : std::span(burst).first(count)) {
           Sort({mbuf, static_cast<uint8_t>(port), queue_});
         }

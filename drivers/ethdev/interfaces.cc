@@ -7,6 +7,10 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -45,6 +49,18 @@ bool Interface::AskForCarrier() const {
   request.ifr_data = reinterpret_cast<char*>(&link);
   const FileDescriptor query(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
   return ioctl(query.get(), SIOCETHTOOL, &request) == 0 ? link.data != 0 : carrier;
+}
+
+MacAddress MacBehindTap(const std::string& name) {
+  std::string boot;
+  std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
+  std::error_code ignored;
+  const std::string space = std::filesystem::read_symlink("/proc/thread-self/ns/net", ignored);
+  const uint64_t hash = std::hash<std::string>()(absl::StrCat(boot, space, name));
+  MacAddress mac{};
+  std::memcpy(mac.data(), &hash, mac.size());
+  mac[0] = (mac[0] & 0xfc) | 2;
+  return mac;
 }
 
 std::string UsableInterfaces() {

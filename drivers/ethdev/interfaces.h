@@ -5,6 +5,8 @@
 #include <optional>
 #include <string>
 
+#include "lib/wire/address.h"
+
 namespace spraynic::ethdev {
 
 struct Interface {
@@ -21,6 +23,10 @@ struct Interface {
   bool carrier = false;
   uint32_t mtu = 0;
 };
+
+// A locally administered address for the far end of a tap. It is the same whenever that tap is
+// opened, so that neighbours need not learn a new one, and differs on any other.
+MacAddress MacBehindTap(const std::string& name);
 
 // A clause for error messages that lists the Ethernet interfaces that are up.
 std::string UsableInterfaces();

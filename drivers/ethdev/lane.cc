@@ -108,6 +108,7 @@ bool Lane::SendToNeighbor(TxFrame& frame, Nanos now) {
 }
 
 bool Lane::SendAsAddressed(const TxFrame& frame, Nanos now) {
+  pacer_.OnSend();
   if (wiring_.vlan) return Push(CopyFrame(frame, pool()), now);
   return port_.HasLink(now) && tx_.Push(frame, now);
 }
@@ -141,9 +142,11 @@ void Lane::SendOwed(Nanos now) {
   }
 }
 
-size_t Lane::Receive(std::span<rte_mbuf*> mbufs) {
+size_t Lane::Receive(std::span<rte_mbuf*> mbufs, Nanos now) {
+  if (!pacer_.MayRead(now)) return 0;
   size_t count = companion_ == nullptr ? 0 : companion_->Receive(mbufs.first(mbufs.size() / 2));
   count += port_.Receive(mbufs.subspan(count), queue_);
+  if (traits().interface != 0) pacer_.OnRead(count, /*emptied=*/count < mbufs.size(), now);
   const uint16_t own_vlan = wiring_.vlan ? wiring_.vlan->id : 0;
   size_t kept = 0;
   for (rte_mbuf* mbuf : mbufs.first(count)) {

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "drivers/ethdev/read_pacer.h"
 #include "drivers/ethdev/tx_queue.h"
 #include "drivers/ethdev/wiring.h"
 #include "lib/neighbor/neighbor_table.h"
@@ -39,7 +40,7 @@ class Lane {
   void Flush(Nanos now);
 
   // Fills the start of `mbufs` with the frames of this VLAN, untagged, and returns how many.
-  size_t Receive(std::span<rte_mbuf*> mbufs);
+  size_t Receive(std::span<rte_mbuf*> mbufs, Nanos now);
   // Takes ARP or ICMP. Of the queues that see one frame, only one may `answer`.
   void OnControl(Bytes frame, bool answer, Nanos now);
   // A peer behind a switch that answers no questions is found by where its frames come from.
@@ -69,6 +70,7 @@ class Lane {
   Port* const companion_;
   const bool asks_kernel_;
   TxQueue tx_;
+  ReadPacer pacer_;
   neighbor::NeighborTable neighbors_;
   std::vector<Aimed> next_hops_;
   std::vector<std::pair<NextHop, rte_mbuf*>> held_;

@@ -1,6 +1,7 @@
 #include "drivers/ethdev/mbuf_pool.h"
 
 #include <rte_errno.h>
+#include <rte_lcore.h>
 #include <rte_mbuf.h>
 
 #include <cerrno>
@@ -12,6 +13,8 @@
 
 namespace spraynic::ethdev {
 namespace {
+
+constexpr uint32_t kCacheSize = 256;  // A cache holds up to half as many again.
 
 struct Stack {
   std::vector<void*> slots;
@@ -55,10 +58,11 @@ absl::StatusOr<MbufPool> MakeMbufPool(uint32_t count, uint16_t room, int socket)
   [[maybe_unused]] static const int registered = rte_mempool_register_ops(&kStackOps);
   static int serial = 0;
   const std::string name = absl::StrCat("spraynic", serial++);
+  const uint32_t cache_size = rte_lcore_id() == LCORE_ID_ANY ? 0 : kCacheSize;
   // Without NO_SPREAD, DPDK would pad a buffer of one page into two.
-  MbufPool pool(rte_mempool_create_empty(name.c_str(), count, sizeof(rte_mbuf) + room,
-                                         /*cache_size=*/0, sizeof(rte_pktmbuf_pool_private), socket,
-                                         RTE_MEMPOOL_F_NO_SPREAD));
+  MbufPool pool(rte_mempool_create_empty(
+      name.c_str(), count + 2 * cache_size, sizeof(rte_mbuf) + room, cache_size,
+      sizeof(rte_pktmbuf_pool_private), socket, RTE_MEMPOOL_F_NO_SPREAD));
   int result = pool == nullptr ? -rte_errno
                                : rte_mempool_set_ops_byname(pool.get(), kStackOps.name, nullptr);
   if (result >= 0) result = rte_mempool_populate_default(pool.get());

@@ -17,6 +17,7 @@ using MbufPool = std::unique_ptr<rte_mempool, MbufPoolDeleter>;
 
 // DPDK's per-lcore caches do nothing for the program's threads, and its ring would cycle through
 // every buffer. These pools are plain stacks: no atomics, and the warmest buffer is used next.
+// A pool made by an lcore has a cache as well, which saves a call for each mbuf.
 // `room` includes the headroom. Needs a ControlLock.
 absl::StatusOr<MbufPool> MakeMbufPool(uint32_t count, uint16_t room, int socket);
 

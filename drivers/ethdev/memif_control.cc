@@ -2,32 +2,49 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <pthread.h>
+#include <linux/membarrier.h>
+#include <rte_config.h>
 #include <rte_interrupts.h>
 #include <sys/epoll.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <chrono>
 #include <functional>
 #include <map>
+#include <mutex>
 #include <thread>
 #include <utility>
 
 #include "absl/strings/match.h"
-#include "drivers/ethdev/eal.h"
+#include "drivers/ethdev/ethdev.h"
 #include "lib/base/clock.h"
+#include "lib/base/service_thread.h"
 
 namespace spraynic::ethdev {
 namespace {
 
 constexpr Nanos kLongestDrain = 250 * kMillisecond;
 constexpr std::chrono::microseconds kDrainCheckInterval{200};
+constexpr std::chrono::microseconds kBurstCheckInterval{10};
 
-// Writers go first, or a polling thread would keep the handlers out for ever.
-pthread_rwlock_t control_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+// Each side raises its flag and then looks at the other's. That needs a fence, at which a burst
+// would wait for all that it had written to the peer's ring. So where the kernel allows it, the
+// rare ControlLock fences every thread with membarrier(2), and bursts do not.
+struct alignas(RTE_CACHE_LINE_SIZE) QueueFlag {
+  std::atomic<bool> in_burst = false;
+};
+std::array<QueueFlag, size_t{RTE_MAX_ETHPORTS} * kMaxQueues> queue_flags;
+std::atomic<bool> controlling = false;
+std::atomic<bool> kernel_fences = false;
+
+std::mutex control_mutex;
 SocketOwner* current_owner = nullptr;
+
+bool Membarrier(int command) { return syscall(SYS_membarrier, command, 0, 0) == 0; }
 
 // Used only under a ControlLock.
 class Sockets {
@@ -76,7 +93,13 @@ class Sockets {
   };
 
   Sockets() : epoll_(epoll_create1(EPOLL_CLOEXEC)) {
-    StartServiceThread("spraynic-memif", [this] { Serve(); });
+    ServiceThread("spraynic-memif", [this] { Serve(); }).detach();
+    // This takes some milliseconds, so it has a thread of its own.
+    ServiceThread("spraynic-fence", [] {
+      if (!Membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED)) return;
+      const std::lock_guard lock(control_mutex);
+      kernel_fences = true;
+    }).detach();
   }
 
   void Serve() {
@@ -146,21 +169,40 @@ Function* InEal(Function&, const char* name) {
 }  // namespace
 
 ControlLock::ControlLock(SocketOwner* owner) : owner_(owner) {
-  pthread_rwlock_wrlock(&control_lock);
+  control_mutex.lock();
   current_owner = owner;
+  controlling = true;
+  if (kernel_fences) Membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED);
+  for (const QueueFlag& flag : queue_flags) {
+    // It sleeps, since the burst may be of a thread that needs this core.
+    while (flag.in_burst) std::this_thread::sleep_for(kBurstCheckInterval);
+  }
 }
 
-ControlLock::~ControlLock() { pthread_rwlock_unlock(&control_lock); }
+ControlLock::~ControlLock() {
+  controlling = false;
+  control_mutex.unlock();
+}
 
 bool ControlLock::OwnerHasSockets() const { return Sockets::Get().AnyOf(owner_); }
 
 void ControlLock::CloseOwnersSockets() const { Sockets::Get().CloseAllOf(owner_); }
 
-BurstLock::BurstLock() : held_(pthread_rwlock_tryrdlock(&control_lock) == 0) {}
-
-BurstLock::~BurstLock() {
-  if (held_) pthread_rwlock_unlock(&control_lock);
+BurstLock::BurstLock(uint16_t port, int queue)
+    : in_burst_(queue_flags[port * kMaxQueues + queue].in_burst) {
+  // Looking first lets a waiting ControlLock see the flag down.
+  held_ = !controlling.load(std::memory_order_relaxed);
+  if (!held_) return;
+  if (kernel_fences.load(std::memory_order_relaxed)) {
+    in_burst_.store(true, std::memory_order_relaxed);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+  } else {
+    in_burst_ = true;
+  }
+  held_ = !controlling;
 }
+
+BurstLock::~BurstLock() { in_burst_.store(false, std::memory_order_release); }
 
 // The PMD finds these before EAL's own because it is loaded as a dependency of this module.
 extern "C" {

@@ -38,10 +38,10 @@ class ControlLock {
   SocketOwner* owner_;
 };
 
-// Held for each burst on a memif port. It never waits: without it, the burst is put off.
+// Held for each burst on a queue of a memif port. It never waits: without it, the burst is put off.
 class BurstLock {
  public:
-  BurstLock();
+  BurstLock(uint16_t port, int queue);
   BurstLock(const BurstLock&) = delete;
   BurstLock& operator=(const BurstLock&) = delete;
   ~BurstLock();
@@ -49,6 +49,7 @@ class BurstLock {
   explicit operator bool() const { return held_; }
 
  private:
+  std::atomic<bool>& in_burst_;
   bool held_;
 };
 

@@ -27,7 +27,7 @@ size_t Port::Receive(std::span<rte_mbuf*> mbufs, int queue) {
     if (count != 0) heard_.store(true, std::memory_order_relaxed);
     return count;
   }
-  const BurstLock lock;
+  const BurstLock lock(id_, queue);
   if (!lock || !started_) return 0;
   const size_t count = burst();
   if (count == 0 && shared_.unread_queues.load(std::memory_order_relaxed) != 0) {
@@ -39,7 +39,7 @@ size_t Port::Receive(std::span<rte_mbuf*> mbufs, int queue) {
 size_t Port::Send(std::span<rte_mbuf*> mbufs, int queue) const {
   const auto burst = [&] { return rte_eth_tx_burst(id_, queue, mbufs.data(), mbufs.size()); };
   if (traits_.pmd != Pmd::kMemif) return burst();
-  const BurstLock lock;
+  const BurstLock lock(id_, queue);
   return lock && started_ ? burst() : 0;
 }
 

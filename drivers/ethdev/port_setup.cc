@@ -293,13 +293,13 @@ absl::Status Port::SetUpQueue(uint16_t queue) {
 absl::Status Port::Describe(const rte_eth_dev_info& device) {
   rte_ether_addr mac{};
   rte_eth_macaddr_get(id_, &mac);
-  // The PMD's address is that of the kernel's end, and this is the other end of the wire.
-  if (traits_.pmd == Pmd::kTap) rte_eth_random_addr(mac.addr_bytes);
   traits_.mac = LoadRaw<MacAddress>(mac.addr_bytes);
+  const std::optional<Interface> interface = Interface::Numbered(traits_.interface);
+  // The PMD's address is that of the kernel's end, and this is the other end of the wire.
+  if (traits_.pmd == Pmd::kTap && interface) traits_.mac = MacBehindTap(interface->name);
 
   uint16_t mtu = 0;
   rte_eth_dev_get_mtu(id_, &mtu);
-  const std::optional<Interface> interface = Interface::Numbered(traits_.interface);
   uint32_t limit = ethernet::kSize + (interface ? interface->mtu : mtu);
   if (traits_.pmd == Pmd::kTap) limit = std::min<uint32_t>(limit, ethernet::kSize + mtu);
   if (traits_.pmd == Pmd::kMemif) limit = BufferSize(device, "bsize") - RTE_VLAN_HLEN;

@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "drivers/ethdev/kernel_routes.h"
+#include "lib/base/log.h"
 #include "lib/base/status.h"
 
 namespace spraynic::ethdev {
@@ -20,6 +22,17 @@ std::vector<int> DescriptorsOf(const Wiring& wiring, int queue) {
   return all;
 }
 
+// Linux answers ARP for any of its addresses on any interface. A peer then has two answers, and its
+// frames reach the NIC or not by which came last.
+void WarnOfHostsAddresses(const Port& tap, const std::vector<IpAddress>& addresses) {
+  for (const IpAddress& address : addresses) {
+    if (!KernelHas(address)) continue;
+    LogWarning(absl::StrCat("port '", tap.traits().name, "': this host also has the address ",
+                            address.ToString(),
+                            ", and may take the NIC's packets; on a tap, give the NIC its own"));
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<const Wiring>> Wiring::Open(const EthdevOptions& options,
@@ -33,6 +46,7 @@ absl::StatusOr<std::shared_ptr<const Wiring>> Wiring::Open(const EthdevOptions& 
     ASSIGN_OR_RETURN(wiring->shares.emplace_back(),
                      HostShare::For(*port, options, wiring->plan.addresses()));
     wiring->steering.OfferTo(*port);
+    if (port->traits().pmd == Pmd::kTap) WarnOfHostsAddresses(*port, wiring->plan.addresses());
   }
   std::vector<std::vector<int>> descriptors(queue_count);
   for (int queue = 0; queue < queue_count; ++queue) {

@@ -73,6 +73,10 @@ double FieldOf(const std::string& output, const std::string& first, size_t field
 
 std::string KernelAddress(int side) { return absl::StrCat("10.77.0.", side + 1); }
 
+void AddAddresses(const VethPair& veth) {
+  for (const int side : {kClient, kServer}) veth.AddAddress(side, KernelAddress(side) + "/24");
+}
+
 // Enough for the largest path MTU that each allows.
 int MtuOf(Wire wire) {
   if (wire == Wire::kAfPacket) return 4200;
@@ -85,8 +89,10 @@ class KernelWire {
   static bool Needs(Wire wire) { return wire != Wire::kLocalFabric && wire != Wire::kMemif; }
 
   explicit KernelWire(Wire wire) : wire_(wire), veth_(MtuOf(wire)) {
-    for (const int side : {kClient, kServer}) veth_.AddAddress(side, KernelAddress(side) + "/24");
-    if (wire != Wire::kTap) return;
+    if (wire != Wire::kTap) {
+      AddAddresses(veth_);
+      return;
+    }
     Ip({"link", "add", "bridge0", "up", "type", "bridge"});
     for (const int side : {kClient, kServer}) {
       Ip({"tuntap", "add", InterfaceOf(side), "mode", "tap", "multi_queue"});
@@ -94,12 +100,15 @@ class KernelWire {
     }
   }
 
-  const VethPair& veth() const { return veth_; }
   const char* pmd() const {
     return wire_ == Wire::kTap ? "tap" : wire_ == Wire::kAfXdp ? "af_xdp" : "af_packet";
   }
   std::string InterfaceOf(int side) const {
     return wire_ == Wire::kTap ? absl::StrCat("tap", side) : VethPair::kInterface;
+  }
+  // For the programs' TCP set-up. A NIC behind a tap has an address that the kernel does not.
+  std::string ServerAddress() const {
+    return wire_ == Wire::kTap ? "127.0.0.1" : KernelAddress(kServer);
   }
   // Both taps are in the server's namespace.
   Command Inside(int side, const Command& command) const {
@@ -184,7 +193,7 @@ std::string RunPerftest(const Perftest& run, const Words& options = {}) {
     return kernel ? kernel->Inside(side, pinned) : pinned;
   };
   return RunPair(command(kServer, {}), port,
-                 command(kClient, {kernel ? KernelAddress(kServer) : "127.0.0.1"}));
+                 command(kClient, {kernel ? kernel->ServerAddress() : "127.0.0.1"}));
 }
 
 double PerftestField(const Perftest& run, size_t field) {
@@ -253,8 +262,8 @@ double PerftestMicroseconds(const Perftest& run) { return PerftestField(run, 4);
 
 double KernelTcpGbps(const std::string& algorithm, Wire wire) {
   constexpr uint16_t kPort = 5201;
-  const KernelWire kernel(wire);
-  const VethPair& veth = kernel.veth();
+  const VethPair veth(MtuOf(wire));
+  AddAddresses(veth);
   const std::string output =
       RunPair(veth.Inside(kServer, OnCore(kServer, {"iperf3", "-s", "-1"})), kPort,
               veth.Inside(kClient, OnCore(kClient, {"iperf3", "-c", KernelAddress(kServer), "-l",

@@ -15,6 +15,7 @@
 #include "drivers/ethdev/ethdev.h"
 #include "drivers/ethdev/file_descriptor.h"
 #include "drivers/ethdev/port_checks.h"
+#include "drivers/ethdev/read_pacer.h"
 #include "lib/runtime/counter_page.h"
 #include "lib/wire/envelope_writer.h"
 #include "lib/wire/roce_packet.h"
@@ -170,6 +171,33 @@ TEST_F(Hosts, ATapOnABridgeIsAHostOfItsOwn) {
     EXPECT_THAT(Ping(address), Not(HasSubstr("DUP")));
   EXPECT_THAT(Refusal("--port tap:tap0"), HasSubstr("tap0 is busy"));
   ExpectPingPong(*server, "--port af_packet:wire0 --address 10.0.0.1/24");
+}
+
+// The kernel answers ARP for it on the bridge too, so a peer may send its frames there.
+TEST_F(Hosts, ATapWarnsOfAnAddressThatTheHostHas) {
+  const auto said = [&](const std::string& address) {
+    return Succeed(On(1, Call("run --port tap:tap0 --address " + address + " -- ibv_devinfo")));
+  };
+  EXPECT_THAT(said("10.0.0.2/24"), HasSubstr("this host also has the address 10.0.0.2"));
+  EXPECT_THAT(said("10.0.0.9/24"), Not(HasSubstr("also has")));
+}
+
+TEST(ReadPacer, PausesOnlyAStreamThatFlowsOneWay) {
+  const auto pauses = [](int frames_per_answer, bool emptied) {
+    ethdev::ReadPacer pacer;
+    int count = 0;
+    for (int frame = 1; frame <= 1000; ++frame) {
+      const Nanos now = frame * ethdev::ReadPacer::kPause;
+      EXPECT_TRUE(pacer.MayRead(now));
+      pacer.OnRead(1, emptied, now);
+      count += pacer.MayRead(now) ? 0 : 1;
+      if (frame % frames_per_answer == 0) pacer.OnSend();
+    }
+    return count;
+  };
+  EXPECT_GT(pauses(16, true), 900);
+  EXPECT_EQ(pauses(16, false), 0);
+  EXPECT_EQ(pauses(8, true), 0);
 }
 
 // Side 1 is the router, and has the other NIC behind a tap.
