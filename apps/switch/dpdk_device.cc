@@ -15,7 +15,8 @@ namespace {
 using Addressing = LinkLayer::Addressing;
 using ethdev::Pmd;
 
-constexpr size_t kBurst = 32;
+constexpr size_t kReceiveBurst = 64;
+constexpr size_t kSendBurst = 32;
 constexpr size_t kMaxHeld = 256;
 constexpr Nanos kRetryInterval = 10 * kMillisecond;
 
@@ -38,10 +39,6 @@ void FinishChecksum(FrameView frame) {
   StoreRaw<uint16_t>(field, checksum == 0 ? UINT16_MAX : checksum);
 }
 
-bool IsPrivateCable(const ethdev::PortTraits& traits) {
-  return traits.pmd == Pmd::kMemif || traits.pmd == Pmd::kTap;
-}
-
 }  // namespace
 
 DpdkDevice::DpdkDevice(ethdev::Port& port, const Layout& layout, size_t number,
@@ -50,7 +47,8 @@ DpdkDevice::DpdkDevice(ethdev::Port& port, const Layout& layout, size_t number,
       backplane_(backplane),
       link_(layout.ports[number].first_link),
       finishes_checksums_(port.traits().pmd == Pmd::kAfPacket || port.traits().pmd == Pmd::kAfXdp),
-      link_layer_(layout, number, port.traits().mac, IsPrivateCable(port.traits())),
+      link_layer_(layout, number, port.traits().mac,
+                  /*private_cable=*/port.traits().pmd == Pmd::kMemif),
       queue_(port) {}
 
 DpdkDevice::~DpdkDevice() {
@@ -67,15 +65,16 @@ void DpdkDevice::FollowLink() {
 // Nothing is read until the pipeline knows of a new link, or its first frames would be dropped.
 size_t DpdkDevice::Poll() {
   FollowLink();
-  if (backplane_.links_changed || !has_link_ || !backplane_.pipeline->CanReceive(link_)) return 0;
-  std::array<rte_mbuf*, kBurst> burst;
+  SwitchPipeline& pipeline = *backplane_.pipeline;
+  if (backplane_.links_changed || !has_link_ || !pipeline.CanReceive(link_)) return 0;
+  std::array<rte_mbuf*, kReceiveBurst> burst;
   const size_t count = port_.Receive(burst);
   counters_.rx_frames += count;
-  for (rte_mbuf* mbuf : std::span(burst).first(count)) Forward(mbuf);
+  for (rte_mbuf* mbuf : std::span(burst).first(count)) Forward(mbuf, pipeline);
   return count;
 }
 
-[[gnu::always_inline]] inline void DpdkDevice::Forward(rte_mbuf* mbuf) {
+[[gnu::always_inline]] inline void DpdkDevice::Forward(rte_mbuf* mbuf, SwitchPipeline& pipeline) {
   uint8_t* const start = rte_pktmbuf_mtod(mbuf, uint8_t*);
   FrameView frame{start, mbuf->data_len, mbuf->data_len};
   counters_.rx_bytes += frame.size;
@@ -86,7 +85,7 @@ size_t DpdkDevice::Poll() {
     return rte_pktmbuf_free(mbuf);
   }
   if (finishes_checksums_) FinishChecksum(frame);
-  const SwitchPipeline::Exit exit = backplane_.pipeline->Receive(link_, frame);
+  const SwitchPipeline::Exit exit = pipeline.Receive(link_, frame);
   DpdkDevice* out = exit ? backplane_.dpdk_of_link[exit.port] : nullptr;
   if (out == nullptr) {
     if (exit)
@@ -95,13 +94,14 @@ size_t DpdkDevice::Poll() {
   }
   if (frame.bytes != start) [[unlikely]]
     rte_pktmbuf_adj(mbuf, frame.bytes - start);
-  out->Transmit(mbuf, {frame, nullptr, link_, exit.via});
+  out->Transmit(mbuf, frame, link_, exit.via);
 }
 
-[[gnu::always_inline]] inline void DpdkDevice::Transmit(rte_mbuf* mbuf, const Transit& transit) {
-  const Addressing addressing = link_layer_.Address(transit.frame, transit.via, backplane_.now);
+[[gnu::always_inline]] inline void DpdkDevice::Transmit(rte_mbuf* mbuf, const FrameView& frame,
+                                                        uint16_t first_port, Via via) {
+  const Addressing addressing = link_layer_.Address(frame, via, backplane_.now);
   if (addressing != Addressing::kDone) [[unlikely]]
-    return Hold(mbuf, transit, addressing);
+    return Hold(mbuf, {frame, nullptr, first_port, via}, addressing);
   Push(mbuf);
 }
 
@@ -143,10 +143,10 @@ rte_mbuf* DpdkDevice::Copy(Bytes frame) {
 void DpdkDevice::Send(uint16_t /*link*/, const Transit& transit) {
   rte_mbuf* mbuf = Copy({transit.frame.bytes, transit.frame.size});
   if (mbuf == nullptr) return;
-  Transit copy = transit;
-  copy.frame.bytes = rte_pktmbuf_mtod(mbuf, uint8_t*);
-  Transmit(mbuf, copy);
-  if (!blocked_ && queue_.size() >= kBurst) Drain();
+  const FrameView copy{rte_pktmbuf_mtod(mbuf, uint8_t*), transit.frame.header_size,
+                       transit.frame.size};
+  Transmit(mbuf, copy, transit.first_port, transit.via);
+  if (!blocked_ && queue_.size() >= kSendBurst) Drain();
 }
 
 void DpdkDevice::SendOwnFrames() {
@@ -165,7 +165,9 @@ void DpdkDevice::Drain() {
 bool DpdkDevice::Flush() {
   if (backplane_.now >= next_retry_) [[unlikely]] {
     next_retry_ = backplane_.now + kRetryInterval;
-    for (const Held& held : std::exchange(held_, {})) Transmit(held.mbuf, held.transit);
+    for (const auto& [mbuf, transit] : std::exchange(held_, {})) {
+      Transmit(mbuf, transit.frame, transit.first_port, transit.via);
+    }
     const std::optional<neighbor::Binding> rival = link_layer_.TakeRival();
     if (rival && !std::exchange(warned_of_rival_, true)) {
       LogWarning(absl::StrCat("on ", port_.traits().name, ", ", neighbor::MacText(rival->mac),

@@ -35,9 +35,10 @@ class DpdkDevice final : public Device {
   };
 
   void FollowLink();
-  void Forward(rte_mbuf* mbuf);
-  // `transit.frame` is all that `mbuf` holds.
-  void Transmit(rte_mbuf* mbuf, const Transit& transit);
+  void Forward(rte_mbuf* mbuf, SwitchPipeline& pipeline);
+  // `frame` is all that `mbuf` holds. It takes no Transit, since copying a view whose fields were
+  // just stored one by one stalls.
+  void Transmit(rte_mbuf* mbuf, const FrameView& frame, uint16_t first_port, Via via);
   void Hold(rte_mbuf* mbuf, const Transit& transit, LinkLayer::Addressing addressing);
   void Push(rte_mbuf* mbuf);
   rte_mbuf* Copy(Bytes frame);

@@ -82,10 +82,11 @@ bool LinkLayer::Answer(Bytes frame) {
   const std::optional<IpAddress> pinged = neighbor::PingedAddress(frame);
   if (!pinged) return false;
   // Whole ranges are local as well, so that they are never routed.
-  if (layout_.routes->Find(*pinged)->prefix.length == kAddressBits ||
-      *pinged == neighbor::LinkLocalAddress(mac_)) {
-    replies_.push_back(neighbor::PingReply(frame, mac_));
+  if (layout_.routes->Find(*pinged)->prefix.length != kAddressBits &&
+      *pinged != neighbor::LinkLocalAddress(mac_)) {
+    return false;
   }
+  replies_.push_back(neighbor::PingReply(frame, mac_));
   return true;
 }
 

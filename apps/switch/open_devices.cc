@@ -2,6 +2,7 @@
 
 #include <ifaddrs.h>
 #include <netinet/in.h>
+#include <rte_lcore.h>
 
 #include <algorithm>
 #include <memory>
@@ -119,6 +120,8 @@ absl::StatusOr<DpdkPorts> OpenDpdkPorts(Layout& layout) {
   // DPDK must hear of every PCI device as it starts.
   const std::vector<std::string> eal = EalArguments(layout, specs);
   RETURN_IF_ERROR(ethdev::StartEal(eal, specs));
+  // This thread forwards. As an lcore it has mbuf caches; if it cannot be one, it is only slower.
+  rte_thread_register();
 
   DpdkPorts ports(layout.ports.size());
   for (size_t number = 0; number < ports.size(); ++number) {

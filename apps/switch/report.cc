@@ -61,6 +61,8 @@ Record Counters(const SwitchPipeline& pipeline) {
   }
   const PipelineCounters& own = pipeline.own_counters();
   record.insert(record.end(), {{"drop_too_big", own.drop_too_big},
+                               {"drop_bad_source", own.drop_bad_source},
+                               {"drop_local", own.drop_local},
                                {"icmp_errors", own.icmp_errors},
                                {"pfc_sent", own.pfc_sent},
                                {"pfc_received", own.pfc_received}});

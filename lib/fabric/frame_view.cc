@@ -58,19 +58,29 @@ void SetIpLength(uint8_t* ip, bool v4, const uint8_t* end) {
   }
 }
 
+// Of the packet at `ip`, by its header. Each is 0 if that is unsound.
+uint32_t Ipv4PacketSize(const FrameView& frame, const uint8_t* ip) {
+  const uint32_t header = Ipv4HeaderSize(ip);
+  const uint32_t total = Load16(ip + ipv4::kTotalLength);
+  if (!IsVersion4(ip) || header < ipv4::kSize || total < header || !Reaches(frame, ip, header)) {
+    return 0;
+  }
+  uint64_t sum = 0;
+  for (size_t at = 0; at < header; at += 4) sum += Load32(ip + at);
+  return ipv4::FoldChecksum(sum) == 0 ? total : 0;
+}
+
+uint32_t Ipv6PacketSize(const uint8_t* ip) {
+  return ip[0] >> 4 == 6 ? ipv6::kSize + Load16(ip + ipv6::kPayloadLength) : 0;
+}
+
 }  // namespace
 
 bool IsWholeIpv4(FrameView& frame) {
-  const uint8_t* ip = frame.ip();
-  const uint32_t header = Ipv4HeaderSize(ip);
-  const uint32_t total = Load16(ip + ipv4::kTotalLength);
-  if (!IsVersion4(ip) || header < ipv4::kSize || total < header || !Reaches(frame, ip, total)) {
-    return false;
-  }
-  frame.header_size = ethernet::kSize + total;
-  uint64_t sum = 0;
-  for (size_t at = 0; at < header; at += 4) sum += Load32(ip + at);
-  return ipv4::FoldChecksum(sum) == 0;
+  const uint32_t size = Ipv4PacketSize(frame, frame.ip());
+  if (size == 0 || !Reaches(frame, frame.ip(), size)) return false;
+  frame.header_size = ethernet::kSize + size;
+  return true;
 }
 
 uint8_t* FindSrh(const FrameView& frame) {
@@ -92,10 +102,14 @@ UpperLayer UpperLayerOf(const FrameView& frame) {
 bool Decapsulate(FrameView& frame) {
   const uint8_t* inner = FindInnerIp(frame);
   if (inner == nullptr) return false;
-  const uint8_t traffic_class = TrafficClassOf(frame);
   const uint32_t removed = inner - frame.ip();
+  const uint32_t size = IsVersion4(inner) ? Ipv4PacketSize(frame, inner) : Ipv6PacketSize(inner);
+  if (size == 0 || removed + size > Ipv6PacketSize(frame.ip())) return false;
+  const uint8_t traffic_class = TrafficClassOf(frame);
   std::memcpy(frame.bytes + removed, frame.bytes, ethernet::kType);
-  frame = {frame.bytes + removed, frame.header_size - removed, frame.size - removed};
+  frame = {frame.bytes + removed,
+           std::min<uint32_t>(frame.header_size - removed, ethernet::kSize + size),
+           frame.size - removed};
   Store16(frame.bytes + ethernet::kType,
           IsVersion4(inner) ? ethernet::kTypeIpv4 : ethernet::kTypeIpv6);
   SetTrafficClass(frame, traffic_class);
@@ -134,9 +148,26 @@ void SetTrafficClass(const FrameView& frame, uint8_t traffic_class) {
   }
 }
 
+IpAddress SourceOf(const FrameView& frame) {
+  return frame.is_ipv6() ? IpAddress::FromV6(frame.ip() + ipv6::kSource)
+                         : IpAddress::FromV4(Load32(frame.ip() + ipv4::kSource));
+}
+
 IpAddress DestinationOf(const FrameView& frame) {
   return frame.is_ipv6() ? IpAddress::FromV6(frame.ip() + ipv6::kDestination)
                          : IpAddress::FromV4(Load32(frame.ip() + ipv4::kDestination));
+}
+
+SourceScope Ipv4SourceScope(const FrameView& frame) {
+  const uint8_t* source = frame.ip() + ipv4::kSource;
+  if (source[0] == 0 || source[0] == 127 || source[0] >> 4 == 0xe || Load32(source) == UINT32_MAX) {
+    return SourceScope::kNowhere;
+  }
+  // Hosts that have only such addresses may be joined by the switch, as by a bridge.
+  const auto link_local = [](const uint8_t* at) { return at[0] == 169 && at[1] == 254; };
+  return link_local(source) && !link_local(frame.ip() + ipv4::kDestination)
+             ? SourceScope::kLink
+             : SourceScope::kAnywhere;
 }
 
 uint16_t UdpSourcePortOf(const FrameView& frame) {

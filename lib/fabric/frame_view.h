@@ -78,7 +78,7 @@ struct UpperLayer {
 UpperLayer UpperLayerOf(const FrameView& frame);
 
 // Removes the outer IPv6 header and any SRH, copying its traffic class inward. `bytes` moves up.
-// False if no IP packet is inside.
+// False unless a whole IP packet with a sound header is inside.
 bool Decapsulate(FrameView& frame);
 
 // Cuts the frame after the place of MRC's TSETH and gives it `dscp`. The IP lengths are repaired
@@ -99,7 +99,26 @@ inline bool SpendHop(const FrameView& frame) {
 
 uint8_t TrafficClassOf(const FrameView& frame);
 void SetTrafficClass(const FrameView& frame, uint8_t traffic_class);
+IpAddress SourceOf(const FrameView& frame);
 IpAddress DestinationOf(const FrameView& frame);
+
+// What the source address lets a router do with the packet (RFC 1812 §5.3.7, RFC 3927 §7, RFC 4291
+// §2.5).
+enum class SourceScope : uint8_t {
+  kAnywhere,
+  kLink,
+  kNowhere,  // It is unspecified, loopback or multicast.
+};
+inline SourceScope Ipv6SourceScope(const FrameView& frame) {
+  const uint64_t high = Load64(frame.ip() + ipv6::kSource);
+  if (high >> 54 == 0xfe80 >> 6) return SourceScope::kLink;
+  const bool martian = high == 0 ? Load64(frame.ip() + ipv6::kSource + 8) <= 1 : high >> 56 == 0xff;
+  return martian ? SourceScope::kNowhere : SourceScope::kAnywhere;
+}
+SourceScope Ipv4SourceScope(const FrameView& frame);
+inline SourceScope SourceScopeOf(const FrameView& frame) {
+  return frame.is_ipv6() ? Ipv6SourceScope(frame) : Ipv4SourceScope(frame);
+}
 
 // Of the innermost packet; 0 if that is not UDP.
 uint16_t UdpSourcePortOf(const FrameView& frame);

@@ -15,10 +15,10 @@ struct TypeAndCode {
   uint8_t code;
 };
 
-// By IcmpError::Kind. The last two are about the SRH, which IPv4 lacks.
+// By IcmpError::Kind. The last three are only for IPv6.
 constexpr std::array<TypeAndCode, 5> kIpv4Codes = {{{3, 0}, {3, 1}, {3, 3}, {3, 4}, {11, 0}}};
-constexpr std::array<TypeAndCode, 7> kIpv6Codes = {
-    {{1, 0}, {1, 3}, {1, 4}, {2, 0}, {3, 0}, {4, 0}, {4, 4}}};
+constexpr std::array<TypeAndCode, 8> kIpv6Codes = {
+    {{1, 0}, {1, 3}, {1, 4}, {2, 0}, {3, 0}, {4, 0}, {4, 4}, {1, 2}}};
 // Destination unreachable, source quench, redirect, time exceeded and parameter problem.
 constexpr std::array<uint8_t, 5> kIpv4ErrorTypes = {3, 4, 5, 11, 12};
 constexpr uint8_t kFirstIpv6Query = 128;
@@ -27,11 +27,6 @@ constexpr size_t kHeaderSize = 8, kValue = 4;
 constexpr size_t kLongestIpv4 = 576, kLongestIpv6 = 1280;
 constexpr uint8_t kHopLimit = 64;
 constexpr uint8_t kInternetworkControl = 0xc0;
-
-IpAddress SourceOf(const FrameView& frame) {
-  return frame.is_ipv6() ? IpAddress::FromV6(frame.ip() + ipv6::kSource)
-                         : IpAddress::FromV4(Load32(frame.ip() + ipv4::kSource));
-}
 
 bool DeservesError(const FrameView& cause) {
   const bool v4 = !cause.is_ipv6();

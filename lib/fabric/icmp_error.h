@@ -17,6 +17,7 @@ struct IcmpError {
     kTimeExceeded,
     kBadField,
     kBadUpperLayer,  // RFC 8754 §4.3.1.2.
+    kBeyondScope,    // Of a link-local source.
   };
 
   Kind kind;

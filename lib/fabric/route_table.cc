@@ -19,6 +19,15 @@ RouteTable::RouteTable(std::vector<RouteEntry> entries)
   }
 }
 
+const RouteEntry* RouteTable::FindForAllUnder(Bytes start) const {
+  Slot slot = kIpv6Root;
+  for (const uint8_t byte : start) {
+    slot = slots_[slot + byte];
+    if (slot < 0) return Descend(slot, nullptr);
+  }
+  return nullptr;
+}
+
 // Shorter prefixes come first, so a new node inherits its slots and no node is ever overwritten.
 void RouteTable::Insert(const IpPrefix& prefix, Slot leaf) {
   const IpAddress network = prefix.Network().address;

@@ -61,6 +61,8 @@ class RouteTable {
     return frame.is_ipv6() ? FindV6(frame.ip() + ipv6::kDestination)
                            : Descend(kIpv4Root, frame.ip() + ipv4::kDestination);
   }
+  // The entry of every IPv6 address that starts with these bytes. Null if they differ or have none.
+  const RouteEntry* FindForAllUnder(Bytes start) const;
 
   // Shortest prefix first.
   std::span<const RouteEntry> entries() const { return entries_; }

@@ -31,6 +31,7 @@ SwitchPipeline::SwitchPipeline(const FabricConfig& config, const BufferConfig& b
     : shaped_(config.shaped()),
       buffer_(buffer),
       lone_ports_(topology.switches()[0].groups.data()),
+      shortcuts_(routes),
       output_(output),
       // The TrafficManager takes the place of the state's queues.
       state_memory_(FabricState::SizeFor({.link_gbps = 0}, topology)),
@@ -49,7 +50,8 @@ SwitchPipeline::SwitchPipeline(const FabricConfig& config, const BufferConfig& b
     inward.port = outward.port = port_of_queue_[spec.entrance.opposite_queue()] = number;
     outward.last_hop = spec.last_hop;
     outward.sender = spec.entrance.node;
-    ports_.push_back({&inward, &outward, std::move(spec)});
+    const bool takes_shortcuts = !shaped_ && !config.decapsulate && !spec.patch;
+    ports_.push_back({&inward, &outward, takes_shortcuts, std::move(spec)});
     inward.pause_time = PauseTime(number, pfc::kLongestPause);
   }
 }
@@ -119,6 +121,8 @@ SwitchPipeline::Exit SwitchPipeline::ReceiveOther(uint16_t port, const FrameView
   if (quanta && buffer_.pfc) {
     ++own_counters_.pfc_received;
     traffic_.PauseUntil(*ports_[port].outward, now_ + PauseTime(port, *quanta), now_);
+  } else {
+    ++own_counters_.drop_local;
   }
   return {};
 }
@@ -138,7 +142,9 @@ SwitchPipeline::Exit SwitchPipeline::Refuse(uint16_t first_port, const FrameView
   const auto offset_of = [&](const uint8_t* field) -> uint32_t { return field - frame.ip(); };
   switch (refusal) {
     case Refusal::kLocal:
-      if (!output_.Accept(first_port, frame) && UpperLayerOf(frame).protocol == protocol::kUdp) {
+      if (output_.Accept(first_port, frame)) break;
+      ++own_counters_.drop_local;
+      if (UpperLayerOf(frame).protocol == protocol::kUdp) {
         SendError(first_port, frame, {IcmpError::kPortUnreachable});
       }
       break;
@@ -160,6 +166,14 @@ SwitchPipeline::Exit SwitchPipeline::Refuse(uint16_t first_port, const FrameView
     case Refusal::kBlackhole:
     case Refusal::kMalformed:
       break;
+  }
+  return {};
+}
+
+SwitchPipeline::Exit SwitchPipeline::RefuseSource(uint16_t first_port, const FrameView& frame) {
+  ++own_counters_.drop_bad_source;
+  if (frame.is_ipv6() && SourceScopeOf(frame) == SourceScope::kLink) {
+    SendError(first_port, frame, {IcmpError::kBeyondScope});
   }
   return {};
 }

@@ -11,6 +11,7 @@
 #include "lib/fabric/icmp_error.h"
 #include "lib/fabric/impairer.h"
 #include "lib/fabric/traffic_manager.h"
+#include "lib/fabric/usid_shortcuts.h"
 
 namespace spraynic {
 
@@ -38,6 +39,8 @@ class PipelineOutput {
 // Beyond the FabricCounters.
 struct PipelineCounters {
   uint64_t drop_too_big = 0;
+  uint64_t drop_bad_source = 0;
+  uint64_t drop_local = 0;
   uint64_t icmp_errors = 0;
   uint64_t pfc_sent = 0;
   uint64_t pfc_received = 0;
@@ -64,6 +67,10 @@ class SwitchPipeline {
     const Port& in = ports_[port];
     if (!IsWholePacket(frame)) [[unlikely]]
       return ReceiveOther(port, frame);
+    if (in.takes_shortcuts && frame.is_ipv6()) {
+      if (const Exit exit = Shortcut(frame)) [[likely]]
+        return exit;
+    }
     if (!forwarder_.Arrive(in.spec.entrance)) [[unlikely]]
       return {};
     return Walk(in.spec.entrance.node, frame, port, in.inward, now_);
@@ -96,8 +103,24 @@ class SwitchPipeline {
   struct Port {
     SwitchLink* inward;
     SwitchLink* outward;
+    bool takes_shortcuts;
     PipelinePort spec;
   };
+
+  bool LeavesAtOnce(const Port& out, const FrameView& frame) const {
+    return out.outward->idle() && frame.size <= out.spec.max_frame_size && !state_.impaired();
+  }
+
+  // Does what Walk would with a uSID frame that meets nothing unusual, and leaves any other alone.
+  [[gnu::always_inline]] Exit Shortcut(const FrameView frame) const {
+    const Adjacency* next = shortcuts_.Find(frame);
+    if (next == nullptr || !state_.healthy() || !LeavesAtOnce(ports_[next->port], frame) ||
+        Ipv6SourceScope(frame) != SourceScope::kAnywhere || !SpendIpv6Hop(frame)) {
+      return {};
+    }
+    UsidAddress(frame).Shift();
+    return {next->port, next->via};
+  }
 
   // Links with no rate or delay need no queue, so a frame crosses any number of them here.
   [[gnu::always_inline]] Exit Walk(uint32_t node, FrameView& frame, uint16_t first_port,
@@ -108,6 +131,8 @@ class SwitchPipeline {
           patch ? Egress{lone_ports_, patch->port, patch->via} : forwarder_.Route(node, frame);
       if (!egress) [[unlikely]]
         return Refuse(first_port, frame, egress.refusal);
+      if (!patch && SourceScopeOf(frame) != SourceScope::kAnywhere) [[unlikely]]
+        return RefuseSource(first_port, frame);
       const Channel channel = egress.channel();
       if (!forwarder_.Depart(node, channel, frame)) return {};
       const uint16_t port = port_of_queue_[channel.queue()];
@@ -116,9 +141,7 @@ class SwitchPipeline {
           node = channel.node;
           continue;
         }
-      } else if (const Port& out = ports_[port]; !shaped_ && out.outward->idle() &&
-                                                 frame.size <= out.spec.max_frame_size &&
-                                                 !state_.impaired()) [[likely]] {
+      } else if (!shaped_ && LeavesAtOnce(ports_[port], frame)) [[likely]] {
         return {port, egress.via};
       }
       return Queue(node, channel, {frame, came_by, first_port, egress.via}, now);
@@ -129,6 +152,7 @@ class SwitchPipeline {
   void Leave(const TrafficManager::Arrival& arrival);
   Exit ReceiveOther(uint16_t port, const FrameView& frame);
   Exit Refuse(uint16_t first_port, const FrameView& frame, Refusal refusal);
+  Exit RefuseSource(uint16_t first_port, const FrameView& frame);
   Exit RefuseTooBig(uint16_t first_port, const FrameView& frame, uint32_t max_frame_size);
   void SendError(uint16_t port, const FrameView& frame, IcmpError error);
   void SendPause(uint16_t port, bool pause);
@@ -141,6 +165,7 @@ class SwitchPipeline {
   const bool shaped_;
   const BufferConfig buffer_;
   const PortGroup* const lone_ports_;
+  const UsidShortcuts shortcuts_;
   PipelineOutput& output_;
   std::vector<uint8_t> state_memory_;
   FabricState state_;

@@ -367,6 +367,7 @@ TEST(IcmpErrors, AreNotSentForErrorsGroupsOrBlackholesAndHaveARate) {
   for (const char* to : {"224.0.0.9", "255.255.255.255", "ff02::1", "10.8.0.1", "::1", "127.0.0.1"})
     bench.Offer(Packet(to));
   EXPECT_THAT(bench.Run(), IsEmpty());
+  EXPECT_EQ(bench.pipeline.own_counters().drop_local, 3);
   bench.Offer(Packet("10.9.9.9"), 1000);
   EXPECT_EQ(bench.Run(10 * kMillisecond).size(), 50);
   bench.Offer(Packet("10.9.9.9"), 1000);
@@ -398,6 +399,74 @@ TEST(BadPackets, ThatAreCutShortAreCountedAndDropped) {
   EXPECT_EQ(bench.Count(FabricCounter::kDropMalformed), offered + 1);
 }
 
+TEST(BadPackets, AreFoundInsideATunnel) {
+  Bench bench(kEverySid);
+  const auto offer = [&](const char* to, size_t offset, uint8_t value, bool repair = true) {
+    Payload inner = Packet(to);
+    inner.bytes[offset] = value;
+    if (repair && inner.protocol == protocol::kIpv4) ipv4::RepairChecksum(inner.bytes.data());
+    for (const char* sid : {"fcbb:0:1::", "fcbb:0:d::"}) bench.Offer(Packet(sid, inner));
+  };
+  offer("10.0.2.1", ipv4::kTtl, 9, /*repair=*/false);
+  offer("10.0.2.1", 0, 0x44);
+  offer("10.0.2.1", ipv4::kTotalLength + 1, 61);
+  offer("10.0.2.1", ipv4::kTotalLength + 1, 19);
+  offer("fd00:2::1", 0, 0x50);
+  offer("fd00:2::1", ipv6::kPayloadLength + 1, 41);
+  EXPECT_THAT(bench.Run(), IsEmpty());
+  EXPECT_EQ(bench.Count(FabricCounter::kDropMalformed), 12);
+}
+
+Payload From(const char* source, Payload packet) {
+  const IpAddress address = Ip(source);
+  if (address.is_v4()) {
+    Store32(&packet.bytes[ipv4::kSource], address.low32());
+    ipv4::RepairChecksum(packet.bytes.data());
+  } else {
+    StoreRaw(&packet.bytes[ipv6::kSource], address);
+  }
+  return packet;
+}
+
+TEST(BadPackets, FromSourcesThatMayNotLeaveTheirLinkAreCountedAndDropped) {
+  Bench bench(kEverySid + Route("169.254.0.0/16", "2"));
+  for (const char* source : {"0.0.0.0", "127.0.0.1", "224.0.0.1", "169.254.0.1"}) {
+    bench.Offer(From(source, Packet("10.0.2.1")));
+    bench.Offer(Packet("fcbb:0:d::", From(source, Packet("10.0.2.1"))));
+  }
+  for (const char* source : {"::", "::1", "ff02::1"})
+    bench.Offer(From(source, Packet("fd00:2::1")));
+  EXPECT_THAT(bench.Run(), IsEmpty());
+  const Sent error = bench.Pass(From("fe80::1", Packet("fcbb:0:1:2::")));
+  EXPECT_EQ(std::tuple(error.port, error.bytes[54], error.bytes[55]), std::tuple(0, 1, 2));
+  EXPECT_EQ(bench.pipeline.own_counters().drop_bad_source, 12);
+  EXPECT_EQ(bench.Pass(From("169.254.0.1", Packet("169.254.0.2"))).port, 2);
+}
+
+// With any link down, every frame takes the long way.
+TEST(UsidShortcuts, ChangeNothing) {
+  const std::string file =
+      kPorts + "[[port]]\ndevice = 'spare'\n" + Sid("fcbb:0:1::/48", "uN") +
+      Sid("fcbb:0:1:2::/64", "uDX", "port = 2") + Sid("fcbb:0:3::/48", "uA", "port = 2") +
+      Route("fcbb::/32", "1") + Route("fcbb:0:1:4:5::/80", "0") + Route("fcbb:0:5:6::/64", "2") +
+      Route("fcbb:0:6::/48", "[1, 2]") + "[[route]]\nprefix = 'fcbb:0:7::/48'\nvia = '10.0.3.1'\n";
+  Bench quick(file, 1514), slow(file, 1514);
+  slow.SetUp(3, false);
+  ForEachSeed(10, [&](uint64_t seed) {
+    Random random(seed);
+    for (int i = 0; i < 500; ++i) {
+      const auto hops = static_cast<uint8_t>(random.Below(8));
+      const Payload inner = Packet("10.0.2.1", Udp(i, random.Chance(0.1) ? 1500 : 32));
+      Payload packet = From(random.Chance(0.1) ? "fe80::1" : "fd00:1::1",
+                            Packet("fcbb:0:1::", inner, {.hops = hops}));
+      for (size_t at = 7; at < 12; at += 2) packet.bytes[ipv6::kDestination + at] = random.Below(9);
+      const Sent expected = slow.Pass(packet), sent = quick.Pass(packet);
+      ASSERT_EQ(std::tie(sent.port, sent.via, sent.bytes),
+                std::tie(expected.port, expected.via, expected.bytes));
+    }
+  });
+}
+
 TEST(BadPackets, AreAllAccountedFor) {
   const Payload inner = Packet("10.0.2.1", Udp(1, 200), kData);
   const std::vector<Buffer> samples = {
@@ -417,7 +486,8 @@ TEST(BadPackets, AreAllAccountedFor) {
                                      FabricCounter::kDropHopLimit, FabricCounter::kDropQueueFull}) {
       accounted += bench.Count(drop);
     }
-    EXPECT_NEAR(accounted, 3000, 15);  // A few become packets for a group, which is no fault.
+    const PipelineCounters& own = bench.pipeline.own_counters();
+    EXPECT_EQ(accounted + own.drop_local + own.drop_bad_source, 3000);
     EXPECT_EQ(bench.pipeline.traffic().BufferUsed(0), 0);
   });
 }

@@ -267,6 +267,38 @@ TEST_F(SwitchCommand, RoutesBetweenLinuxHosts) {
               HasSubstr("its MTU is 1000, and IPv6 needs 1280; raise it"));
 }
 
+// A Linux host is at the far end of each port: across a veth, and at the kernel's end of the tap.
+TEST_F(SwitchCommand, JoinsAfXdpToATapThatKeepsItsMacAddress) {
+  if (const auto reason = VethPair::Unavailable()) GTEST_SKIP() << *reason;
+  if (access("/dev/net/tun", W_OK) != 0) GTEST_SKIP() << "/dev/net/tun cannot be opened";
+  if (const int fd = socket(AF_XDP, SOCK_RAW, 0); fd < 0 || close(fd) != 0)
+    GTEST_SKIP() << "no AF_XDP";
+  const VethPair pair;
+  pair.AddAddress(0, "10.200.0.1/14");
+  const auto near = [&](const std::string& line) { return pair.Inside(1, Shell(line)); };
+  // Otherwise this kernel would answer for the tap's address on the veth.
+  Succeed(near("sysctl -q net.ipv4.conf.all.arp_ignore=1"));
+  const auto start = [&] {
+    auto running =
+        std::make_unique<Switch>(pair.Inside(1, Ours("switch --port af_xdp:wire0 --port tap:t0")));
+    Succeed(near("ip address add 10.200.0.2/14 dev t0"));
+    EXPECT_THAT(Succeed(near("ping -n -c 1 -w 10 -s 1400 10.200.0.1")), HasSubstr("ttl=63"));
+    return running;
+  };
+  const auto switch_mac = [&] {
+    return Json::parse(Succeed(near("ip -json neighbour show 10.200.0.1"))).at(0).at("lladdr");
+  };
+  auto running = start();
+  const Json first_mac = switch_mac();
+  running->process().Kill(SIGTERM);
+  EXPECT_EQ(Finish(running->process()).exit_code, 0);
+  running = start();
+  EXPECT_EQ(switch_mac(), first_mac);
+
+  Succeed(near("ip neighbour replace 10.200.0.1 lladdr 02:00:00:00:00:77 dev t0"));
+  EXPECT_NE(Finish(near("ping -n -c 1 -W 0.2 10.200.0.1")).exit_code, 0);
+}
+
 TEST_F(SwitchCommand, RefusesToStartWithTheCauseAndTheRemedy) {
   const auto complaint = [](const Command& command) {
     const ProcessResult result = Finish(command);
