@@ -8,8 +8,24 @@ namespace {
 // Several times round every descriptor ring, in full frames and in padded ones.
 constexpr const char* kTraffic = "--size 65001 --count 200 --depth 8";
 
+// DPDK loads each of its hundred and more drivers as it starts, which is slow to emulate.
+constexpr const char* kHideOtherDrivers = R"(
+  drivers=$(echo /usr/lib/*/dpdk/pmds-*)
+  [ -d "$drivers" ] || exit 0
+  mkdir -m 755 /run/drivers
+  cd "$drivers"
+  cp -a librte_bus_pci.* librte_bus_vdev.* librte_mempool_ring.* librte_net_memif.* \
+    librte_net_e1000.* librte_net_virtio.* librte_net_vmxnet3.* /run/drivers
+  mount --bind /run/drivers "$drivers")";
+
 class Pci : public GuestTest {
  protected:
+  void SetUp() override {
+    GuestTest::SetUp();
+    if (IsSkipped() || HasFatalFailure()) return;
+    static const std::string once = guest().Shell(kHideOtherDrivers);
+  }
+
   // Gives the card to vfio-pci, and returns its address.
   static std::string Bind(const std::string& card) {
     std::string address = Guest::PciAddress(card);

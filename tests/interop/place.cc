@@ -2,11 +2,10 @@
 
 #include <gtest/gtest.h>
 
-#include <chrono>
+#include <algorithm>
 #include <fstream>
 #include <nlohmann/json.hpp>
 #include <stdexcept>
-#include <thread>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
@@ -15,12 +14,23 @@
 #include "absl/strings/substitute.h"
 
 namespace spraynic::testing {
+namespace {
+
+// What ip, nft and the shell say then.
+constexpr const char* kSignsOfALack[] = {"Operation not permitted", "Permission denied",
+                                         "Read-only file system",   "not supported",
+                                         "Unknown device type",     "No such file or directory",
+                                         "open: No such device",    ": not found"};
+
+}  // namespace
 
 std::optional<std::string> UnlessNamespaceRuns(const std::string& script) {
   try {
     Site().Shell(script);
     return std::nullopt;
   } catch (const std::runtime_error& error) {
+    const auto said = [&](const char* text) { return absl::StrContains(error.what(), text); };
+    if (std::ranges::none_of(kSignsOfALack, said)) throw;
     return absl::StrCat("this user or machine cannot run ", error.what());
   }
 }
@@ -53,14 +63,11 @@ std::string Place::Shell(const std::string& script) const {
 
 std::unique_ptr<Process> Place::StartUntil(const Command& server, const std::string& script) const {
   std::unique_ptr<Process> process = Start(Inside(server));
-  const auto ready = [&] {
-    // The guest has one core, and each look takes it from the server.
-    const auto start = std::chrono::steady_clock::now();
-    if (Finish(Inside({.argv = {"sh", "-c", script}})).exit_code == 0) return true;
-    std::this_thread::sleep_for(3 * (std::chrono::steady_clock::now() - start));
-    return false;
-  };
-  if (!Eventually([&] { return !process->Running() || ready(); }, kGuestPatience) ||
+  // One command does all the looking, since to start one takes the guest's only core from the
+  // server.
+  const std::unique_ptr<Process> watcher =
+      Start(Inside({.argv = {"sh", "-c", "until " + script + "; do sleep 0.05; done"}}));
+  if (!Eventually([&] { return !process->Running() || !watcher->Running(); }, kGuestPatience) ||
       !process->Running()) {
     throw std::runtime_error("the server did not start: " + process->out() + process->err());
   }

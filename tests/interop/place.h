@@ -12,7 +12,8 @@
 
 namespace spraynic::testing {
 
-// The reason to skip, if `script` fails in a new network namespace or there can be none.
+// The reason to skip, if a privilege, a program or a kernel feature is lacking to run `script` in a
+// new network namespace. Throws if it fails for any other cause.
 std::optional<std::string> UnlessNamespaceRuns(const std::string& script);
 
 inline constexpr const char* kOperations = SPRAYNIC_INTEROP_BUILD "/operations";
