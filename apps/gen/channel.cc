@@ -74,14 +74,24 @@ absl::Status NotAGenerator() {
 }  // namespace
 
 absl::StatusOr<Channel> Channel::Accept(const std::string& where) {
+  ASSIGN_OR_RETURN(const Channel listener, Listen(where, 1));
+  return listener.NextPeer();
+}
+
+absl::StatusOr<Channel> Channel::Listen(const std::string& where, int peers) {
   ASSIGN_OR_RETURN(const Addresses address, Resolve(where));
-  const Channel listener = TcpSocket(address->ai_family);
+  Channel listener = TcpSocket(address->ai_family);
   if (bind(listener.fd(), address->ai_addr, address->ai_addrlen) == 0 &&
-      listen(listener.fd(), 1) == 0) {
-    const int fd = accept4(listener.fd(), nullptr, nullptr, SOCK_CLOEXEC);
-    if (fd >= 0) return Channel(fd);
+      listen(listener.fd(), peers) == 0) {
+    return listener;
   }
   return absl::ErrnoToStatus(errno, absl::StrCat("cannot listen on ", where));
+}
+
+absl::StatusOr<Channel> Channel::NextPeer() const {
+  const int fd = accept4(fd_, nullptr, nullptr, SOCK_CLOEXEC);
+  if (fd < 0) return absl::ErrnoToStatus(errno, "cannot accept a peer");
+  return Channel(fd);
 }
 
 absl::StatusOr<Channel> Channel::Connect(const std::string& where) {

@@ -20,6 +20,9 @@ class Channel {
  public:
   // Waits for one peer on [ADDRESS:]PORT. The default address is 127.0.0.1.
   static absl::StatusOr<Channel> Accept(const std::string& where);
+  // The same in two steps, for several peers. What Listen gives is good only for NextPeer.
+  static absl::StatusOr<Channel> Listen(const std::string& where, int peers);
+  absl::StatusOr<Channel> NextPeer() const;
   // Tries HOST:PORT for a few seconds, so that both ends can be started together.
   static absl::StatusOr<Channel> Connect(const std::string& where);
   static absl::StatusOr<std::pair<Channel, Channel>> Pair();

@@ -7,7 +7,6 @@
 #include "absl/strings/str_cat.h"
 
 namespace spraynic::gen {
-namespace {
 
 // Opening the device refuses a name that it does not know.
 std::string SettleTransport() {
@@ -18,8 +17,6 @@ std::string SettleTransport() {
   setenv(kVariable, "mrc", 1);
   return "mrc";
 }
-
-}  // namespace
 
 absl::StatusOr<Device> Device::Open(int gid_index) {
   const std::string transport = SettleTransport();

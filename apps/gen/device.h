@@ -35,10 +35,12 @@ std::vector<Entry> QueryAll(int (*query)(Object*, Entry*, size_t, size_t*), Obje
   return entries;
 }
 
+// Gives the transport's name, and makes it MRC unless SPRAYNIC_TRANSPORT names another.
+std::string SettleTransport();
+
 struct Device {
   static constexpr uint8_t kPort = 1;
 
-  // The transport is MRC unless SPRAYNIC_TRANSPORT names another.
   static absl::StatusOr<Device> Open(int gid_index);
 
   uint64_t Counter(absl::string_view name) const;

@@ -8,6 +8,7 @@
 #include <random>
 
 #include "absl/strings/str_cat.h"
+#include "apps/gen/connection_fields.h"
 #include "lib/base/status.h"
 
 namespace spraynic::gen {
@@ -16,9 +17,6 @@ namespace {
 using GidBytes = std::array<uint8_t, sizeof(ibv_gid)>;
 
 constexpr size_t kCacheLine = 64;
-constexpr uint32_t kPsnMask = 0xffffff;
-constexpr uint8_t kHopLimit = 64;
-constexpr uint8_t kRetries = 7;
 constexpr int kRemoteAccess =
     IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC;
 
@@ -83,7 +81,6 @@ absl::Status Endpoint::AddQp() {
   if (made == nullptr) return Verb(errno, "make a QP; lower depth or qps");
   ibv_qp_attr init{
       .qp_state = IBV_QPS_INIT, .qp_access_flags = kRemoteAccess, .port_num = Device::kPort};
-  constexpr int kInitFields = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
   RETURN_IF_ERROR(Verb(ibv_modify_qp(made.get(), &init, kInitFields), "initialise a QP"));
   qps_.push_back(std::move(made));
   for (uint32_t posted = 0; posted < traffic_.CreditWindow(); ++posted) {
@@ -104,10 +101,6 @@ Json Endpoint::Describe() const {
 }
 
 absl::Status Endpoint::Connect(const Json& peer) {
-  constexpr int kReceiveFields = IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
-                                 IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
-  constexpr int kSendFields = IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
-                              IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
   peer_buffer_ = peer.at("buffer");
   peer_key_ = peer.at("rkey");
   const int mtu = std::clamp<int>(peer.at("mtu"), IBV_MTU_256, device_.mtu);

@@ -12,6 +12,7 @@
 #include "apps/common/interrupt.h"
 #include "apps/common/prompt.h"
 #include "apps/gen/cores.h"
+#include "apps/gen/flows/run.h"
 #include "apps/gen/options.h"
 #include "apps/gen/report.h"
 #include "apps/gen/server.h"
@@ -100,6 +101,7 @@ absl::Status SendToOwnReceiver(const Options& options, const Device& device) {
 absl::Status Main(std::vector<std::string> arguments) {
   ASSIGN_OR_RETURN(const std::optional<Options> options, ParseCommandLine(std::move(arguments)));
   if (!options) return absl::OkStatus();
+  if (options->workload) return flows::Run(*options, SettleTransport());
   ASSIGN_OR_RETURN(Device device, Device::Open(options->gid_index));
   device.ack_timeout = options->ack_timeout;
   RETURN_IF_ERROR(CheckTraffic(device, options->traffic));

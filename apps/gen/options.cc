@@ -11,6 +11,7 @@
 #include "apps/common/device_flags.h"
 #include "apps/gen/cores.h"
 #include "lib/base/status.h"
+#include "lib/workload/traffic_spec.h"
 
 namespace spraynic::gen {
 namespace {
@@ -32,6 +33,25 @@ void AddOwnFlags(CLI::App& app, Options& options) {
       ->capture_default_str()
       ->check(CLI::Range(0, 31));
   app.add_flag(kOwnReceiverFlag, options.own_receiver)->group("");
+}
+
+void AddWorkloadFlags(CLI::App& app, Options& options) {
+  constexpr char kGroup[] = "Among many hosts";
+  CLI::Option* workload = app.add_option("--traffic", options.workload,
+                                         "Run a pattern or a connection matrix; see below")
+                              ->type_name("SPEC")
+                              ->group(kGroup)
+                              ->excludes("--interactive", "--cmdline-file");
+  const auto add = [&](const char* flag, auto& value, const char* help) {
+    return app.add_option(flag, value, help)->type_name("N")->group(kGroup)->needs(workload);
+  };
+  CLI::Option* hosts = add("--hosts", options.hosts,
+                           "Use the fabric's first N hosts: 16, or more if SPEC needs them")
+                           ->check(CLI::Range(uint64_t{2}, workload::kMaxFlows));
+  add("--rank", options.rank, "Be only this host, and meet the others by --listen or --connect")
+      ->needs(hosts);
+  add("--seed", options.seed, "For random patterns and placements")->capture_default_str();
+  app.footer(workload::TrafficHelp());
 }
 
 void AddTrafficFlags(CLI::App& app, std::map<std::string, std::string>& given) {
@@ -62,6 +82,26 @@ absl::Status ApplyEal(const CLI::App& app, const std::vector<std::string>& eal, 
   return absl::OkStatus();
 }
 
+bool OnDpdk() { return !absl::NullSafeStringView(std::getenv("SPRAYNIC_ADDRESS")).empty(); }
+
+absl::Status CheckWorkload(const Options& options,
+                           const std::map<std::string, std::string>& settings) {
+  for (const auto& [name, value] : settings) {
+    if (name == "seconds" || (name == "verify" && value == "on")) continue;
+    return absl::InvalidArgumentError(absl::StrCat(
+        "--", name, " does not go with --traffic, whose SPEC says what to send; all is verified"));
+  }
+  if (options.rank.has_value() != (options.listen || options.connect) ||
+      (options.listen && options.connect)) {
+    return absl::InvalidArgumentError(
+        "to run --traffic across processes, give each its --rank, one of them --listen, and the "
+        "others --connect");
+  }
+  if (!OnDpdk() || options.rank) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      "a DPDK port is one host; run a process for each host, with --rank");
+}
+
 absl::Status CheckPeer(const Options& options, bool traffic_given) {
   if (options.listen &&
       (traffic_given || options.connect || options.interactive || options.cmdline_file)) {
@@ -69,8 +109,7 @@ absl::Status CheckPeer(const Options& options, bool traffic_given) {
         "--listen does what its sender asks, so it excludes --connect, commands and traffic "
         "options");
   }
-  const bool on_dpdk = !absl::NullSafeStringView(std::getenv("SPRAYNIC_ADDRESS")).empty();
-  if (!on_dpdk || options.listen || options.connect) return absl::OkStatus();
+  if (!OnDpdk() || options.listen || options.connect) return absl::OkStatus();
   return absl::InvalidArgumentError(
       "a DPDK port cannot be shared with a receiver; run the two ends with --listen and --connect");
 }
@@ -92,6 +131,7 @@ absl::StatusOr<std::optional<Options>> ParseCommandLine(std::vector<std::string>
       "spraynic gen [EAL ARGUMENTS --]");
   AddOwnFlags(app, options);
   AddTrafficFlags(app, settings);
+  AddWorkloadFlags(app, options);
   AddDeviceFlags(app);
   try {
     app.parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));
@@ -103,10 +143,11 @@ absl::StatusOr<std::optional<Options>> ParseCommandLine(std::vector<std::string>
   }
 
   RETURN_IF_ERROR(ApplyEal(app, eal, options));
-  RETURN_IF_ERROR(CheckPeer(options, !settings.empty()));
+  RETURN_IF_ERROR(options.workload ? CheckWorkload(options, settings)
+                                   : CheckPeer(options, !settings.empty()));
   for (const auto& [name, value] : settings) RETURN_IF_ERROR(Set(options.traffic, name, value));
   RETURN_IF_ERROR(options.traffic.Check());
-  const bool batch = !options.interactive && !options.cmdline_file;
+  const bool batch = !options.workload && !options.interactive && !options.cmdline_file;
   if (batch && !settings.contains("count") && !settings.contains("seconds")) {
     options.traffic.seconds = kDefaultBatchSeconds;
   }

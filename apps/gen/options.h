@@ -15,6 +15,11 @@ inline constexpr const char* kOwnReceiverFlag = "--own-receiver";
 
 struct Options {
   Traffic traffic;
+  // With a workload, only the `seconds` of the above apply.
+  std::optional<std::string> workload;
+  std::optional<uint32_t> hosts;
+  std::optional<uint32_t> rank;
+  uint64_t seed = 1;
   std::optional<std::string> listen;
   std::optional<std::string> connect;
   std::optional<std::string> cmdline_file;

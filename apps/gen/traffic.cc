@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <optional>
 
 #include "absl/strings/ascii.h"
@@ -10,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/strip.h"
+#include "lib/workload/quantity.h"
 
 namespace spraynic::gen {
 namespace {
@@ -40,38 +40,29 @@ bool ConsumeAnySuffix(string_view& text, std::initializer_list<string_view> suff
       suffixes, [&](string_view suffix) { return absl::ConsumeSuffix(&text, suffix); });
 }
 
-// A number that is not negative, where a final k, m or g stands for a power of `kilo`.
-std::optional<double> ParseScaled(string_view text, double kilo) {
-  const size_t power = text.empty() ? string_view::npos : string_view("kmg").find(text.back());
-  const bool scaled = power != string_view::npos;
-  if (scaled) text.remove_suffix(1);
-  double value = 0;
-  if (!absl::SimpleAtod(text, &value)) return std::nullopt;
-  if (scaled) value *= std::pow(kilo, power + 1);
-  return std::isfinite(value) && value >= 0 ? std::optional(value) : std::nullopt;
-}
-
 template <typename T>
 absl::Status ParseWhole(string_view text, double kilo, uint64_t least, uint64_t most, T& field) {
-  const double value = ParseScaled(text, kilo).value_or(-1);
-  // The tolerance is for such as 1.001k, whose product is not exact.
-  if (value < least || value > most || std::abs(value - std::round(value)) > 1e-6) {
+  const std::optional<uint64_t> value = workload::ParseWhole(text, kilo);
+  if (!value || *value < least || *value > most) {
     return Expected(absl::StrCat("a whole number from ", least, " to ", most));
   }
-  field = static_cast<T>(std::round(value));
+  field = static_cast<T>(*value);
   return absl::OkStatus();
 }
 
 absl::Status ParseSize(string_view text, Traffic& traffic) {
-  ConsumeAnySuffix(text, {"ib", "b"});
-  if (ParseWhole(text, 1024, 0, kMaxSize, traffic.size).ok()) return absl::OkStatus();
-  return Expected("a whole number of bytes from 0 to 1G, such as 4096 or 64K");
+  const std::optional<uint64_t> size = workload::ParseSize(text, /*kb=*/1024);
+  if (!size || *size > kMaxSize) {
+    return Expected("a whole number of bytes from 0 to 1G, such as 4096 or 64K");
+  }
+  traffic.size = *size;
+  return absl::OkStatus();
 }
 
 absl::Status ParseRate(string_view text, Traffic& traffic) {
   const bool bits = ConsumeAnySuffix(text, {"bps", "b/s", "bit/s", "bit"});
   if (!bits) ConsumeAnySuffix(text, {"msg/s", "/s"});
-  const std::optional<double> rate = text == "none" ? 0 : ParseScaled(text, 1000);
+  const std::optional<double> rate = text == "none" ? 0 : workload::ParseScaled(text, 1000);
   if (!rate) return Expected("messages per second such as 50k, a bit rate such as 10Gbps, or none");
   traffic.rate = *rate;
   traffic.rate_in_bits = bits && *rate > 0;

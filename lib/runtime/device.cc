@@ -55,11 +55,12 @@ bool BindCallerTo(int core) {
 }  // namespace
 
 Device::Device(std::unique_ptr<Driver> driver, NicConfig config, Counters& counters,
-               std::optional<int> polling_core)
+               std::optional<int> polling_core, Helper helper)
     : polling_core_(polling_core),
       driver_(std::move(driver)),
       nic_(*driver_, std::move(config), counters) {
   nic_.Poll(MonotonicNow());
+  if (helper == Helper::kNone) return;
   helper_ = ServiceThread("spraynic",
                           [this] { polling_core_ ? RunOnOwnCore(*polling_core_) : RunHelper(); });
 }
@@ -72,7 +73,7 @@ Device::~Device() {
     driver_->Interrupt();
   }
   nap_over_.notify_one();
-  helper_.join();
+  if (helper_.joinable()) helper_.join();
   nic_.TakeLeave(MonotonicNow());
 }
 

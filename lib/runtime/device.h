@@ -41,9 +41,12 @@ class Device {
     std::lock_guard<std::mutex> lock_;
   };
 
+  // With no helper, the NIC acts only when its owner takes it and polls.
+  enum class Helper : uint8_t { kThread, kNone };
+
   // `counters` outlives the device. `polling_core` has passed CheckCore.
   Device(std::unique_ptr<Driver> driver, NicConfig config, Counters& counters,
-         std::optional<int> polling_core = std::nullopt);
+         std::optional<int> polling_core = std::nullopt, Helper helper = Helper::kThread);
   Device(const Device&) = delete;
   Device& operator=(const Device&) = delete;
   ~Device();

@@ -113,17 +113,20 @@ absl::StatusOr<std::shared_ptr<uet::Protection>> Protect(
 
 ProcessDevice::ProcessDevice(std::unique_ptr<Driver> driver, std::unique_ptr<CounterPage> page,
                              std::unique_ptr<control::Subscriber> subscriber,
-                             const DeviceOptions& options, int queue)
+                             const DeviceOptions& options, int queue, Device::Helper helper)
     : subscriber_(std::move(subscriber)),
       options_(options),
       stats_file_(options.stats_file),
       page_(std::move(page)),
       device_(std::move(driver), options.nic, page_->counters(),
               options.polling_cores.empty() ? std::nullopt
-                                            : std::optional(options.polling_cores[queue])) {}
+                                            : std::optional(options.polling_cores[queue]),
+              helper) {}
 
-absl::Status ProcessDevice::OpenQueues() {
-  ASSIGN_OR_RETURN(DeviceOptions options, OptionsFromEnvironment());
+ProcessDevice::~ProcessDevice() { Report(); }
+
+absl::StatusOr<std::vector<std::unique_ptr<ProcessDevice>>> ProcessDevice::Open(
+    DeviceOptions options, Device::Helper helper) {
   for (const int core : options.polling_cores) RETURN_IF_ERROR(Device::CheckCore(core));
   options.nic.key_source = SecureRandom<uint32_t>;
   if (!options.stats_file.empty()) {
@@ -149,8 +152,14 @@ absl::Status ProcessDevice::OpenQueues() {
     ASSIGN_OR_RETURN(std::unique_ptr<CounterPage> page, CounterPage::Create(driver->info(), queue));
     LogInfo("the device is " + driver->info().description);
     queues.emplace_back(new ProcessDevice(std::move(driver), std::move(page), std::move(subscriber),
-                                          options, queue));
+                                          options, queue, helper));
   }
+  return queues;
+}
+
+absl::Status ProcessDevice::OpenQueues() {
+  ASSIGN_OR_RETURN(DeviceOptions options, OptionsFromEnvironment());
+  ASSIGN_OR_RETURN(auto queues, Open(std::move(options), Device::Helper::kThread));
   for (auto& queue : queues) registry.queues[registry.queue_count++] = queue.release();
   return absl::OkStatus();
 }
@@ -172,10 +181,7 @@ void ProcessDevice::Releaser::operator()(ProcessDevice* device) const {
   const std::span<ProcessDevice*> queues = registry.open();
   if (std::ranges::any_of(queues, &ProcessDevice::handles_)) return;
   registry.queue_count = 0;
-  for (ProcessDevice* queue : queues) {
-    queue->Report();
-    delete queue;
-  }
+  for (const ProcessDevice* queue : queues) delete queue;
 }
 
 void ProcessDevice::AfterForkInChild() {

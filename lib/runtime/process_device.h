@@ -4,6 +4,7 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "lib/runtime/counter_page.h"
@@ -30,6 +31,11 @@ class ProcessDevice {
   // used with what is made through another.
   static absl::StatusOr<Handle> Acquire();
 
+  // The queues of a further device, for a process that plays several hosts and does not fork.
+  static absl::StatusOr<std::vector<std::unique_ptr<ProcessDevice>>> Open(DeviceOptions options,
+                                                                          Device::Helper helper);
+  ~ProcessDevice();
+
   // True in a forked child, for the device of its parent. Its rings are still the parent's, so
   // nothing else may be called. The child acquires a device of its own.
   bool inherited() const { return inherited_; }
@@ -43,7 +49,7 @@ class ProcessDevice {
  private:
   ProcessDevice(std::unique_ptr<Driver> driver, std::unique_ptr<CounterPage> page,
                 std::unique_ptr<control::Subscriber> subscriber, const DeviceOptions& options,
-                int queue);
+                int queue, Device::Helper helper);
 
   static absl::Status OpenQueues();
   static void AfterForkInChild();

@@ -308,5 +308,110 @@ TEST_F(Gen, SendsWhileThePromptWaits) {
   EXPECT_EQ(Finish(*terminal.process).exit_code, 0);
 }
 
+class GenTraffic : public Gen {
+ protected:
+  std::unique_ptr<Process> StartRank(int rank, const std::string& options) const {
+    auto process =
+        Start(Spraynic(absl::StrCat("gen --json --rank ", rank, " ", options,
+                                    rank == 0 ? " --listen " : " --connect ", address_)));
+    if (rank == 0) {
+      EXPECT_TRUE(testing::WaitUntilListening(*process, port_)) << process->err();
+    }
+    return process;
+  }
+
+  std::string SaveMatrix(const std::string& text) const {
+    const std::string path = directory_.path() / "m.cm";
+    std::ofstream(path) << text;
+    return path;
+  }
+};
+
+TEST_F(GenTraffic, VerifiesEveryPatternOnARoughFabric) {
+  Succeed(Spraynic("fabric create rough --loss 0.01 --reorder 0.02 --duplicate 0.01"));
+  for (const std::string transport : {"mrc", "uet", "roce"}) {
+    SCOPED_TRACE(transport);
+    // The first pattern goes round its slots, and the third needs more hosts than the default.
+    const Json report =
+        Batch("--fabric rough --transport " + transport +
+              " --traffic flow:size=3MB+allreduce:size=100001,ranks=5,iterations=2"
+              "+incast:size=70000,senders=15,victims=1+alltoall:size=4K,ranks=4,window=1");
+    EXPECT_EQ(report["flows"], 1 + 80 + 16 + 12);
+    EXPECT_EQ(report["completed"], report["flows"]);
+    EXPECT_EQ(report["verified_bytes"], 3'000'000 + 16 * 100'001 + 16 * 70'000 + 12 * 1024);
+    EXPECT_EQ(report["hosts"], 18);
+    EXPECT_GT(report["retransmits"], 0);
+    EXPECT_GT(report["groups"][1]["bus_gbps"], 0);
+    EXPECT_EQ(report["groups"][3]["name"], "victims");
+  }
+}
+
+TEST_F(GenTraffic, FollowsTheTimesAndTriggersOfAMatrix) {
+  const Json report =
+      Batch("--traffic " + SaveMatrix("0->1 start 30000 size 1 recv_done_trigger 1\n"
+                                      "2->3 trigger 1 size 1\ntrigger id 1 oneshot"));
+  EXPECT_EQ(report["completed"], 2);
+  EXPECT_GT(report["tail_us"], 30'000);
+}
+
+TEST_F(GenTraffic, ReportsFlowsThatCannotFinish) {
+  Succeed(Spraynic("fabric create cut --topology multiplane:planes=1,radix=4"));
+  Succeed(Spraynic("fabric down cut leaf:0.1"));
+  const ProcessResult cut = Finish(Spraynic(
+      "gen --json --fabric cut --traffic flow:to=1,size=1M+flow:to=2,size=1M,iterations=3"));
+  EXPECT_EQ(cut.exit_code, 1);
+  EXPECT_THAT(cut.err, HasSubstr("3 of 4 flows are unfinished; 1 ran out of retries; 2 waited"));
+  const Json report = Json::parse(cut.out);
+  EXPECT_EQ(report["completed"], 1);
+  EXPECT_TRUE(report["tail_us"].is_null());
+  EXPECT_GT(report["groups"][0]["tail_us"], 0);
+
+  const ProcessResult late = Finish(Spraynic("gen --traffic flow:size=256G --seconds 0.02"));
+  EXPECT_EQ(late.exit_code, 1);
+  EXPECT_THAT(late.out, HasSubstr("unfinished"));
+  EXPECT_THAT(late.err, HasSubstr("1 were cut short"));
+}
+
+TEST_F(GenTraffic, RunsAcrossProcesses) {
+  std::vector<std::unique_ptr<Process>> ranks;
+  for (const int rank : {0, 1, 2}) {
+    ranks.push_back(StartRank(rank, "--hosts 3 --traffic allgather:size=9MB"));
+  }
+  for (const auto& rank : ranks) {
+    const ProcessResult result = Finish(*rank);
+    ASSERT_EQ(result.exit_code, 0) << result;
+    EXPECT_EQ(Json::parse(result.out)["completed"], 6);
+    EXPECT_EQ(Json::parse(result.out)["verified_bytes"], 18'000'000);
+  }
+}
+
+TEST_F(GenTraffic, RefusesRanksThatDisagree) {
+  const auto first = StartRank(0, "--hosts 2 --traffic flow:size=1");
+  const auto second = StartRank(1, "--hosts 2 --traffic flow:size=2");
+  EXPECT_THAT(Finish(*first).err, HasSubstr("rank 1 has other traffic"));
+  EXPECT_THAT(Finish(*second).err, HasSubstr("rank 1 has other traffic"));
+}
+
+TEST_F(GenTraffic, RefusesWhatItCannotRun) {
+  const std::string shared_trigger = SaveMatrix(
+      "0->1 start 0 size 1 send_done_trigger 1\n1->0 trigger 1 size 1\ntrigger id 1 oneshot");
+  const std::pair<std::string, const char*> cases[] = {
+      {"incast:size=1,senders=128", "needs 129 hosts, and there are 128"},
+      {"incast:size=1,senders=4 --hosts 4", "needs 5 hosts, and there are 4"},
+      {"flow:size=1 --hosts 129", "more than the 128 of fabric default"},
+      {"flow:size=1 --size 4K", "--size does not go with --traffic"},
+      {"flow:size=1 --host 3", "--host does not go with --traffic"},
+      {"flow:size=1 --listen " + address_, "give each its --rank"},
+      {"flow:size=1 --port memif:unused --address 10.0.0.1/24", "with --rank"},
+      {"flow:size=1 --hosts 3 --rank 1 --connect " + address_, "host 1 has no flows"},
+      {shared_trigger + " --hosts 2 --rank 1 --connect " + address_, "share a trigger"},
+  };
+  for (const auto& [words, message] : cases) {
+    const ProcessResult result = Finish(Spraynic("gen --traffic " + words));
+    EXPECT_EQ(result.exit_code, 1) << words;
+    EXPECT_THAT(result.err, HasSubstr(message));
+  }
+}
+
 }  // namespace
 }  // namespace spraynic::gen
