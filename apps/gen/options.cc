@@ -142,6 +142,7 @@ absl::StatusOr<std::optional<Options>> ParseCommandLine(std::vector<std::string>
     return absl::InvalidArgumentError(absl::StrCat(error.what(), "; see `spraynic gen --help`"));
   }
 
+  options.ack_timeout_given = app.count("--ack-timeout") > 0;
   RETURN_IF_ERROR(ApplyEal(app, eal, options));
   RETURN_IF_ERROR(options.workload ? CheckWorkload(options, settings)
                                    : CheckPeer(options, !settings.empty()));

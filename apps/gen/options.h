@@ -28,6 +28,7 @@ struct Options {
   bool json = false;
   int gid_index = 0;
   int ack_timeout = 14;
+  bool ack_timeout_given = false;
   std::vector<int> cores;
 };
 

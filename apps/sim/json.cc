@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "absl/strings/str_replace.h"
+#include "apps/common/figures_json.h"
 #include "apps/sim/page/page.h"
 #include "apps/sim/table.h"
 #include "lib/fabric/settings.h"
@@ -22,12 +23,6 @@ std::string Dump(const Json& json, int indent) {
   return json.dump(indent, ' ', false, Json::error_handler_t::replace);
 }
 
-Json TimeJson(Nanos time) { return time == kNever ? Json() : Json(Microseconds(time)); }
-
-Json Rounded(std::optional<double> value) {
-  return value ? Json(std::round(*value * 1e4) / 1e4) : Json();
-}
-
 std::string KeyOf(absl::string_view setting) { return absl::StrReplaceAll(setting, {{"-", "_"}}); }
 
 template <typename Items, typename Convert>
@@ -38,20 +33,7 @@ Json ArrayOf(const Items& items, Convert convert) {
 }
 
 Json FiguresJson(const workload::GroupSummary& group, const workload::GroupSummary* baseline) {
-  Json object = {{"flows", group.flows},
-                 {"completed", group.completed},
-                 {"unfinished", group.unfinished()},
-                 {"failed", group.failed},
-                 {"bytes", group.bytes},
-                 {"tail_us", TimeJson(group.tail)},
-                 {"min_us", TimeJson(group.min)},
-                 {"median_us", TimeJson(group.median)},
-                 {"p99_us", TimeJson(group.p99)},
-                 {"max_us", TimeJson(group.max)},
-                 {"flow_gbps", Rounded(group.flow_gbps)},
-                 {"goodput_gbps", Rounded(group.goodput_gbps)},
-                 {"algorithm_gbps", Rounded(group.algorithm_gbps)},
-                 {"bus_gbps", Rounded(group.bus_gbps)}};
+  Json object = spraynic::FiguresJson(group);
   if (baseline != nullptr) object["slowdown"] = Rounded(Slowdown(group, *baseline));
   return object;
 }

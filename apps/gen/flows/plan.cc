@@ -21,7 +21,8 @@ using workload::Workload;
 constexpr uint32_t kDefaultHosts = 16;
 
 workload::Hosts ShapeOf(const Topology& topology) {
-  return {.count = topology.host_count(), .per_leaf = topology.SpreadHost(1)};
+  const Cabling::Hosts& hosts = topology.hosts();
+  return {hosts.count, hosts.per_leaf * hosts.rails, hosts.per_server};
 }
 
 // With no --hosts, on as few as will do.

@@ -1,6 +1,7 @@
 #include "apps/gen/flows/run.h"
 
 #include <algorithm>
+#include <bit>
 #include <chrono>
 #include <iostream>
 
@@ -32,6 +33,14 @@ struct Census {
   uint64_t stopping = 0;
 };
 
+// All pairs share a few cores, so the more there are, the longer each waits for its answers.
+uint8_t AckTimeout(const Options& options, const Plan& plan) {
+  constexpr size_t kPairsForOneStep = 32;
+  constexpr int kMostSteps = 5;
+  const int steps = std::min<int>(std::bit_width(plan.pairs.size() / kPairsForOneStep), kMostSteps);
+  return options.ack_timeout + (options.ack_timeout_given ? 0 : steps);
+}
+
 absl::StatusOr<Ranks> Meet(const Options& options, const Plan& plan) {
   const uint64_t fingerprint = plan.Fingerprint() + options.seed;
   const uint32_t rank = plan.own_hosts.front();
@@ -47,7 +56,7 @@ class Session {
         plan_(plan),
         ranks_(std::move(ranks)),
         stage_{plan.workload, Payload(options.seed), Progress(plan.workload, plan.own_hosts),
-               static_cast<uint8_t>(options.gid_index), static_cast<uint8_t>(options.ack_timeout)} {
+               static_cast<uint8_t>(options.gid_index), AckTimeout(options, plan)} {
   }
 
   absl::Status Run(const std::string& transport) {
