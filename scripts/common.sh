@@ -17,7 +17,7 @@ test_packages=(
   clang-format-19 clang-tidy-22 shellcheck
   dpdk-dev ethtool iperf3 iputils-ping python3-prometheus-client python3-pyverbs ucx-utils
   libfabric-bin libopenmpi-dev openmpi-bin openssl qperf rdmacm-utils tshark
-  busybox-static kmod nftables python3-scapy qemu-system-x86
+  busybox-static chromium kmod nftables python3-scapy qemu-system-x86
 )
 
 # Debian leaves ip and ethtool's directory out of an ordinary user's PATH.

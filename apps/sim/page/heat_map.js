@@ -2,18 +2,18 @@
 // several of them in a large fabric. See link_heat.h for the data.
 
 const IDLE_COLOUR = 'var(--rule)';
-const HEAT_COLOURS = [[253, 232, 160], [248, 174, 82], [226, 96, 66], [160, 42, 110], [74, 24, 122]];
+const HEAT_COLOURS = [0, 1, 2, 3, 4].map(index => `var(--heat-${index})`);
 
 function heatColour(share) {
   const place = clamp(share, 0, 1) * (HEAT_COLOURS.length - 1);
   const index = Math.min(Math.floor(place), HEAT_COLOURS.length - 2);
   const [from, to] = HEAT_COLOURS.slice(index);
-  return `rgb(${from.map((part, at) => Math.round(part + (to[at] - part) * (place - index)))})`;
+  return `color-mix(in srgb, ${from}, ${to} ${Math.round(100 * (place - index))}%)`;
 }
 
 // `top` is the load, in percent, that gets the last colour.
 function heatLegend(top) {
-  const ramp = `linear-gradient(to right, ${HEAT_COLOURS.map(colour => `rgb(${colour})`)})`;
+  const ramp = `linear-gradient(to right, ${HEAT_COLOURS})`;
   return html('div', {class: 'legend'},
     html('span', {class: 'key'}, swatch(IDLE_COLOUR), 'Idle'), '0',
     html('span', {class: 'ramp', style: `background: ${ramp}`}), `${figure(top)}% of the link's rate`);

@@ -1,7 +1,7 @@
 // Fills each section of the page from the data that json.cc wrote.
 
 const data = JSON.parse(document.getElementById('data').textContent);
-const seriesColour = index => `var(--series-${index % 8})`;
+const seriesColour = index => index < 8 ? `var(--series-${index})` : `hsl(${index * 137} 55% 52%)`;
 const runs = data.runs.map((run, index) => ({
   ...run,
   colour: seriesColour(index),
@@ -47,7 +47,8 @@ function showCompletion() {
       range: [Math.max(first - margin, first * 0.8), last + margin], wide: true,
       series: curves.map(({run, points}) => ({
         name: run.name, colour: run.colour,
-        steps: points.map(([time, share], index) => [time, points[index + 1]?.[0] ?? Infinity, share]),
+        steps: [[0, 0], ...points].map(
+          ([time, share], index) => [time, points[index]?.[0] ?? Infinity, share]),
       })),
     }).node;
   }));

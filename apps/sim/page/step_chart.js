@@ -39,7 +39,7 @@ class StepChart {
   //   top       the end of the y axis, instead of what the values in view need
   //   averaged  steps too narrow to see become their mean, and otherwise their greatest
   //   stacked   the series are areas, each on top of those before
-  //   wide      a range of many powers of ten gets a logarithmic axis
+  //   wide      a range of more than a power of ten gets a logarithmic axis
   //   faults    to mark, each with a name, from and to
   //   zooms     ranges to offer, by name
   //   explain   gives more lines for the tooltip at a time
@@ -72,7 +72,7 @@ class StepChart {
   }
 
   get shown() { return this.series.filter(series => !this.hidden.has(series)); }
-  get logarithmic() { return this.wide && this.view[0] > 0 && this.view[1] > 50 * this.view[0]; }
+  get logarithmic() { return this.wide && this.view[0] > 0 && this.view[1] > 10 * this.view[0]; }
 
   x(time) {
     const scale = this.logarithmic ? Math.log : value => value;
@@ -106,24 +106,28 @@ class StepChart {
       const last = joined.at(-1);
       if (last && this.x(from) - last.left < width && this.x(to) - last.left < 3 * width) {
         last.right = this.x(to);
+        last.lowest = Math.min(last.lowest, value);
         last.value = this.averaged ? last.value + (value - last.value) / ++last.count :
                                      Math.max(last.value, value);
       } else {
-        joined.push({left: this.x(from), right: this.x(to), value, count: 1});
+        joined.push({left: this.x(from), right: this.x(to), value, lowest: value, count: 1});
       }
     }
     return joined;
   }
 
-  // Rises from the axis, and returns to it in gaps.
+  // A step that stands for several reaches down to the lowest, so that a burst is a spike.
   outline(steps) {
-    const path = steps.map(({left, right, value}, index) => {
+    const path = steps.map(({left, right, value, lowest}, index) => {
       const apart = index === 0 || left - steps[index - 1].right > 1;
-      const start = apart ? `${index ? `V${this.bottom}` : ''}M${left.toFixed(1)} ${this.bottom}` : '';
-      return `${start}V${this.y(value).toFixed(1)}H${right.toFixed(1)}`;
+      const start = apart ? `M${left.toFixed(1)} ` : 'V';
+      const dip = this.averaged ? '' : `${this.y(lowest).toFixed(1)}V`;
+      return `${start}${dip}${this.y(value).toFixed(1)}H${right.toFixed(1)}`;
     });
     return path.join('');
   }
+
+  area(steps) { return `${this.outline(steps)}V${this.bottom}H${steps[0].left}Z`; }
 
   draw() {
     this.left = StepChart.MARGIN.left;
@@ -137,7 +141,7 @@ class StepChart {
     this.yEnd = this.top ?? (highest > 0 ? highest * 1.06 : 1);
     const marks = layers.reverse().filter(({steps}) => steps.length).map(({series, steps}) =>
       svg('path', this.stacked ?
-        {class: 'area', d: `${this.outline(steps)}V${this.bottom}`, fill: series.colour} :
+        {class: 'area', d: this.area(steps), fill: series.colour} :
         {class: 'line', d: this.outline(steps), stroke: series.colour}));
     this.overlay = svg('g');
     this.plot.replaceChildren(...this.axes(), ...marks, ...this.faultMarks(), this.overlay);
@@ -155,7 +159,7 @@ class StepChart {
       ...times.flatMap(time => [
         svg('path', {class: 'grid', d: `M${this.x(time)} ${top}V${bottom + 4}`}),
         label(figure(time / size, 4), this.x(time), bottom + 16, 'middle')]),
-      ...roundTicks(0, this.yEnd, 6).flatMap(value => [
+      ...roundTicks(0, this.yEnd, 7).flatMap(value => [
         svg('path', {class: 'grid', d: `M${left - 4} ${this.y(value)}H${right}`}),
         label(figure(value, 4), left - 7, this.y(value) + 4, 'end')]),
       label(`${this.xTitle} (${unit}${this.logarithmic ? ', logarithmic' : ''})`,
