@@ -1,16 +1,20 @@
 // `spraynic fabric`: makes, shows, changes and deletes local fabrics.
 #include <algorithm>
+#include <cerrno>
+#include <fstream>
 #include <iostream>
 #include <map>
 #include <memory>
 #include <string>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "apps/spraynic/commands.h"
 #include "apps/spraynic/fabric_report.h"
 #include "drivers/local/local_fabric.h"
 #include "lib/base/status.h"
+#include "lib/fabric/drawing.h"
 #include "lib/fabric/settings.h"
 
 namespace spraynic {
@@ -21,6 +25,9 @@ struct Arguments {
   std::string topology = ToString(TopologySpec());
   std::map<std::string, std::string> settings;
   std::vector<std::string> parts;
+  std::string rate = "1";
+  std::string loss = "0";
+  std::string svg;
   bool json = false;
 };
 
@@ -52,9 +59,41 @@ absl::Status List(const Arguments& /*arguments*/) {
   return absl::OkStatus();
 }
 
+absl::Status Draw(const Topology& topology, const std::string& path) {
+  if (path.empty()) return absl::OkStatus();
+  std::ofstream file(path);
+  file << DrawAsSvg(topology);
+  file.close();
+  return file ? absl::OkStatus() : absl::ErrnoToStatus(errno, "cannot write " + path);
+}
+
+// A topology may be shown even if it has more hosts than there are addresses.
+absl::Status ShowSpec(const std::string& spec, const Arguments& arguments) {
+  FabricConfig config;
+  if (NamesATopology(spec)) {
+    ASSIGN_OR_RETURN(config.topology, ParseTopologySpec(spec));
+  } else {
+    ASSIGN_OR_RETURN(config, ParseFabricSpec(spec));
+  }
+  const Topology topology(config);
+  RETURN_IF_ERROR(Draw(topology, arguments.svg));
+  std::cout << TopologyReport(config.topology, topology, arguments.json);
+  return absl::OkStatus();
+}
+
+// A word such as `torus` is the name of a fabric if there is one.
 absl::Status Show(const Arguments& arguments) {
-  ASSIGN_OR_RETURN(const auto fabric, LocalFabric::Open(arguments.name));
-  std::cout << (arguments.json ? FabricAsJson(*fabric) : FabricAsText(*fabric));
+  const std::string& name = arguments.name;
+  if (name.empty())
+    return absl::InvalidArgumentError("name a fabric, or give a SPEC such as fat-tree:k=8");
+  if (name.find_first_of(":/") != std::string::npos) return ShowSpec(name, arguments);
+  const absl::StatusOr<std::unique_ptr<LocalFabric>> fabric = LocalFabric::Open(name);
+  if (!fabric.ok()) {
+    const bool is_spec = NamesATopology(name) || absl::EndsWithIgnoreCase(name, ".toml");
+    return is_spec ? ShowSpec(name, arguments) : fabric.status();
+  }
+  RETURN_IF_ERROR(Draw((*fabric)->topology(), arguments.svg));
+  std::cout << FabricReport(**fabric, arguments.json);
   return absl::OkStatus();
 }
 
@@ -64,6 +103,13 @@ template <bool kUp>
 absl::Status SetUp(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const auto fabric, LocalFabric::Open(arguments.name));
   return fabric->SetUp(arguments.parts, kUp);
+}
+
+absl::Status Degrade(const Arguments& arguments) {
+  ASSIGN_OR_RETURN(const auto fabric, LocalFabric::Open(arguments.name));
+  ASSIGN_OR_RETURN(const Degradation degradation,
+                   ParseDegradation(arguments.rate, arguments.loss, fabric->config()));
+  return fabric->Degrade(arguments.parts, degradation);
 }
 
 absl::Status Set(const Arguments& arguments) {
@@ -118,15 +164,23 @@ void AddFabricCommand(CLI::App& app) {
       ->capture_default_str();
   AddSettingOptions(create, *arguments, /*only_live=*/false);
   add("list", "List this user's fabrics", List);
-  add_named("show", "Show a fabric's settings, hosts, faults and counters", Show)
-      .add_flag("--json", arguments->json, "Print one JSON object");
+  CLI::App& show = add("show", "Describe and draw a fabric, or a topology without making it", Show);
+  show.add_option("NAME,--topology", arguments->name, "The fabric, or a SPEC such as fat-tree:k=8");
+  show.add_flag("--json", arguments->json, "Print one JSON object");
+  show.add_option("--svg", arguments->svg, "Also write a drawing")->type_name("FILE");
   add_named("delete", "Delete a fabric that nothing is attached to", Delete);
-  for (CLI::App* command : {&add_named("down", "Fail planes, switches or links", SetUp<false>),
-                            &add_named("up", "Repair planes, switches or links", SetUp<true>)}) {
+  CLI::App& degrade = add_named("degrade", "Make the links of parts slow or lossy", Degrade);
+  CLI::App& harms = *degrade.add_option_group("Harm")->require_option(1, 2);
+  harms.add_option("--rate", arguments->rate, "Fraction of its rate that each link keeps")
+      ->type_name("F");
+  harms.add_option("--loss", arguments->loss, "Fraction of frames that each link loses")
+      ->type_name("P");
+  for (CLI::App* command :
+       {&degrade, &add_named("down", "Fail planes, switches or links", SetUp<false>),
+        &add_named("up", "Repair planes, switches or links", SetUp<true>)}) {
     command
-        ->add_option(
-            "PART", arguments->parts,
-            "plane:2, leaf:2.3, spine:2.7, link:leaf:2.3-spine:2.7 or link:host:5-leaf:2.0")
+        ->add_option("PART", arguments->parts,
+                     "Such as plane:2, spine:2.7, link:leaf:2.3-spine:2.7 or link:host:5-leaf:2.0")
         ->required();
   }
   AddSettingOptions(add_named("set", "Change the impairments of a running fabric", Set), *arguments,

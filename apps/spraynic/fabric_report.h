@@ -7,7 +7,8 @@
 
 namespace spraynic {
 
-std::string FabricAsJson(const LocalFabric& fabric);
-std::string FabricAsText(const LocalFabric& fabric);
+std::string FabricReport(const LocalFabric& fabric, bool as_json);
+// Of a topology that no fabric need have.
+std::string TopologyReport(const TopologySpec& spec, const Topology& topology, bool as_json);
 
 }  // namespace spraynic

@@ -2,6 +2,7 @@
 #include "drivers/local/local_fabric.h"
 
 #include <algorithm>
+#include <cstring>
 #include <system_error>
 #include <utility>
 
@@ -13,6 +14,7 @@
 #include "lib/base/status.h"
 #include "lib/base/user_directory.h"
 #include "lib/fabric/settings.h"
+#include "lib/fabric/topologies/graph_file.h"
 
 namespace spraynic {
 namespace {
@@ -20,12 +22,13 @@ namespace {
 namespace fs = std::filesystem;
 
 // Raise the last byte whenever anything in shared memory changes its layout or meaning.
-constexpr uint64_t kFormat = uint64_t{sizeof(Ring)} << 32 | 0x53465203;
+constexpr uint64_t kFormat = uint64_t{sizeof(Ring)} << 32 | 0x53465204;
 constexpr size_t kMaxNameSize = 64;
 constexpr size_t kPageSize = 4096;
 // A fabric exists exactly when its directory has this file, which appears whole or not at all.
 constexpr char kStateFile[] = "state";
 constexpr char kWiringFile[] = "wiring";
+constexpr char kGraphFile[] = "graph";  // The path that it came from, a zero byte, and its text.
 
 constexpr size_t WholePages(size_t size) { return (size + kPageSize - 1) / kPageSize * kPageSize; }
 
@@ -68,6 +71,17 @@ bool Exists(const fs::path& directory) {
   return fs::exists(directory / kStateFile, ignored);
 }
 
+// Whether it is of another format, and nothing is attached.
+bool IsLeftByAnotherVersion(const fs::path& directory) {
+  const absl::StatusOr<SharedFile> file = SharedFile::Open(directory / kStateFile);
+  if (!file.ok() || file->size() < sizeof kFormat) return false;
+  const absl::StatusOr<Mapping> mapping = file->Map();
+  if (!mapping.ok()) return false;
+  const auto format = LoadRaw<uint64_t>(mapping->get());
+  const bool is_ours = static_cast<uint32_t>(format ^ kFormat) >> 8 == 0;
+  return is_ours && format != kFormat && !file->LockedByAnother(0, kMaxAttachments);
+}
+
 absl::Status Missing(const std::string& name) {
   return absl::NotFoundError(absl::StrCat("there is no fabric '", name, "'; see `spraynic fabric ",
                                           "list`, or make it with `spraynic fabric create ", name,
@@ -80,13 +94,20 @@ absl::Status Unreadable(const std::string& name) {
                    "`spraynic fabric delete ", name, "`"));
 }
 
-absl::Status WriteWiring(const fs::path& directory, const SwitchWiring& wiring) {
-  ASSIGN_OR_RETURN(const SharedFile file,
-                   SharedFile::Create(directory / kWiringFile, sizeof wiring));
-  RETURN_IF_ERROR(file.Reserve(0, sizeof wiring));
+absl::Status WriteWhole(const fs::path& path, const void* bytes, size_t size) {
+  ASSIGN_OR_RETURN(const SharedFile file, SharedFile::Create(path, size));
+  RETURN_IF_ERROR(file.Reserve(0, size));
   ASSIGN_OR_RETURN(const Mapping mapping, file.Map());
-  StoreRaw(mapping.get(), wiring);
+  std::memcpy(mapping.get(), bytes, size);
   return absl::OkStatus();
+}
+
+absl::StatusOr<const GraphFile*> ReadGraph(const fs::path& directory) {
+  ASSIGN_OR_RETURN(const SharedFile file, SharedFile::Open(directory / kGraphFile));
+  ASSIGN_OR_RETURN(const Mapping mapping, file.Map());
+  const std::string saved(reinterpret_cast<const char*>(mapping.get()), file.size());
+  const size_t end = saved.find('\0');
+  return GraphFile::Parse(saved.substr(0, end), saved.substr(end + 1));
 }
 
 absl::StatusOr<std::optional<SwitchWiring>> ReadWiring(const fs::path& directory) {
@@ -112,14 +133,16 @@ LocalFabric::Layout::Layout(const FabricConfig& config, const Topology& topology
       counters_size(
           WholePages(sizeof(FabricCounters) + topology.switches().size() * sizeof(Traffic))) {}
 
-LocalFabric::LocalFabric(const fs::path& directory, SharedFile file, Mapping mapping)
+LocalFabric::LocalFabric(const fs::path& directory, SharedFile file, Mapping mapping,
+                         const FabricConfig& config)
     : directory_(directory),
       name_(directory.filename()),
       file_(std::move(file)),
       mapping_(std::move(mapping)),
       header_(*reinterpret_cast<Header*>(mapping_.get())),
-      topology_(header_.config),
-      layout_(header_.config, topology_),
+      config_(config),
+      topology_(config),
+      layout_(config, topology_),
       state_(topology_, &header_ + 1) {}
 
 absl::Status LocalFabric::Build(const fs::path& directory, const FabricConfig& config,
@@ -138,13 +161,18 @@ absl::Status LocalFabric::Build(const fs::path& directory, const FabricConfig& c
   ASSIGN_OR_RETURN(const Mapping mapping, file.Map());
   auto* header = new (mapping.get()) Header{.format = kFormat, .config = config};
   FabricState(topology, header + 1).SetImpairments(config.impairments);
-  if (wiring != nullptr) RETURN_IF_ERROR(WriteWiring(directory, *wiring));
+  if (wiring != nullptr)
+    RETURN_IF_ERROR(WriteWhole(directory / kWiringFile, wiring, sizeof *wiring));
+  if (const GraphFile* graph = config.topology.graph) {
+    const std::string saved = graph->path + '\0' + graph->text;
+    RETURN_IF_ERROR(WriteWhole(directory / kGraphFile, saved.data(), saved.size()));
+  }
   return file.RenameTo(directory / kStateFile);
 }
 
 absl::StatusOr<std::unique_ptr<LocalFabric>> LocalFabric::Load(const fs::path& directory) {
   const std::string name = directory.filename();
-  if (!Exists(directory)) {
+  if (!Exists(directory) || (name == kDefaultFabric && IsLeftByAnotherVersion(directory))) {
     if (name != kDefaultFabric) return Missing(name);
     RETURN_IF_ERROR(Build(directory, LocalFabricDefaults()));
   }
@@ -158,12 +186,14 @@ absl::StatusOr<std::unique_ptr<LocalFabric>> LocalFabric::Map(const fs::path& di
   if (size < sizeof(Header)) return Unreadable(name);
   ASSIGN_OR_RETURN(Mapping mapping, file.Map());
   const auto& header = *reinterpret_cast<const Header*>(mapping.get());
-  if (header.format != kFormat || header.seats_used > kMaxAttachments ||
-      !CheckConfig(header.config).ok()) {
-    return Unreadable(name);
-  }
+  if (header.format != kFormat || header.seats_used > kMaxAttachments) return Unreadable(name);
+  FabricConfig config = header.config;
+  config.topology.graph = config.topology.kind == TopologySpec::kGraph
+                              ? ReadGraph(directory).value_or(nullptr)
+                              : nullptr;
+  if (!CheckConfig(config).ok()) return Unreadable(name);
   std::unique_ptr<LocalFabric> fabric(
-      new LocalFabric(directory, std::move(file), std::move(mapping)));
+      new LocalFabric(directory, std::move(file), std::move(mapping), config));
   if (size != fabric->layout_.file_size()) return Unreadable(name);
   ASSIGN_OR_RETURN(fabric->wiring_, ReadWiring(directory));
   return fabric;
@@ -235,8 +265,8 @@ absl::Status LocalFabric::CheckFitFor(const FabricConfig& config,
     return refuse(absl::StrCat("already has a switch, process ", seat(other).pid.load(),
                                "; end that, or choose another name"));
   }
-  if (wiring_->place == wiring.place &&
-      ToString(header_.config.topology) == ToString(config.topology)) {
+  if (wiring_->place == wiring.place && config_.topology.graph == config.topology.graph &&
+      ToString(config_.topology) == ToString(config.topology)) {
     return absl::OkStatus();
   }
   return refuse(absl::StrCat("has programs that were given other addresses, planes or frame ",
@@ -284,19 +314,32 @@ absl::StatusOr<std::vector<std::string>> LocalFabric::List() {
 }
 
 FabricConfig LocalFabric::config() const {
-  FabricConfig config = header_.config;
+  FabricConfig config = config_;
   config.impairments = state_.impairments();
   return config;
 }
 
 absl::Status LocalFabric::SetUp(std::span<const std::string> parts, bool up) {
+  return EditParts(parts, [&](Part part) {
+    state_.SetUp(part, up);
+    if (up) state_.Degrade(part, {});
+  });
+}
+
+absl::Status LocalFabric::Degrade(std::span<const std::string> parts,
+                                  const Degradation& degradation) {
+  return EditParts(parts, [&](Part part) { state_.Degrade(part, degradation); });
+}
+
+absl::Status LocalFabric::EditParts(std::span<const std::string> parts,
+                                    absl::FunctionRef<void(Part)> edit) {
   RETURN_IF_ERROR(CheckOwnsFaults());
   std::vector<Part> found(parts.size());
   for (size_t i = 0; i < parts.size(); ++i) {
     ASSIGN_OR_RETURN(found[i], topology_.FindPart(parts[i]));
   }
   ASSIGN_OR_RETURN(const ExclusiveSection lock, LockFabrics(directory_));
-  for (const Part part : found) state_.SetUp(part, up);
+  for (const Part part : found) edit(part);
   WakeMembers();  // One that has lost or regained a port must tell its peers.
   return absl::OkStatus();
 }

@@ -91,8 +91,10 @@ class LocalFabric {
   const std::optional<SwitchWiring>& wiring() const { return wiring_; }
   std::vector<IpAddress> AddressesOf(uint32_t host) const;
 
-  // Changes nothing unless every name is right.
+  // These two change nothing unless every name is right. A part that comes up is no longer
+  // degraded.
   absl::Status SetUp(std::span<const std::string> parts, bool up);
+  absl::Status Degrade(std::span<const std::string> parts, const Degradation& degradation);
   // Keeps the impairments that `edit` leaves in the configuration, if it succeeds.
   absl::Status EditImpairments(absl::FunctionRef<absl::Status(FabricConfig&)> edit);
 
@@ -132,7 +134,8 @@ class LocalFabric {
     size_t counters_size;
   };
 
-  LocalFabric(const std::filesystem::path& directory, SharedFile file, Mapping mapping);
+  LocalFabric(const std::filesystem::path& directory, SharedFile file, Mapping mapping,
+              const FabricConfig& config);
 
   // For a caller that has locked the fabrics.
   static absl::Status Build(const std::filesystem::path& directory, const FabricConfig& config,
@@ -141,6 +144,7 @@ class LocalFabric {
   static absl::StatusOr<std::unique_ptr<LocalFabric>> Map(const std::filesystem::path& directory);
   absl::Status CheckFitFor(const FabricConfig& config, const SwitchWiring& wiring) const;
   absl::Status CheckOwnsFaults() const;
+  absl::Status EditParts(std::span<const std::string> parts, absl::FunctionRef<void(Part)> edit);
   absl::StatusOr<uint32_t> ChooseWiredHost(std::optional<int> wanted) const;
   absl::StatusOr<uint32_t> ChooseHost(std::optional<int> wanted) const;
   absl::StatusOr<uint32_t> ChooseShare(uint32_t host) const;
@@ -155,6 +159,7 @@ class LocalFabric {
   const SharedFile file_;
   const Mapping mapping_;
   Header& header_;
+  const FabricConfig config_;  // As the header has it, but with this process's pointer to a graph.
   const Topology topology_;
   const Layout layout_;
   FabricState state_;

@@ -38,7 +38,7 @@ void Cabling::Attach(NodeRange hosts, uint32_t port, uint32_t to_switch) {
 
 void Cabling::Join(NodeRange lower, NodeRange upper, LinkKind kind) {
   bundles_.push_back({.lower = lower, .upper = upper, .kind = kind, .first_link = link_count_});
-  link_count_ += lower.count * upper.count * kind.lanes;
+  link_count_ += bundles_.back().link_count();
 }
 
 PortGroup Cabling::GroupTowards(const NodeRange& far, const Channel& first, uint32_t link_stride,

@@ -21,6 +21,8 @@ namespace usid_plan {
 inline constexpr uint16_t kPerPlane = 1 << 11;
 inline constexpr uint16_t kLeaves = 1 << 14, kSpines = 2 << 14, kDownlinks = 3 << 14;
 inline constexpr uint16_t kCores = kDownlinks + kPerPlane;  // Only with one plane.
+// Outside a Clos, switch n is kLeaves + n.
+inline constexpr uint16_t kMaxUntiered = kDownlinks - kLeaves;
 inline constexpr uint16_t kMaxDownlinks = kPerPlane - 1;
 inline constexpr uint16_t kNowhere = kDownlinks + kMaxDownlinks;
 }  // namespace usid_plan
@@ -151,6 +153,8 @@ class Cabling {
 
   // Every node of `lower` is joined to every switch of `upper`.
   struct Bundle {
+    uint32_t link_count() const { return lower.count * upper.count * kind.lanes; }
+
     NodeRange lower;  // Hosts if the tier is 0.
     NodeRange upper;
     LinkKind kind;

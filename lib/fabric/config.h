@@ -8,9 +8,23 @@
 
 namespace spraynic {
 
+struct GraphFile;
+
 // The keys of a SPEC, of which each kind reads only its own. ParseTopologySpec fills them in.
 struct TopologySpec {
-  enum Kind : uint8_t { kMultiplane, kLeafSpine, kFatTree, kRailOptimised, kRailOnly, kHpn };
+  enum Kind : uint8_t {
+    kMultiplane,
+    kLeafSpine,
+    kFatTree,
+    kRailOptimised,
+    kRailOnly,
+    kHpn,
+    kZcube,
+    kTorus,
+    kDragonfly,
+    kBoardfly,
+    kGraph
+  };
 
   static constexpr int kMaxRadix = 512;
   static constexpr int kMaxSpeed = 64;       // Of a link, as a multiple of the link rate.
@@ -22,6 +36,11 @@ struct TopologySpec {
   int k = 0;
   int hosts = 0, rails = 0, segments = 0;
   int leaves = 0, hosts_per_leaf = 0, spines = 0, oversubscription = 0, uplink_speed = 0;
+  int n = 0, partial = 0, hosts_per_server = 0;
+  int x = 0, y = 0, z = 0;
+  int p = 0, a = 0, h = 0, groups = 0;
+  int detours = 0;                   // In percent of EVs.
+  const GraphFile* graph = nullptr;  // Good only in the process that set it.
 };
 
 // How a switch picks among equal paths for a packet that carries no uSIDs.

@@ -42,6 +42,7 @@ std::vector<Part> FabricState::PartsDown() const {
 }
 
 void FabricState::Degrade(Part part, const Degradation& degradation) {
+  if (degradation == DegradationOf(part)) return;
   header_->faults |= kSomeDegraded;
   wear_[part].rate = degradation.rate == 1 ? 0 : degradation.rate;
   wear_[part].loss = degradation.loss;

@@ -1,6 +1,7 @@
 // What each kind of topology supplies besides its cables: source routes, and routes for IP.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "lib/fabric/cabling.h"
@@ -24,6 +25,10 @@ struct NextHopChooser {
     if (!structured) return (FlowHash(frame, salt) >> 32) * count >> 32;
     return (ev_layout::SlotOf(UdpSourcePortOf(frame)) / unit + offset) % count;
   }
+  // Where switches have no tiers, the digit depends on how far the packet has to go.
+  uint32_t PickWithLinksLeft(uint32_t count, uint32_t links) const {
+    return count == 0 ? 0 : Pick(count, 2 * links - 1);
+  }
 
   const FrameView& frame;
   uint32_t salt;
@@ -35,6 +40,11 @@ struct PathLength {
   void Add(uint32_t count, uint32_t speed) {
     links += count;
     sendings += static_cast<double>(count) / speed;
+  }
+  // Makes this no shorter than `other`.
+  void Cover(const PathLength& other) {
+    links = std::max(links, other.links);
+    sendings = std::max(sendings, other.sendings);
   }
 
   uint32_t links = 0;

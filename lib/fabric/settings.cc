@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cmath>
+#include <filesystem>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -14,6 +15,7 @@
 #include "absl/strings/strip.h"
 #include "lib/base/status.h"
 #include "lib/fabric/addresses.h"
+#include "lib/fabric/fabric_state.h"
 #include "lib/fabric/settings_file.h"
 
 namespace spraynic {
@@ -47,20 +49,25 @@ struct Quantity {
 };
 
 constexpr Quantity kFraction{0, 1, false, 1, "a fraction from 0 to 1, such as 0.01 or 1%"};
+constexpr Quantity kShare{0.001, 1, false, 1, "a fraction from 0.001 to 1, such as 0.25 or 25%"};
 constexpr Quantity kRate{0.001, 3200, true, 1, "from 0.001 to 3200 Gb/s, or 0 for no limit"};
 constexpr Quantity kDelay{0, 1e6, false, kMicrosecond, "from 0 to 1000000 microseconds"};
 constexpr Quantity kLateness{0.001, 1e6, false, kMicrosecond, "from 0.001 to 1000000 microseconds"};
 constexpr Quantity kQueueSize{1, 1 << 20, true, 1024, "from 1 to 1048576 KiB, or 0 for automatic"};
 
+absl::StatusOr<double> ParseQuantity(absl::string_view text, const Quantity& kind) {
+  const bool percent = kind.most == 1 && absl::ConsumeSuffix(&text, "%");
+  double value = 0;
+  if (!absl::SimpleAtod(text, &value)) return Expected(kind.expected);
+  if (percent) value /= 100;
+  const bool allowed = (value >= kind.least && value <= kind.most) || (kind.or_zero && value == 0);
+  if (!allowed) return Expected(kind.expected);
+  return kind.unit == 1 ? value : std::round(value * kind.unit);
+}
+
 template <auto kMember, const Quantity& kKind>
 absl::Status ParseNumber(absl::string_view text, FabricConfig& config) {
-  const bool percent = &kKind == &kFraction && absl::ConsumeSuffix(&text, "%");
-  double value = 0;
-  if (!absl::SimpleAtod(text, &value)) return Expected(kKind.expected);
-  if (percent) value /= 100;
-  const bool in_range = value >= kKind.least && value <= kKind.most;
-  if (!in_range && !(kKind.or_zero && value == 0)) return Expected(kKind.expected);
-  Field(config, kMember) = kKind.unit == 1 ? value : std::round(value * kKind.unit);
+  ASSIGN_OR_RETURN(Field(config, kMember), ParseQuantity(text, kKind));
   return absl::OkStatus();
 }
 
@@ -128,24 +135,29 @@ constexpr std::array kSettings = {
                   false, ParseForwarding, GetForwarding},
 };
 
-absl::Status Apply(const FabricSetting& setting, absl::string_view value, FabricConfig& config) {
-  absl::Status status = setting.parse(Normalised(value), config);
-  if (status.ok()) return status;
+absl::Status MustBe(const char* name, const absl::Status& expected, absl::string_view value) {
   return absl::InvalidArgumentError(
-      absl::StrCat(setting.name, " must be ", status.message(), ", not '", value, "'"));
+      absl::StrCat(name, " must be ", expected.message(), ", not '", value, "'"));
 }
 
-absl::Status ApplyEntry(const SettingsEntry& entry, FabricConfig& config) {
+absl::Status Apply(const FabricSetting& setting, absl::string_view value, FabricConfig& config) {
+  const absl::Status status = setting.parse(Normalised(value), config);
+  return status.ok() ? status : MustBe(setting.name, status, value);
+}
+
+absl::Status ApplyEntry(const SettingsEntry& entry, const std::string& directory,
+                        FabricConfig& config) {
   if (entry.is_array) return Expected(absl::StrCat(entry.key, " must be one value, not an array"));
   if (entry.key != "topology") return ApplySetting(entry.key, entry.value, config);
-  ASSIGN_OR_RETURN(config.topology, ParseTopologySpec(entry.value));
+  ASSIGN_OR_RETURN(config.topology, ParseTopologySpec(entry.value, directory));
   return absl::OkStatus();
 }
 
 absl::Status ApplyFile(const std::string& path, FabricConfig& config) {
   ASSIGN_OR_RETURN(const SettingsFile file, SettingsFile::Read(path));
+  const std::string directory = std::filesystem::path(path).parent_path();
   for (const SettingsEntry& entry : file.entries) {
-    RETURN_IF_ERROR(Located(entry.where, ApplyEntry(entry, config)));
+    RETURN_IF_ERROR(Located(entry.where, ApplyEntry(entry, directory, config)));
   }
   if (file.tables.empty()) return absl::OkStatus();
   return Located(file.tables[0].where,
@@ -180,13 +192,28 @@ absl::Status ApplySetting(absl::string_view name, absl::string_view value, Fabri
 absl::StatusOr<FabricConfig> ParseFabricSpec(absl::string_view spec, const FabricConfig& defaults) {
   spec = absl::StripAsciiWhitespace(spec);
   FabricConfig config = defaults;
-  if (absl::EndsWithIgnoreCase(spec, ".toml") || absl::StrContains(spec, '/')) {
+  const bool like_a_path = absl::EndsWithIgnoreCase(spec, ".toml") || absl::StrContains(spec, '/');
+  if (like_a_path && !NamesATopology(spec)) {
     RETURN_IF_ERROR(ApplyFile(std::string(spec), config));
   } else {
     ASSIGN_OR_RETURN(config.topology, ParseTopologySpec(spec));
   }
   RETURN_IF_ERROR(CheckConfig(config));
   return config;
+}
+
+absl::StatusOr<Degradation> ParseDegradation(absl::string_view rate, absl::string_view loss,
+                                             const FabricConfig& config) {
+  const auto parse = [](const char* name, absl::string_view text, const Quantity& kind) {
+    const absl::StatusOr<double> value = ParseQuantity(Normalised(text), kind);
+    return value.ok() ? value : MustBe(name, value.status(), text);
+  };
+  Degradation degradation;
+  ASSIGN_OR_RETURN(degradation.rate, parse("rate", rate, kShare));
+  ASSIGN_OR_RETURN(degradation.loss, parse("loss", loss, kFraction));
+  if (degradation.rate == 1 || config.link_gbps > 0) return degradation;
+  return absl::FailedPreconditionError(
+      "these links have no rate to lower; start again with one, such as --link-gbps 10");
 }
 
 absl::Status CheckConfig(const FabricConfig& config) {

@@ -12,6 +12,8 @@
 
 namespace spraynic {
 
+struct Degradation;
+
 struct FabricSetting {
   using Value = std::variant<double, bool, std::string>;
 
@@ -38,11 +40,18 @@ absl::Status ApplySetting(absl::string_view name, absl::string_view value, Fabri
 absl::StatusOr<FabricConfig> ParseFabricSpec(absl::string_view spec,
                                              const FabricConfig& defaults = {});
 
-// The same, but never a file.
-absl::StatusOr<TopologySpec> ParseTopologySpec(absl::string_view spec);
+// The same, but never a TOML file. The path of a graph starts from `directory`.
+absl::StatusOr<TopologySpec> ParseTopologySpec(absl::string_view spec,
+                                               const std::string& directory = "");
+// Whether it starts with a kind of topology.
+bool NamesATopology(absl::string_view spec);
 std::string ToString(const TopologySpec& spec);
 // Fails if the topology is impossible. It builds nothing.
 absl::StatusOr<int64_t> CountHosts(const TopologySpec& spec);
+
+// Each is a fraction, as users write it. Only links that have a rate can be slowed.
+absl::StatusOr<Degradation> ParseDegradation(absl::string_view rate, absl::string_view loss,
+                                             const FabricConfig& config);
 
 // Checks every limit, and that the settings agree with each other.
 absl::Status CheckConfig(const FabricConfig& config);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "drivers/local/local_driver.h"
+#include "lib/base/user_directory.h"
 #include "tests/fabric/frames.h"
 #include "tests/support/process.h"
 #include "tests/support/status.h"
@@ -80,6 +81,52 @@ TEST_F(FabricCommand, ChangesAndShowsAFabricInUse) {
   EXPECT_THAT(Fails({"delete", "lab"}), HasSubstr("in use"));
 }
 
+TEST_F(FabricCommand, DegradesPartsUntilTheyComeUp) {
+  Succeeds({"create", "lab", "--link-gbps", "100"});
+  const auto sender = Must(AttachToLocalFabric("lab"));
+  Succeeds({"degrade", "lab", "spine:0.0", "--loss", "1", "--rate", "10%"});
+  Send(*sender, {});
+  EXPECT_EQ(Show()["degraded"].dump(), R"([{"loss":1.0,"name":"spine:0.0","rate":0.1}])");
+  Succeeds({"up", "lab", "spine:0.0"});
+  Send(*sender, {});
+  EXPECT_EQ(Show()["counters"]["drop_lossy_link"], 1);
+  EXPECT_TRUE(Show()["degraded"].empty());
+}
+
+TEST_F(FabricCommand, ShowsASpecWithoutMakingAFabric) {
+  const std::string svg = directory_.path() / "tree.svg";
+  const auto shown =
+      nlohmann::json::parse(Succeeds({"show", "fat-tree:k=4", "--json", "--svg", svg}));
+  EXPECT_EQ(shown["switches"], 20);
+  EXPECT_EQ(shown["diameter"], 5);
+  EXPECT_EQ(shown["paths"][2]["shortest_paths"], 4);
+  std::string start;
+  std::ifstream(svg) >> start;
+  EXPECT_EQ(start, "<svg");
+  EXPECT_THAT(Succeeds({"show", "torus"}), HasSubstr("6 links"));
+  EXPECT_THAT(Fails({"show", "--topology", "fat-tree:k=5"}), HasSubstr("k must be an even"));
+  EXPECT_EQ(Succeeds({"list"}), "");
+}
+
+TEST_F(FabricCommand, AGraphOutlivesItsFileAndMayChangeAFramesPort) {
+  const std::string file = directory_.path() / "crossed.graph";
+  std::ofstream(file) << "version 1\nswitch a b\nlink a b\nhosts 1 a b\nhosts 1 b a\n";
+  Succeeds({"create", "lab", "--topology", "graph:detours=0,file=" + file});
+  std::filesystem::remove(file);
+  const auto sender = Must(AttachToLocalFabric("lab"));
+  const auto receiver = Must(AttachToLocalFabric("lab"));
+  Send(*sender, {.to = 1, .plane = 0});
+  EXPECT_THAT(Drain(*receiver), ::testing::ElementsAre(::testing::Field(&Arrival::port, 1)));
+  Succeeds({"down", "lab", "switch:a"});
+  EXPECT_EQ(receiver->LivePorts(0), 1);
+}
+
+TEST_F(FabricCommand, RemakesADefaultFabricThatAnotherVersionLeft) {
+  Succeeds({"down", "default", "plane:0"});
+  std::fstream(*UserDirectory() / "fabrics/default/state").put(1);
+  EXPECT_EQ(Must(AttachToLocalFabric("default"))->LivePorts(0), 0xff);
+}
+
 TEST_F(FabricCommand, AMistakeChangesNothing) {
   Succeeds({"create", "lab"});
   const nlohmann::json before = Show();
@@ -87,7 +134,10 @@ TEST_F(FabricCommand, AMistakeChangesNothing) {
   EXPECT_THAT(Fails({"set", "lab", "--corrupt", "0.1", "--loss", "2"}), HasSubstr("from 0 to 1"));
   EXPECT_THAT(Fails({"set", "lab", "--link-gbps", "1"}), HasSubstr("is fixed"));
   EXPECT_THAT(Fails({"set", "lab"}), HasSubstr("nothing to set"));
-  EXPECT_THAT(Fails({"create", "other", "--topology", "torus"}), HasSubstr("multiplane"));
+  EXPECT_THAT(Fails({"create", "other", "--topology", "ring"}), HasSubstr("multiplane"));
+  EXPECT_THAT(Fails({"degrade", "lab", "plane:1", "--rate", "0.5"}), HasSubstr("--link-gbps"));
+  EXPECT_THAT(Fails({"degrade", "lab", "plane:1", "leaf:9", "--loss", "1"}),
+              HasSubstr("leaf:7.15"));
   EXPECT_EQ(Show(), before);
   EXPECT_THAT(Fails({"delete", "other"}), HasSubstr("there is no fabric"));
 }

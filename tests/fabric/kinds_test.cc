@@ -8,14 +8,35 @@
 #include <string>
 #include <vector>
 
+#include "lib/fabric/drawing.h"
 #include "lib/fabric/settings.h"
+#include "lib/fabric/summary.h"
+#include "lib/fabric/topologies/graph_file.h"
 #include "tests/fabric/rig.h"
 #include "tests/support/status.h"
 
 namespace spraynic::testing {
 namespace {
 
+// Links of unequal speed, and hosts with two ports that are not in planes.
+constexpr char kGraphText[] = R"(version 1
+  switch a b c d top
+  hosts 2 a b
+  hosts 3 b c
+  hosts 1 d a
+  hosts 1 a b
+  link a top 2
+  link top b 2
+  link c top 2
+  link c d 2)";
+
 FabricConfig ConfigOf(const std::string& spec, Forwarding forwarding = Forwarding::kEcmp) {
+  if (spec == "graph:file=lab") {
+    const GraphFile* graph = Must(GraphFile::Parse("lab", kGraphText));
+    return {.topology = {.kind = TopologySpec::kGraph, .detours = 50, .graph = graph},
+            .link_gbps = 0,
+            .forwarding = forwarding};
+  }
   return {.topology = Must(ParseTopologySpec(spec)), .link_gbps = 0, .forwarding = forwarding};
 }
 
@@ -161,7 +182,60 @@ TEST_P(EveryTopology, KnowsTheRoundTripOfItsLongestPath) {
   }
 }
 
+// One search from each host, which shares nothing with the summary's. `dead` is a switch.
+double MeanPath(const Topology& topology, uint32_t dead = UINT32_MAX) {
+  const uint32_t hosts = topology.host_count();
+  const auto number = [hosts](LinkEnd end) { return end.is_host ? end.index : hosts + end.index; };
+  std::vector<std::vector<uint32_t>> next(hosts + topology.switches().size());
+  for (uint32_t queue = 0; queue < topology.channel_count(); ++queue) {
+    const ChannelInfo info = topology.DescribeChannel(queue);
+    if (info.to != LinkEnd{dead}) next[number(info.from)].push_back(number(info.to));
+  }
+  double links = 0, pairs = 0;
+  for (uint32_t source = 0; source < hosts; ++source) {
+    std::vector<uint32_t> distance(next.size()), queue = {source};
+    for (size_t done = 0; done < queue.size(); ++done) {
+      for (const uint32_t node : next[queue[done]]) {
+        if (node == source || distance[node] != 0) continue;
+        distance[node] = distance[queue[done]] + 1;
+        if (node >= hosts) {
+          queue.push_back(node);
+        } else {
+          links += distance[node] - (topology.hosts().in_switches ? 2 : 0);
+          ++pairs;
+        }
+      }
+    }
+  }
+  return pairs == 0 ? 0 : links / pairs;
+}
+
+TEST_P(EveryTopology, HasTheMeanPathThatAPlainSearchFinds) {
+  EXPECT_NEAR(TopologySummary::Of(topology_).mean_path, MeanPath(topology_), 1e-9);
+}
+
+TEST_P(EveryTopology, IsDrawnWithItsSwitchesAndLinks) {
+  const std::string last =
+      topology_.EndName({static_cast<uint32_t>(topology_.switches().size() - 1)});
+  EXPECT_THAT(DrawAsText(topology_),
+              ::testing::HasSubstr("[" + last.substr(last.find(':') + 1) + "]"));
+  const std::string svg = DrawAsSvg(topology_);
+  EXPECT_THAT(svg, ::testing::HasSubstr("<title>" + last + "</title>"));
+  const bool shows_hosts = svg.find("<title>host:") != std::string::npos;
+  size_t pairs = 0;
+  for (const Cabling::Bundle& bundle : topology_.bundles()) {
+    if (shows_hosts || bundle.kind.tier != 0) pairs += bundle.link_count() / bundle.kind.lanes;
+  }
+  EXPECT_EQ(std::ranges::count(svg, 'M'), pairs);
+}
+
 INSTANTIATE_TEST_SUITE_P(Clos, EveryTopology, ::testing::ValuesIn(kClosSpecs));
+INSTANTIATE_TEST_SUITE_P(Others, EveryTopology,
+                         ::testing::Values("zcube:n=4", "zcube:n=3,k=3", "zcube:n=2,k=4,detours=0",
+                                           "zcube:n=4,k=3,partial=on", "torus:x=6,y=5,z=4",
+                                           "torus:x=8,y=2,z=1", "torus:x=1,y=1,z=1", "dragonfly",
+                                           "dragonfly:p=1,a=1,h=1", "boardfly:groups=4",
+                                           "graph:file=lab"));
 
 TEST(Clos, AStructuredEvTakesTheSamePathAsItsSourceRoute) {
   for (const char* text : kClosSpecs) {
@@ -186,6 +260,114 @@ TEST(FatTree, SourceRoutesAndEcmpUseEveryCoreEvenly) {
     EXPECT_EQ(uses.size(), 16);
     for (const auto& [core, count] : uses) EXPECT_NEAR(count, 128, 40) << core;
   }
+}
+
+struct Published {
+  const char* spec;
+  uint32_t hosts, switches, links, diameter;
+  double mean_path = 0;
+};
+
+// Mean paths are from Yan et al., SIGCOMM 2025.
+TEST(Topologies, HaveThePublishedFigures) {
+  const Published all[] = {
+      {"multiplane:planes=8,radix=512", 131'072, 6'144, 2'097'152, 3},
+      {"fat-tree:k=4", 16, 20, 48, 5},
+      {"fat-tree:k=64", 65'536, 5'120, 196'608, 5},
+      {"rail-optimised:hosts=1024,radix=32", 1'024, 160, 3'072, 5, 5.47214},
+      {"rail-optimised:hosts=4096,radix=64", 4'096, 320, 12'288, 5, 5.48523},
+      {"rail-optimized:hosts=16384,radix=128", 16'384, 640, 49'152, 5, 5.49240},
+      {"rail-only:hosts=16384,radix=128", 16'384, 384, 32'768, 3},
+      {"hpn:segments=16,servers=128", 16'384, 384, 49'152, 3, 3.98450},
+      {"hpn:segments=15,servers=128,aggs=60", 15'360, 360, 30'720 + 14'400, 3},
+      {"zcube:n=4,k=2", 16, 8, 48, 2, 2.6},
+      {"zcube:n=32,k=2", 1'024, 64, 3'072, 2, 2.93939},
+      {"zcube:n=64,k=2", 4'096, 128, 12'288, 2, 2.96923},
+      {"zcube:n=128,k=2", 16'384, 256, 49'152, 2, 2.98450},
+      {"zcube:n=16,k=3", 4'096, 768, 20'480, 3, 3.80975},
+      {"zcube:n=16,k=3,partial=on", 4'096, 640, 16'384, 4, 4.75092},
+      {"torus:x=4,y=4,z=4", 64, 64, 192, 6},
+      {"torus:x=8,y=8,z=16", 1'024, 1'024, 3'072, 16},
+      {"dragonfly:p=8,a=16,h=8", 16'512, 2'064, 31'992 + 8'256, 4},
+      {"boardfly", 1'152, 1'152, 3'366, 7}};
+  for (const Published& each : all) {
+    SCOPED_TRACE(each.spec);
+    const Topology topology(ConfigOf(each.spec));
+    const TopologySummary summary = TopologySummary::Of(topology);
+    EXPECT_EQ(topology.host_count(), each.hosts);
+    EXPECT_EQ(topology.switches().size(), each.switches);
+    EXPECT_EQ(summary.links, each.links);
+    EXPECT_EQ(summary.diameter, each.diameter);
+    EXPECT_NEAR(each.mean_path == 0 ? 0 : summary.mean_path, each.mean_path, 0.000005);
+    EXPECT_EQ(summary.connected, !std::string(each.spec).starts_with("rail-only"));
+    EXPECT_FALSE(summary.sampled);
+  }
+  EXPECT_EQ(Topology(ConfigOf("fat-tree:k=128")).link_count(), 1'572'864);
+  EXPECT_EQ(Must(CountHosts(ConfigOf("zcube:n=84,k=3,partial=on").topology)), 592'704);
+  EXPECT_NEAR(MeanPath(Topology(ConfigOf("zcube:n=32")), /*dead=*/0), 2.94129, 0.000005);
+}
+
+TEST(Topologies, HaveThePublishedOpticsAndRadix) {
+  const auto of = [](const char* spec) { return TopologySummary::Of(Topology(ConfigOf(spec))); };
+  EXPECT_EQ(of("dragonfly:p=8,a=16,h=8").optics, 2 * 8'256);
+  EXPECT_EQ(Topology(ConfigOf("dragonfly:p=8,a=16,h=8")).Radix(), 31);
+  EXPECT_EQ(of("torus").optics, 96);
+  EXPECT_EQ(of("boardfly").optics, 2 * 630);
+  EXPECT_EQ(of("boardfly").radix, 6);
+  EXPECT_EQ(Topology(ConfigOf("zcube:n=16,k=3")).Radix(), 48);
+}
+
+// The paths of 200 EVs from each port, by their number of switches.
+std::map<size_t, std::multiset<Names>> PathsOf(const char* spec, uint32_t to) {
+  FabricRig rig(ConfigOf(spec));
+  std::map<size_t, std::multiset<Names>> paths;
+  for (uint32_t ev = 0; ev < 200 * rig.topology.port_count(); ++ev) {
+    const Names path = rig.Walk({.to = to, .plane = ev / 200, .choice = 77 + ev % 200});
+    paths[path.size() - 1].insert(path);
+  }
+  return paths;
+}
+
+size_t Distinct(const std::multiset<Names>& paths) {
+  return std::set<Names>(paths.begin(), paths.end()).size();
+}
+
+TEST(Detours, AddToZcubesTwoShortestPathsInTheShareThatIsAsked) {
+  auto paths = PathsOf("zcube:n=8,detours=25%", 63);
+  EXPECT_EQ(paths.size(), 2);
+  EXPECT_EQ(Distinct(paths[2]), 2);
+  EXPECT_EQ(Distinct(paths[3]), 16);
+  EXPECT_EQ(paths[3].size(), 100);
+  EXPECT_EQ(PathsOf("zcube:n=8,detours=0", 63).size(), 1);
+}
+
+TEST(Detours, GoRoundTheOneLinkBetweenTorusNeighbours) {
+  auto paths = PathsOf("torus", 1);
+  EXPECT_EQ(paths[2].size(), 100);
+  EXPECT_EQ(Distinct(paths[4]), 4);
+  EXPECT_EQ(Distinct(PathsOf("torus", 21)[4]), 6);
+}
+
+TEST(Detours, LeaveADragonflyGroupByOtherLinks) {
+  FabricRig rig(ConfigOf("dragonfly:p=1,a=8,h=4"));
+  rig.state.SetUp(Must(rig.topology.FindPart("link:router:0.0-router:1.7")), false);
+  int arrived = 0;
+  for (uint32_t slot = 0; slot < 100; ++slot) {
+    arrived += rig.Walk({.from = 1, .to = 8, .choice = slot}).back() == "host:8" ? 1 : 0;
+  }
+  EXPECT_GE(arrived, 50);
+  EXPECT_LT(arrived, 100);
+}
+
+TEST(Boardfly, ReachesItsFarthestChipsThroughWaypoints) {
+  FabricRig rig(ConfigOf("boardfly"));
+  size_t longest = 0;
+  ForSomeFrames(rig.topology, [&](const FrameSpec& spec) {
+    const Names path = rig.Walk(spec);
+    EXPECT_EQ(path.back(), "host:" + std::to_string(spec.to));
+    longest = std::max(longest, path.size() - 2);
+  });
+  EXPECT_THAT(longest, ::testing::AllOf(::testing::Ge(7), ::testing::Le(9)));
 }
 
 TEST(RailOnly, UsesEachParallelLinkAndKeepsToTheRail) {

@@ -9,6 +9,7 @@
 #include <set>
 #include <string>
 
+#include "absl/strings/str_cat.h"
 #include "lib/fabric/settings.h"
 #include "tests/support/process.h"
 #include "tests/support/status.h"
@@ -88,7 +89,24 @@ TEST(Spec, SaysWhatIsWrong) {
       {"multiplane:planes=9", "from 1 to 8"},
       {"multiplane:radix=7", "even"},
       {"multiplane:radix=514", "to 512"},
-      {"multiplane:radix", "whole number"},
+      {"multiplane:radix", "key=value"},
+      {"multiplane:radix=big", "whole number"},
+      {"fat-tree:k=5", "k must be an even number"},
+      {"fat-tree:k=128", "addresses for only 262142"},
+      {"leaf-spine:oversubscription=3", "hosts-per-leaf (8) must be"},
+      {"leaf-spine:spines=2,oversubscription=2", "hosts-per-leaf (8) must be"},
+      {"rail-optimised:hosts=100", "hosts (100) must be a multiple of rails x radix/2 (64)"},
+      {"rail-optimised:hosts=96,rails=4", "a pod has 64"},
+      {"rail-only:hosts=2048", "choose a larger radix"},
+      {"zcube:partial=on", "partial needs k=3"},
+      {"zcube:n=256,k=6", "switches"},
+      {"zcube:hosts-per-server=7", "hosts-per-server must divide"},
+      {"torus:x=64,y=64,z=1", "diameter"},
+      {"torus:z=0", "z must be from 1 to 64"},
+      {"dragonfly:a=128,h=128", "switches"},
+      {"boardfly:groups=37", "groups must be from 1 to 36"},
+      {"graph", "needs file="},
+      {"graph:file=/no/such.toml", "cannot read /no/such.toml"},
       {"multiplane:k=4", "no key 'k'"},
       {"missing.toml", "cannot read missing.toml"}};
   for (const auto& [spec, message] : cases) {
@@ -126,6 +144,57 @@ TEST(SpecFile, SetsWhatItNamesAndNoMore) {
   EXPECT_EQ(config.impairments.loss, 0.01);
   EXPECT_FALSE(config.trimming);
   EXPECT_EQ(config.forwarding, Forwarding::kStructured);
+}
+
+// By way of a TOML file beside it.
+absl::StatusOr<FabricConfig> ParseGraph(const std::string& text) {
+  const TemporaryDirectory directory;
+  std::ofstream(directory.path() / "g") << text;
+  std::ofstream(directory.path() / "f.toml") << "topology = 'graph:file=g'";
+  return ParseFabricSpec((directory.path() / "f.toml").string());
+}
+
+TEST(GraphFile, TakesUntidyText) {
+  const Topology topology(Must(
+      ParseGraph("\xef\xbb\xbf# A lab\r\n\r\n Version\t1\r\nSWITCH Leaf-0 leaf-1 top # three\r\n"
+                 "hosts 2 leaf-0\r\nhosts 2 LEAF-1\r\nhost_speed 2\r\nhosts-per-server 2\r\n"
+                 "link top leaf-0 4\r\nlink leaf-1 top")));
+  EXPECT_EQ(topology.host_count(), 4);
+  EXPECT_EQ(topology.hosts_per_server(), 2);
+  EXPECT_EQ(topology.host_gbps(), 200);
+  const Channel up = Must(topology.FindEntrance("Switch:Top-switch:leaf-0"));
+  EXPECT_EQ(topology.ChannelName(up.queue()), "switch:leaf-0>switch:top");
+  EXPECT_EQ(up.speed, 4);
+  EXPECT_EQ(topology.switches()[up.node].tier, 1);
+}
+
+TEST(GraphFile, ErrorsGiveTheLine) {
+  const std::string start = "version 1\nswitch a b\nhosts 1 a\n";
+  std::string chain = "version 1\nswitch s0\nhosts 1 s0\n";
+  for (int i = 1; i < 62; ++i) {
+    absl::StrAppend(&chain, "switch s", i, "\nhosts 1 s", i, "\nlink s", i, " s", i - 1, "\n");
+  }
+  const std::map<std::string, std::string> cases = {
+      {"", "/g has no hosts"},
+      {"\nswitch a", "/g:2: a graph starts with"},
+      {"version 2", "/g:1: version must be 1"},
+      {start, "/g:2: no path leads from b to any host"},
+      {start + "hosts 1 b", "/g:4: no path leads from b to a"},
+      {start + "hosts 1 a b", "/g:4: all hosts must have as many ports as those of line 3"},
+      {start + "hosts 0 a", "/g:4: the count must be"},
+      {start + "hosts 2047 a", "/g:4: a can have at most 2047"},
+      {start + "switch A", "/g:4: line 2 has switch a already"},
+      {start + "switch <c>", "/g:4: '<c>' cannot name a switch"},
+      {start + "link a c", "/g:4: no earlier `switch` line has 'c'"},
+      {start + "link a a", "/g:4: a link cannot join a to itself"},
+      {start + "link a b 400", "/g:4: the speed must be"},
+      {start + "link a b\nlink b a", "/g:5: line 4 joins these switches already"},
+      {start + "hosts-per-server 2", "/g:4: hosts-per-server must divide"},
+      {start + "cable a b", "/g:4: a line starts with"},
+      {chain, "more than 60 links apart"}};
+  for (const auto& [text, message] : cases) {
+    EXPECT_THAT(ErrorOf(ParseGraph(text).status()), HasSubstr(message));
+  }
 }
 
 TEST(SpecFile, ErrorsGiveTheLine) {

@@ -1,5 +1,5 @@
 // The kinds of topology that are a folded Clos.
-#include <array>
+#include <algorithm>
 #include <utility>
 
 #include "lib/base/ports.h"
@@ -10,8 +10,7 @@
 namespace spraynic {
 namespace {
 
-using Spec = TopologySpec;
-constexpr int kMaxRadix = Spec::kMaxRadix;
+constexpr int kMaxRadix = TopologySpec::kMaxRadix;
 
 struct Clos {
   ClosShape shape;
@@ -25,14 +24,14 @@ ClosNames NamesWithin(const char* whole, uint32_t count, const ClosShape& shape,
           {.name = spine, .axes = {{whole, count}, {spine, shape.spines}}}};
 }
 
-absl::StatusOr<Clos> Multiplane(const Spec& spec) {
+absl::StatusOr<Clos> Multiplane(const TopologySpec& spec) {
   const uint32_t planes = spec.planes, half = spec.radix / 2;
   const ClosShape shape{
       .planes = planes, .hosts_per_leaf = half, .leaves = 2 * half, .spines = half};
   return Clos{shape, NamesWithin("plane", planes, shape)};
 }
 
-absl::StatusOr<Clos> LeafSpine(const Spec& spec) {
+absl::StatusOr<Clos> LeafSpine(const TopologySpec& spec) {
   const int per_spine = std::max(spec.oversubscription, 1) * spec.uplink_speed;
   const int spines = spec.spines != 0 ? spec.spines : spec.hosts_per_leaf / per_spine;
   if ((spec.spines == 0 || spec.oversubscription != 0) &&
@@ -53,7 +52,7 @@ absl::StatusOr<Clos> LeafSpine(const Spec& spec) {
   return Clos{shape, std::move(names)};
 }
 
-absl::StatusOr<Clos> FatTree(const Spec& spec) {
+absl::StatusOr<Clos> FatTree(const TopologySpec& spec) {
   const uint32_t half = spec.k / 2;
   const ClosShape shape{.hosts_per_leaf = half,
                         .pods = 2 * half,
@@ -73,7 +72,7 @@ uint32_t FewestAbove(uint32_t below, uint32_t half) {
 }
 
 // With leaves that have half of their ports for hosts, and no pods yet.
-absl::StatusOr<ClosShape> Rails(const Spec& spec, int64_t most_hosts) {
+absl::StatusOr<ClosShape> Rails(const TopologySpec& spec, int64_t most_hosts) {
   const uint32_t half = spec.radix / 2, rails = spec.rails;
   if (spec.hosts % (half * rails) != 0) {
     return Impossible("hosts (", spec.hosts, ") must be a multiple of rails x radix/2 (",
@@ -91,7 +90,7 @@ void SizeTwoTiers(ClosShape& shape) {
   shape.lanes = shape.hosts_per_leaf / shape.spines;
 }
 
-absl::StatusOr<Clos> RailOptimised(const Spec& spec) {
+absl::StatusOr<Clos> RailOptimised(const TopologySpec& spec) {
   const uint32_t half = spec.radix / 2;
   ASSIGN_OR_RETURN(ClosShape shape, Rails(spec, int64_t{2} * half * half * half));
   const uint32_t segments = shape.leaves / shape.rails;
@@ -110,7 +109,7 @@ absl::StatusOr<Clos> RailOptimised(const Spec& spec) {
   return Clos{shape, std::move(names)};
 }
 
-absl::StatusOr<Clos> RailOnly(const Spec& spec) {
+absl::StatusOr<Clos> RailOnly(const TopologySpec& spec) {
   ASSIGN_OR_RETURN(ClosShape shape, Rails(spec, spec.rails * spec.radix * spec.radix / 2));
   shape.rail_pods = true;
   shape.pods = shape.rails;
@@ -120,7 +119,7 @@ absl::StatusOr<Clos> RailOnly(const Spec& spec) {
 }
 
 // Alibaba's HPN: each NIC has a port on each of two ToRs, which are in separate planes.
-absl::StatusOr<Clos> Hpn(const Spec& spec) {
+absl::StatusOr<Clos> Hpn(const TopologySpec& spec) {
   ClosShape shape{.planes = 2, .uplink_speed = 2};
   const uint32_t segments = spec.segments;
   shape.rails = spec.rails;
@@ -133,7 +132,7 @@ absl::StatusOr<Clos> Hpn(const Spec& spec) {
 }
 
 template <auto kDesign>
-absl::StatusOr<int64_t> Check(const Spec& spec) {
+absl::StatusOr<int64_t> Check(const TopologySpec& spec) {
   ASSIGN_OR_RETURN(const Clos clos, kDesign(spec));
   const ClosShape& shape = clos.shape;
   const uint32_t most_leaves = shape.planes > 1 ? usid_plan::kPerPlane : usid_plan::kLeaves;
@@ -146,7 +145,7 @@ absl::StatusOr<int64_t> Check(const Spec& spec) {
 }
 
 template <auto kDesign>
-std::unique_ptr<Routing> Build(const Spec& spec, Cabling& cabling) {
+std::unique_ptr<Routing> Build(const TopologySpec& spec, Cabling& cabling) {
   Clos clos = *kDesign(spec);
   return BuildClos(clos.shape, std::move(clos.names), cabling);
 }
@@ -156,24 +155,25 @@ constexpr TopologyKind ClosKind(const char* name, std::span<const TopologyKey> k
   return {name, keys, Check<kDesign>, Build<kDesign>};
 }
 
-constexpr TopologyKey kRadix{"radix", &Spec::radix, 16, 2, kMaxRadix, kEven};
-constexpr TopologyKey kRails{"rails", &Spec::rails, 8, 1, 16};
+constexpr TopologyKey kRadix{"radix", &TopologySpec::radix, 16, 2, kMaxRadix, kEven};
+constexpr TopologyKey kRails{"rails", &TopologySpec::rails, 8, 1, 16};
 
-constexpr TopologyKey kMultiplaneKeys[] = {{"planes", &Spec::planes, 8, 1, kMaxPorts}, kRadix};
+constexpr TopologyKey kMultiplaneKeys[] = {{"planes", &TopologySpec::planes, 8, 1, kMaxPorts},
+                                           kRadix};
 constexpr TopologyKey kLeafSpineKeys[] = {
-    {"leaves", &Spec::leaves, 16, 1, 2 * kMaxRadix},
-    {"hosts-per-leaf", &Spec::hosts_per_leaf, 8, 1, kMaxRadix},
-    {"spines", &Spec::spines, 0, 1, kMaxRadix, kOptional},
-    {"oversubscription", &Spec::oversubscription, 0, 1, kMaxRadix, kOptional},
-    {"uplink-speed", &Spec::uplink_speed, 1, 1, Spec::kMaxSpeed, kOptional},
-    {"planes", &Spec::planes, 1, 1, kMaxPorts, kOptional}};
-constexpr TopologyKey kFatTreeKeys[] = {{"k", &Spec::k, 8, 2, 128, kEven}};
+    {"leaves", &TopologySpec::leaves, 16, 1, 2 * kMaxRadix},
+    {"hosts-per-leaf", &TopologySpec::hosts_per_leaf, 8, 1, kMaxRadix},
+    {"spines", &TopologySpec::spines, 0, 1, kMaxRadix, kOptional},
+    {"oversubscription", &TopologySpec::oversubscription, 0, 1, kMaxRadix, kOptional},
+    {"uplink-speed", &TopologySpec::uplink_speed, 1, 1, TopologySpec::kMaxSpeed, kOptional},
+    {"planes", &TopologySpec::planes, 1, 1, kMaxPorts, kOptional}};
+constexpr TopologyKey kFatTreeKeys[] = {{"k", &TopologySpec::k, 8, 2, 128, kEven}};
 constexpr TopologyKey kRailKeys[] = {
-    {"hosts", &Spec::hosts, 256, 1, Spec::kMaxHosts}, kRadix, kRails};
-constexpr TopologyKey kHpnKeys[] = {{"segments", &Spec::segments, 4, 1, 128},
-                                    {"servers", &Spec::hosts_per_leaf, 8, 1, kMaxRadix},
+    {"hosts", &TopologySpec::hosts, 256, 1, TopologySpec::kMaxHosts}, kRadix, kRails};
+constexpr TopologyKey kHpnKeys[] = {{"segments", &TopologySpec::segments, 4, 1, 128},
+                                    {"servers", &TopologySpec::hosts_per_leaf, 8, 1, kMaxRadix},
                                     kRails,
-                                    {"aggs", &Spec::spines, 0, 1, kMaxRadix, kOptional}};
+                                    {"aggs", &TopologySpec::spines, 0, 1, kMaxRadix, kOptional}};
 
 }  // namespace
 

@@ -12,8 +12,8 @@
 
 namespace spraynic {
 
-// A SPEC is written without an optional key while that has its usual value.
-enum KeyForm : uint8_t { kWhole, kEven, kOptional };
+// A SPEC is written without an optional or on-off key while that has its usual value.
+enum KeyForm : uint8_t { kWhole, kEven, kOptional, kOnOff };
 
 struct TopologyKey {
   const char* name;
@@ -41,5 +41,9 @@ absl::Status Impossible(const Pieces&... pieces) {
 
 // In clos.cc.
 extern const TopologyKind kMultiplane, kLeafSpine, kFatTree, kRailOptimised, kRailOnly, kHpn;
+// In meshes.cc.
+extern const TopologyKind kZcube, kDragonfly, kBoardfly;
+extern const TopologyKind kTorus;
+extern const TopologyKind kGraph;
 
 }  // namespace spraynic

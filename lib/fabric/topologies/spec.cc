@@ -1,31 +1,32 @@
 // A topology's SPEC as text.
 #include <algorithm>
 #include <array>
+#include <filesystem>
+#include <optional>
 #include <string>
-#include <utility>
+#include <vector>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "lib/base/spec.h"
 #include "lib/base/status.h"
 #include "lib/fabric/settings.h"
+#include "lib/fabric/topologies/graph_file.h"
 #include "lib/fabric/topologies/kinds.h"
 
 namespace spraynic {
 namespace {
 
-using TextPair = std::pair<absl::string_view, absl::string_view>;
-
 // In the order of TopologySpec::Kind.
-constexpr std::array kKinds = {&kMultiplane,    &kLeafSpine, &kFatTree,
-                               &kRailOptimised, &kRailOnly,  &kHpn};
+constexpr std::array kKinds = {&kMultiplane, &kLeafSpine, &kFatTree, &kRailOptimised,
+                               &kRailOnly,   &kHpn,       &kZcube,   &kTorus,
+                               &kDragonfly,  &kBoardfly,  &kGraph};
 
-// So that fattree, Fat_Tree and rail-optimized are all understood.
+// So that fattree and rail-optimized are all understood.
 std::string Bare(absl::string_view name) {
-  return absl::StrReplaceAll(SettingName(name), {{"-", ""}, {"ized", "ised"}});
+  return absl::StrReplaceAll(name, {{"-", ""}, {"ized", "ised"}});
 }
 
 absl::StatusOr<TopologySpec> UsualSpec(absl::string_view name) {
@@ -48,24 +49,19 @@ absl::Status CheckValue(const TopologyKey& key, int value) {
                     " to ", key.most, ", not ", value);
 }
 
-absl::Status ApplyKey(absl::string_view option, TopologySpec& spec) {
-  const auto [name, text] = TextPair(absl::StrSplit(option, absl::MaxSplits('=', 1)));
-  const TopologyKind& kind = KindOf(spec);
-  const auto key = std::ranges::find(kind.keys, Bare(name),
-                                     [](const TopologyKey& each) { return Bare(each.name); });
-  if (key == kind.keys.end()) {
-    const auto add_name = [](std::string* out, const TopologyKey& each) { *out += each.name; };
-    return Impossible(kind.name, " has no key '", name, "'; it has ",
-                      absl::StrJoin(kind.keys, ", ", add_name));
+absl::Status ReadKey(const Spec& typed, const TopologyKey& key, TopologySpec& spec) {
+  std::optional<absl::string_view> text = typed.Find(key.name);
+  if (!text) return absl::OkStatus();
+  int& value = spec.*key.member;
+  if (key.form == kOnOff) {
+    const std::optional<bool> on = ParseOnOrOff(*text);
+    value = on.value_or(false) ? 1 : 0;
+    return on ? absl::OkStatus() : typed.Refuse(key.name, "on or off");
   }
-  int& value = spec.*key->member;
-  absl::string_view number = absl::StripAsciiWhitespace(text);
-  if (key->member == &TopologySpec::oversubscription) absl::ConsumeSuffix(&number, ":1");
-  if (!absl::SimpleAtoi(number, &value)) {
-    return Impossible(key->name, " must be a whole number from ", key->least, " to ", key->most,
-                      ", not '", text, "'");
-  }
-  return CheckValue(*key, value);
+  if (key.member == &TopologySpec::oversubscription) absl::ConsumeSuffix(&*text, ":1");
+  if (key.member == &TopologySpec::detours) absl::ConsumeSuffix(&*text, "%");
+  if (absl::SimpleAtoi(*text, &value)) return CheckValue(key, value);
+  return typed.Refuse(key.name, absl::StrCat("a whole number from ", key.least, " to ", key.most));
 }
 
 }  // namespace
@@ -85,11 +81,22 @@ absl::StatusOr<int64_t> CountHosts(const TopologySpec& spec) {
                     TopologySpec::kMaxHosts);
 }
 
-absl::StatusOr<TopologySpec> ParseTopologySpec(absl::string_view spec) {
-  const auto [kind, options] = TextPair(absl::StrSplit(spec, absl::MaxSplits(':', 1)));
-  ASSIGN_OR_RETURN(TopologySpec parsed, UsualSpec(kind));
-  for (const absl::string_view option : absl::StrSplit(options, ',', absl::SkipWhitespace())) {
-    RETURN_IF_ERROR(ApplyKey(option, parsed));
+bool NamesATopology(absl::string_view spec) { return UsualSpec(Spec::KindOf(spec)).ok(); }
+
+absl::StatusOr<TopologySpec> ParseTopologySpec(absl::string_view spec,
+                                               const std::string& directory) {
+  ASSIGN_OR_RETURN(TopologySpec parsed, UsualSpec(Spec::KindOf(spec)));
+  ASSIGN_OR_RETURN(const Spec typed, Spec::Parse(spec));
+  std::vector<absl::string_view> names;
+  if (parsed.kind == TopologySpec::kGraph) names.emplace_back("file");
+  for (const TopologyKey& key : KindOf(parsed).keys) names.emplace_back(key.name);
+  RETURN_IF_ERROR(typed.CheckKeys(names));
+  for (const TopologyKey& key : KindOf(parsed).keys) RETURN_IF_ERROR(ReadKey(typed, key, parsed));
+  if (parsed.kind == TopologySpec::kGraph) {
+    const std::optional<absl::string_view> path = typed.Find("file");
+    if (!path) return typed.Refuse("file", "the path of a graph");
+    ASSIGN_OR_RETURN(parsed.graph,
+                     GraphFile::Read(std::filesystem::path(directory) / std::string(*path)));
   }
   RETURN_IF_ERROR(CountHosts(parsed).status());
   return parsed;
@@ -97,9 +104,11 @@ absl::StatusOr<TopologySpec> ParseTopologySpec(absl::string_view spec) {
 
 std::string ToString(const TopologySpec& spec) {
   std::vector<std::string> options;
+  if (spec.graph != nullptr) options.push_back("file=" + spec.graph->path);
   for (const TopologyKey& key : KindOf(spec).keys) {
-    if (key.form == kOptional && spec.*key.member == key.usual) continue;
-    options.push_back(absl::StrCat(key.name, "=", spec.*key.member));
+    if ((key.form == kOptional || key.form == kOnOff) && spec.*key.member == key.usual) continue;
+    options.push_back(key.form == kOnOff ? absl::StrCat(key.name, "=on")
+                                         : absl::StrCat(key.name, "=", spec.*key.member));
   }
   return absl::StrCat(KindOf(spec).name, ":", absl::StrJoin(options, ","));
 }

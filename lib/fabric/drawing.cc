@@ -1,0 +1,260 @@
+#include "lib/fabric/drawing.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <numbers>
+#include <optional>
+#include <set>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+
+namespace spraynic {
+namespace {
+
+// The hosts, or the switches of one tier.
+struct DrawnRow {
+  std::string kind;
+  std::vector<LinkEnd> nodes;
+};
+
+// From the hosts upwards.
+std::vector<DrawnRow> RowsOf(const Cabling& cabling) {
+  std::vector<DrawnRow> rows = {{"host"}};
+  for (uint32_t host = 0; host < cabling.host_count(); ++host)
+    rows[0].nodes.push_back({host, true});
+  for (const SwitchKind& kind : cabling.kinds()) {
+    for (uint32_t index = kind.first; index < kind.first + kind.count; ++index) {
+      const size_t row = cabling.switches()[index].tier + 1;
+      rows.resize(std::max(rows.size(), row + 1));
+      rows[row].kind = kind.name;
+      rows[row].nodes.push_back({index});
+    }
+  }
+  return rows;
+}
+
+std::string Counted(size_t count, const char* one, const char* many) {
+  return absl::StrCat(count, " ", count == 1 ? one : many);
+}
+
+std::string SizeOf(const DrawnRow& row) {
+  return row.nodes[0].is_host ? Counted(row.nodes.size(), "host", "hosts")
+                              : Counted(row.nodes.size(), "switch", "switches");
+}
+
+struct LinkTally {
+  std::string Text() const {
+    const std::string text = Counted(count, "link", "links");
+    if (speeds == std::set<int>{1}) return text;
+    return absl::StrCat(text, " at ", absl::StrJoin(speeds, "x or "), "x");
+  }
+
+  uint32_t count = 0;
+  std::set<int> speeds;
+};
+
+// By the rows of their upper and lower ends.
+using LinkTallies = std::map<std::pair<size_t, size_t>, LinkTally>;
+
+LinkTallies TallyLinks(const Cabling& cabling) {
+  const auto row_of = [&](const NodeRange& end) { return cabling.switches()[end.first].tier + 1; };
+  LinkTallies tallies;
+  for (const Cabling::Bundle& bundle : cabling.bundles()) {
+    LinkTally& tally =
+        tallies[{row_of(bundle.upper), bundle.kind.tier == 0 ? 0 : row_of(bundle.lower)}];
+    tally.count += bundle.link_count();
+    tally.speeds.insert(bundle.kind.speed);
+  }
+  return tallies;
+}
+
+constexpr size_t kTextCells = 5;  // The last but one stands for all that are left out.
+
+std::vector<std::string> CellsOf(const Cabling& cabling, const DrawnRow& row) {
+  std::vector<std::string> cells;
+  const size_t count = row.nodes.size();
+  for (size_t i = 0; i < std::min(count, kTextCells); ++i) {
+    const std::string name = cabling.EndName(row.nodes[i + 1 == kTextCells ? count - 1 : i]);
+    const std::string number = name.substr(name.find(':') + 1);
+    cells.push_back(row.nodes[0].is_host ? "(" + number + ")" : "[" + number + "]");
+  }
+  if (count > kTextCells) cells[kTextCells - 2] = "...";
+  return cells;
+}
+
+std::string TextLine(const std::string& label, const std::vector<std::string>& cells, size_t width,
+                     char joiner, const std::string& note) {
+  std::string middle;
+  for (size_t i = 0; i < cells.size(); ++i) {
+    const size_t spare = width - cells[i].size();
+    middle.append(spare / 2, i == 0 ? ' ' : joiner).append(cells[i]);
+    middle.append(spare - spare / 2, i + 1 == cells.size() ? ' ' : joiner);
+  }
+  return absl::StrFormat("  %-7s%-*s  %s\n", label, static_cast<int>(kTextCells * width), middle,
+                         note);
+}
+
+class SvgDrawing {
+ public:
+  explicit SvgDrawing(const Cabling& cabling)
+      : cabling_(cabling), hosts_(cabling.host_count()), switches_(cabling.switches().size()) {
+    const std::vector<DrawnRow> rows = RowsOf(cabling);
+    const bool flat = rows.size() == 2 && rows[1].nodes.size() > 2;
+    flat ? PlaceOnCircle(rows[1]) : PlaceInRows(rows);
+  }
+
+  std::string Text() const {
+    return absl::StrFormat(
+        R"(<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %d %d" role="img" )"
+        R"(aria-label="Topology" font-family="sans-serif" font-size="13">)"
+        "\n%s%s</svg>\n",
+        kWidth, height_, Links(), nodes_);
+  }
+
+ private:
+  static constexpr int kWidth = 1000, kMargin = 30, kRowHeight = 130;
+  static constexpr size_t kMostInRow = 128, kMostOnCircle = 288;
+  static constexpr const char* kColours[] = {"#3b7dd8", "#e08a1e", "#2f9e62", "#d1495b",
+                                             "#8a63c9", "#17a2b8", "#c45aa5", "#8c8a2b"};
+
+  struct Point {
+    double x, y;
+  };
+
+  void Caption(double y, const DrawnRow& row, size_t shown) {
+    absl::StrAppendFormat(
+        &nodes_, "<text x=\"%d\" y=\"%.0f\" fill=\"#777\">%s: %s%s</text>\n", kMargin, y, row.kind,
+        SizeOf(row),
+        shown == row.nodes.size() ? "" : absl::StrCat(", the first ", shown, " shown"));
+  }
+
+  // Names have only letters, digits and `:._-`, so they need no escaping.
+  void Place(LinkEnd node, Point at, double size) {
+    (node.is_host ? hosts_ : switches_)[node.index] = at;
+    absl::StrAppendFormat(
+        &nodes_,
+        R"(<rect x="%.1f" y="%.1f" width="%.1f" height="%.1f" rx="%.1f" fill="%s">)"
+        "<title>%s</title></rect>\n",
+        at.x - size / 2, at.y - size / 2, size, size, node.is_host ? size : size / 6,
+        node.is_host ? "#777" : kColours[cabling_.switches()[node.index].plane],
+        cabling_.EndName(node));
+  }
+
+  void PlaceInRows(const std::vector<DrawnRow>& rows) {
+    height_ = 3 * kMargin + kRowHeight * (rows.size() - 1);
+    for (size_t level = 0; level < rows.size(); ++level) {
+      const size_t shown = std::min(rows[level].nodes.size(), kMostInRow);
+      const double y = height_ - 1.5 * kMargin - kRowHeight * level;
+      const double pitch = (kWidth - 2.0 * kMargin) / shown;
+      for (size_t i = 0; i < shown; ++i) {
+        Place(rows[level].nodes[i], {kMargin + pitch * (i + 0.5), y}, std::min(0.8 * pitch, 18.0));
+      }
+      Caption(level == 0 ? y + 28 : y - 16, rows[level], shown);
+    }
+  }
+
+  void PlaceOnCircle(const DrawnRow& row) {
+    height_ = 700;
+    const size_t shown = std::min(row.nodes.size(), kMostOnCircle);
+    const double radius = height_ / 2.0 - kMargin, step = 2 * std::numbers::pi / shown;
+    for (size_t i = 0; i < shown; ++i) {
+      Place(
+          row.nodes[i],
+          {kWidth / 2.0 + radius * std::sin(step * i), height_ / 2.0 - radius * std::cos(step * i)},
+          std::min(0.7 * radius * step, 18.0));
+    }
+    Caption(kMargin, row, shown);
+    bend_towards_ = {kWidth / 2.0, height_ / 2.0};
+  }
+
+  // Bent where a straight line would run over other switches.
+  std::string Stroke(Point from, Point to) const {
+    Point bend{(from.x + to.x) / 2, (from.y + to.y) / 2};
+    if (bend_towards_) {
+      const double pull = std::min(0.08 + std::hypot(from.x - to.x, from.y - to.y) / 1000, 0.5);
+      bend = {std::lerp(bend.x, bend_towards_->x, pull), std::lerp(bend.y, bend_towards_->y, pull)};
+    } else if (from.y == to.y) {
+      bend.y -= kRowHeight / 2.0;
+    } else {
+      return absl::StrFormat("M%.0f %.0fL%.0f %.0f", from.x, from.y, to.x, to.y);
+    }
+    return absl::StrFormat("M%.0f %.0fQ%.0f %.0f %.0f %.0f", from.x, from.y, bend.x, bend.y, to.x,
+                           to.y);
+  }
+
+  // By the plane or, with only one, by the tier.
+  std::map<int, std::vector<std::string>> StrokesByColour() const {
+    std::map<int, std::vector<std::string>> strokes;
+    for (const Cabling::Bundle& bundle : cabling_.bundles()) {
+      const auto& lowers = bundle.kind.tier == 0 ? hosts_ : switches_;
+      const int colour = cabling_.plane_count() > 1 ? cabling_.switches()[bundle.upper.first].plane
+                                                    : bundle.kind.tier % std::size(kColours);
+      for (uint32_t i = 0; i < bundle.upper.count; ++i) {
+        const std::optional<Point>& upper = switches_[bundle.upper.At(i)];
+        for (uint32_t j = 0; upper && j < bundle.lower.count; ++j) {
+          const std::optional<Point>& lower = lowers[bundle.lower.At(j)];
+          if (lower) strokes[colour].push_back(Stroke(*lower, *upper));
+        }
+      }
+    }
+    return strokes;
+  }
+
+  std::string Links() const {
+    std::string links;
+    for (const auto& [colour, strokes] : StrokesByColour()) {
+      const double width = std::clamp(8 / std::sqrt(strokes.size()), 0.08, 1.2);
+      absl::StrAppendFormat(
+          &links,
+          "<path fill=\"none\" stroke=\"%s\" stroke-width=\"%.2f\" opacity=\".6\" d=\"%s\"/>\n",
+          kColours[colour], width, absl::StrJoin(strokes, ""));
+    }
+    return links;
+  }
+
+  const Cabling& cabling_;
+  std::vector<std::optional<Point>> hosts_;
+  std::vector<std::optional<Point>> switches_;
+  std::optional<Point> bend_towards_;
+  std::string nodes_;
+  int height_ = 0;
+};
+
+}  // namespace
+
+std::string DrawAsText(const Cabling& cabling) {
+  const std::vector<DrawnRow> rows = RowsOf(cabling);
+  const LinkTallies tallies = TallyLinks(cabling);
+  size_t width = 7;
+  for (const DrawnRow& row : rows) {
+    for (const std::string& cell : CellsOf(cabling, row)) width = std::max(width, cell.size() + 2);
+  }
+  std::string text;
+  for (size_t level = rows.size(); level-- > 0;) {
+    const std::vector<std::string> cells = CellsOf(cabling, rows[level]);
+    std::string note = SizeOf(rows[level]);
+    const auto within = tallies.find({level, level});
+    if (within != tallies.end()) absl::StrAppend(&note, ", joined by ", within->second.Text());
+    text += TextLine(rows[level].kind, cells, width, within != tallies.end() ? '=' : ' ', note);
+    if (level == 0 || (level == 1 && cabling.hosts().in_switches)) break;
+
+    std::vector<std::string> notes;
+    for (size_t below = level; below-- > 0;) {
+      const auto tally = tallies.find({level, below});
+      if (tally == tallies.end()) continue;
+      notes.push_back(tally->second.Text() + (below + 1 == level ? "" : " to " + rows[below].kind));
+    }
+    const std::vector<std::string> fans(cells.size(), "/|\\");
+    text += TextLine("", fans, width, ' ', absl::StrJoin(notes, ", "));
+  }
+  return text;
+}
+
+std::string DrawAsSvg(const Cabling& cabling) { return SvgDrawing(cabling).Text(); }
+
+}  // namespace spraynic

@@ -1,0 +1,17 @@
+// Pictures of a topology.
+#pragma once
+
+#include <string>
+
+#include "lib/fabric/cabling.h"
+
+namespace spraynic {
+
+// A few lines of ASCII: a row for each tier, with the links between them.
+std::string DrawAsText(const Cabling& cabling);
+
+// One <svg> element, for a file or an HTML page. It has no scripts, ids or style sheet. Of a large
+// fabric it shows the start of each row, and says so.
+std::string DrawAsSvg(const Cabling& cabling);
+
+}  // namespace spraynic
