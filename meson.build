@@ -2,7 +2,11 @@ project('spraynic', 'cpp',
   version: '0.1.0',
   license: 'BSD-3-Clause',
   meson_version: '>= 1.0',
-  default_options: ['cpp_std=c++20', 'buildtype=release', 'warning_level=2', 'werror=true'])
+  default_options: [
+    'cpp_std=c++20', 'buildtype=release', 'warning_level=2', 'werror=true',
+    # Most of a build goes on parsing the same headers, which this does once for many files.
+    'unity=on', 'unity_size=16',
+  ])
 
 cpp = meson.get_compiler('cpp')
 add_project_arguments(
@@ -26,9 +30,6 @@ spdlog_dep = dependency('spdlog')
 threads_dep = dependency('threads')
 # Headers only: this project supplies the library behind them.
 verbs_headers_dep = dependency('libibverbs').partial_dependency(compile_args: true)
-
-# For override_options: the target's files cannot be joined in a unity build.
-separately = ['unity=off']
 
 # Holds the replacement libibverbs and the other parts that only `spraynic` should find.
 private_libdir = get_option('libdir') / 'spraynic'

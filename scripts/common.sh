@@ -16,7 +16,7 @@ test_packages=(
   libgmock-dev libgtest-dev
   clang-format-19 clang-tidy-22 shellcheck
   dpdk-dev ethtool iperf3 iputils-ping python3-prometheus-client python3-pyverbs ucx-utils
-  libfabric-bin libopenmpi-dev openmpi-bin openssl qperf rdmacm-utils tshark
+  libfabric-bin libopenmpi-dev openmpi-bin openssl qperf rdmacm-utils time tshark
   busybox-static chromium kmod nftables python3-scapy qemu-system-x86
 )
 

@@ -245,7 +245,7 @@ void AddFrameFields(Bytes frame, const FrameReading& reading, Fields& fields) {
     // A port that was named for MRC is MRC's, even if it is UET's by default.
     const bool is_uet =
         uet::IsUet(envelope, reading.uet_port) && envelope.destination_port != reading.udp_port;
-    result = is_uet ? AddUet(envelope, reading.observer, fields)
+    result = is_uet ? uet::AddFields(envelope, reading.observer, fields)
                     : AddMrc(frame, reading.udp_port, fields);
     if (result == ParseResult::kOtherProtocol) result = AddRoce(frame, reading.udp_port, fields);
   }

@@ -10,10 +10,8 @@
 #include "lib/wire/uet_packet.h"
 #include "lib/wire/uet_tss.h"
 
-namespace spraynic {
+namespace spraynic::uet {
 namespace {
-
-using namespace uet;  // NOLINT(google-build-using-namespace): all that follows is about UET.
 
 constexpr size_t kRendezvousSize = 24;
 constexpr uint32_t kLengthMask = 0x3fff;
@@ -278,7 +276,7 @@ ParseResult AddEncrypted(const Envelope& envelope, tss::Observer* observer, Fiel
 
 }  // namespace
 
-ParseResult AddUet(const Envelope& envelope, tss::Observer* observer, Fields& fields) {
+ParseResult AddFields(const Envelope& envelope, tss::Observer* observer, Fields& fields) {
   const Bytes bytes = envelope.udp_payload;
   const bool trimmed = DscpPlan().IsTrimmed(DscpOf(envelope.traffic_class));
   if (!trimmed && (envelope.cut_short || bytes.size() < kCrc32cSize)) {
@@ -292,4 +290,4 @@ ParseResult AddUet(const Envelope& envelope, tss::Observer* observer, Fields& fi
   return AddBody(bytes.first(bytes.size() - kCrc32cSize), false, fields);
 }
 
-}  // namespace spraynic
+}  // namespace spraynic::uet

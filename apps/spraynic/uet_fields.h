@@ -5,9 +5,9 @@
 #include "lib/tss/crypto.h"
 #include "lib/wire/envelope.h"
 
-namespace spraynic {
+namespace spraynic::uet {
 
 // Without an `observer`, an encrypted packet shows only its TSS header.
-ParseResult AddUet(const Envelope& envelope, tss::Observer* observer, Fields& fields);
+ParseResult AddFields(const Envelope& envelope, tss::Observer* observer, Fields& fields);
 
-}  // namespace spraynic
+}  // namespace spraynic::uet

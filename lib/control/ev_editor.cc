@@ -13,7 +13,7 @@ constexpr int kFieldsOp = MRC_CTL_EV_PROFILE_EV_FIELDS_OP;
 constexpr int kShape =
     MRC_CTL_EV_PROFILE_MODE | MRC_CTL_EV_PROFILE_FMT_ID | MRC_CTL_EV_PROFILE_COUNT;
 constexpr int kOfflineOnly = kShape | MRC_CTL_EV_PROFILE_MIN_ACTIVE | kVendor;
-constexpr int kEvBits = kOfflineOnly | MRC_CTL_EV_PROFILE_EVENT_MASK | kEvOp | kFieldsOp;
+constexpr int kEvProfileBits = kOfflineOnly | MRC_CTL_EV_PROFILE_EVENT_MASK | kEvOp | kFieldsOp;
 
 absl::Status CheckOneOperation(int mask) {
   return Require((mask & kEvOp) == 0 || (mask & kFieldsOp) == 0,
@@ -151,7 +151,7 @@ absl::Status Editor::TakeShape(EvRecord& profile, const mrc_ctl_ev_profile_attr&
 absl::Status Editor::Modify(uint64_t id, const mrc_ctl_ev_profile_attr& change, int mask) {
   RETURN_IF_ERROR(CheckOneOperation(mask));
   return Change<EvRecord>(
-      id, change, mask, kEvBits, [&](EvRecord& profile, mrc_ctl_profile_state from) {
+      id, change, mask, kEvProfileBits, [&](EvRecord& profile, mrc_ctl_profile_state from) {
         RETURN_IF_ERROR(Require(!StaysOnline(from, profile.state) || (mask & kOfflineOnly) == 0,
                                 "while ONLINE, only the events, fields and EVs can change"));
         const auto shape = [&] {
@@ -186,7 +186,7 @@ void Editor::Populate(uint64_t id, EvRecord& profile) const {
 
 absl::Status Editor::Query(uint64_t id, mrc_ctl_ev_profile_attr& out, int mask) const {
   RETURN_IF_ERROR(CheckOneOperation(mask));
-  ASSIGN_OR_RETURN(const auto profile, Describe<EvRecord>(id, out, mask, kEvBits));
+  ASSIGN_OR_RETURN(const auto profile, Describe<EvRecord>(id, out, mask, kEvProfileBits));
   if ((mask & MRC_CTL_EV_PROFILE_MODE) != 0) out.ev_mode = profile->mode;
   if ((mask & MRC_CTL_EV_PROFILE_FMT_ID) != 0) out.ev_fmt_profile_id = profile->format_id;
   if ((mask & MRC_CTL_EV_PROFILE_COUNT) != 0) out.ev_count = profile->count;

@@ -1,6 +1,5 @@
 control_lib = static_library('control',
   'editor.cc', 'ev_editor.cc', 'ev_values.cc', 'event_log.cc', 'store.cc', 'subscriber.cc',
-  override_options: separately,
   dependencies: [local_driver_dep, nic_dep, public_dep])
 
 control_dep = declare_dependency(

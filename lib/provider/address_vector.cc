@@ -43,7 +43,7 @@ const char* Describe(fid_av* /*av*/, const void* name, char* text, size_t* room)
   return text;
 }
 
-fi_ops_av operations = {
+fi_ops_av address_operations = {
     .size = sizeof(fi_ops_av),
     .insert = InsertNames,
     .insertsvc =
@@ -62,7 +62,7 @@ FiAddressVector::FiAddressVector(FiDomain& domain, fi_av_attr& attributes)
     : domain_(domain.Hold()),
       shared_(attributes.name != nullptr),
       asynchronous_((attributes.flags & FI_EVENT) != 0) {
-  ops = &operations;
+  ops = &address_operations;
   if (attributes.type == FI_AV_UNSPEC) attributes.type = FI_AV_TABLE;
 }
 

@@ -16,7 +16,7 @@ std::atomic<Domain> next_number{1U << 31};
 // Sleeping and waking cost about this much, so a blocking call first polls for as long.
 constexpr Nanos kSpinTime = 30 * kMicrosecond;
 
-fi_ops_domain operations = {
+fi_ops_domain domain_operations = {
     .size = sizeof(fi_ops_domain),
     .av_open =
         [](fid_domain* domain, fi_av_attr* attributes, fid_av** av, void* context) {
@@ -63,7 +63,7 @@ FiDomain::FiDomain(FiFabric& fabric, const fi_info& info, ProcessDevice::Handle 
       job_(info.domain_attr != nullptr ? JobOf(info.domain_attr->auth_key) : std::nullopt),
       uses_addresses_(info.domain_attr != nullptr &&
                       (info.domain_attr->mr_mode & (FI_MR_BASIC | FI_MR_VIRT_ADDR)) != 0) {
-  ops = &operations;
+  ops = &domain_operations;
   mr = &region_operations;
 }
 

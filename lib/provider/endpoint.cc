@@ -76,7 +76,7 @@ int SetOption(fid_t ep, int level, int name, const void* value, size_t size) {
   return 0;
 }
 
-fi_ops_ep operations = {
+fi_ops_ep endpoint_operations = {
     .size = sizeof(fi_ops_ep),
     .cancel = [](fid_t ep, void* context) { return FiEndpoint::Of(ep).Cancel(context); },
     .getopt = GetOption,
@@ -119,7 +119,7 @@ FiEndpoint::FiEndpoint(FiDomain& domain, const fi_info& info)
       asked_name_(DecodeName(info.src_addr, info.src_addrlen)),
       config_(ConfigOf(info, caps_, domain)),
       reporter_(domain, caps_) {
-  ops = &operations;
+  ops = &endpoint_operations;
   cm = &naming_operations;
   msg = &message_operations;
   rma = &rma_operations;

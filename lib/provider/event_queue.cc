@@ -7,7 +7,7 @@
 namespace spraynic::provider {
 namespace {
 
-fi_ops_eq operations = {
+fi_ops_eq event_queue_operations = {
     .size = sizeof(fi_ops_eq),
     .read = [](fid_eq* eq, uint32_t* type, void* entry, size_t room,
                uint64_t flags) { return FiEventQueue::Of(eq).Read(type, entry, room, flags, 0); },
@@ -40,7 +40,7 @@ const char* DescribeReturnCode(int code, char* text, size_t room) {
 
 FiEventQueue::FiEventQueue(FiFabric& fabric, const fi_eq_attr& attributes)
     : fabric_(fabric.Hold()), wakeup_(attributes.wait_obj) {
-  ops = &operations;
+  ops = &event_queue_operations;
 }
 
 void FiEventQueue::Push(uint32_t type, const void* entry, size_t size) {

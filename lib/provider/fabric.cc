@@ -40,7 +40,7 @@ int TryWait(fid_fabric* /*fabric*/, fid_t* objects, int count) {
   return 0;
 }
 
-fi_ops_fabric operations = {
+fi_ops_fabric fabric_operations = {
     .size = sizeof(fi_ops_fabric),
     .domain = OpenDomain,
     .passive_ep = kUnsupported,
@@ -72,7 +72,7 @@ fi_provider description = {
 }  // namespace
 
 FiFabric::FiFabric(uint32_t version) {
-  ops = &operations;
+  ops = &fabric_operations;
   api_version = version;
 }
 

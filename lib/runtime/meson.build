@@ -12,13 +12,7 @@ options_dep = declare_dependency(link_with: options_lib, dependencies: nic_dep)
 
 process_device_lib = static_library('process_device',
   'counter_json.cc', 'counter_page.cc', 'inspector.cc', 'precheck.cc', 'process_device.cc',
-  # The parts of the ethdev driver that need no DPDK.
-  objects: [
-    ethdev_module.extract_objects('address_plan.cc'),
-    ethdev_port_lib.extract_objects('interfaces.cc', 'port_checks.cc', 'port_spec.cc'),
-  ],
-  override_options: separately,
-  dependencies: [control_dep, json_dep, local_driver_dep, neighbor_dep, runtime_dep, tss_dep])
+  dependencies: [control_dep, json_dep, local_driver_dep, port_spec_dep, runtime_dep, tss_dep])
 
 process_device_dep = declare_dependency(
   link_with: process_device_lib,

@@ -12,7 +12,6 @@ verbs_lib = shared_library('ibverbs',
   # Never unloaded, because the helper thread may still be running.
   link_args: ['-Wl,--version-script=' + verbs_version_script, '-Wl,-z,nodelete'],
   link_depends: verbs_version_script,
-  override_options: separately,
   dependencies: [process_device_dep, provider_dep, public_dep],
   install: true,
   install_dir: private_libdir)

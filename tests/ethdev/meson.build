@@ -3,8 +3,7 @@ ethdev_peer = executable('ethdev_peer', 'peer.cc',
 
 test('ethdev',
   executable('ethdev_test', 'ethdev_test.cc', 'network_test.cc',
-    link_with: process_device_lib,
-    dependencies: [ethdev_loader_dep, local_driver_dep, test_support_dep, verbs_dep]),
+    dependencies: [process_device_dep, test_support_dep, verbs_dep]),
   env: {
     'SPRAYNIC_BIN': spraynic_exe.full_path(),
     'ETHDEV_PEER': ethdev_peer.full_path(),

@@ -9,13 +9,13 @@ namespace {
 using ::testing::HasSubstr;
 
 Pair PingPong(const std::string& service, uint64_t size, const std::string& more = "") {
-  constexpr uint64_t kRounds = 300;
-  const std::string command =
-      absl::StrCat("ibv_", service, "_pingpong -g 0 -p PORT -n ", kRounds, " -s ", size, " ", more);
+  constexpr uint64_t kExchanges = 300;
+  const std::string command = absl::StrCat("ibv_", service, "_pingpong -g 0 -p PORT -n ",
+                                           kExchanges, " -s ", size, " ", more);
   return {.server = command,
           .client = command + " 127.0.0.1",
-          .to_server = kRounds * size,
-          .to_client = kRounds * size,
+          .to_server = kExchanges * size,
+          .to_client = kExchanges * size,
           .reliable = service != "uc" && service != "ud"};
 }
 
