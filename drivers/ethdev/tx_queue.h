@@ -30,7 +30,7 @@ class TxQueue {
   // Returns false if the frame had to be dropped. The frame must stay valid until Settle.
   bool Push(const TxFrame& frame, Nanos now);
   // Takes over `mbuf`, which may be null, even if it has to be dropped.
-  bool Push(rte_mbuf* mbuf, Nanos now) {
+  [[gnu::always_inline]] bool Push(rte_mbuf* mbuf, Nanos now) {
     if (mbuf == nullptr || queue_.size() == kMaxQueuedFrames) [[unlikely]] {
       rte_pktmbuf_free(mbuf);
       return false;

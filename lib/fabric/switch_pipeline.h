@@ -107,12 +107,12 @@ class SwitchPipeline {
     PipelinePort spec;
   };
 
-  bool LeavesAtOnce(const Port& out, const FrameView& frame) const {
+  [[gnu::always_inline]] bool LeavesAtOnce(const Port& out, const FrameView& frame) const {
     return out.outward->idle() && frame.size <= out.spec.max_frame_size && !state_.impaired();
   }
 
   // Does what Walk would with a uSID frame that meets nothing unusual, and leaves any other alone.
-  [[gnu::always_inline]] Exit Shortcut(const FrameView frame) const {
+  [[gnu::always_inline]] Exit Shortcut(const FrameView& frame) const {
     const Adjacency* next = shortcuts_.Find(frame);
     if (next == nullptr || !state_.healthy() || !LeavesAtOnce(ports_[next->port], frame) ||
         Ipv6SourceScope(frame) != SourceScope::kAnywhere || !SpendIpv6Hop(frame)) {
