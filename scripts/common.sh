@@ -1,10 +1,10 @@
 # shellcheck shell=bash disable=SC2034
-# What scripts/test and scripts/demo share. Source it.
+# What scripts/test, scripts/demo and scripts/bench share. Source it.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build_dir=$(realpath -m "${BUILD_DIR:-$root/build}")
 
-# Debian 12 packages: to build and run the product, and then to test, lint and measure it.
+# Debian 12 packages: to build and run the product, to test, lint and measure it, and to plot.
 product_packages=(
   g++ meson ninja-build pkg-config
   libabsl-dev libcli11-dev libdpdk-dev libedit-dev libibverbs-dev libisal-dev libpcap-dev
@@ -19,6 +19,7 @@ test_packages=(
   libfabric-bin libopenmpi-dev openmpi-bin openssl qperf rdmacm-utils time tshark
   busybox-static chromium kmod nftables python3-scapy qemu-system-x86
 )
+bench_packages=(gnuplot-nox)
 
 # Debian leaves ip and ethtool's directory out of an ordinary user's PATH.
 export PATH=$PATH:/usr/sbin:/sbin

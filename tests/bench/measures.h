@@ -1,58 +1,89 @@
-// Single short runs of our programs and of their yardsticks. The server of each pair is on core 1
-// and the client on core 0. Each throws std::runtime_error if a program fails.
+// Our programs and their yardsticks, as measures. A latency is half of a round trip, except for a
+// Read, an atomic, and where stated.
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
-#include <vector>
+
+#include "tests/bench/network.h"
+#include "tests/bench/row.h"
 
 namespace spraynic::bench {
 
-// af_packet and af_xdp are on a veth pair, and the two taps are joined by a Linux bridge.
-enum class Wire : uint8_t { kLocalFabric, kMemif, kAfPacket, kAfXdp, kTap };
+inline constexpr uint64_t kKiB = 1 << 10, kMiB = 1 << 20, kGiB = 1 << 30;
+
+// As in 8B, 4KiB or 4097B.
+inline std::string SizeName(uint64_t size) {
+  if (size % kGiB == 0) return std::to_string(size / kGiB) + "GiB";
+  if (size % kMiB == 0) return std::to_string(size / kMiB) + "MiB";
+  return size % kKiB == 0 ? std::to_string(size / kKiB) + "KiB" : std::to_string(size) + "B";
+}
+
+// Gb/s or M/s, whichever `unit` is.
+inline double SpeedIn(Unit unit, double millions_per_second, uint64_t size) {
+  return millions_per_second * (unit == kGbps ? static_cast<double>(size) * 8e-3 : 1);
+}
+
+// verbs_measures.cc
 
 struct Perftest {
-  std::string program = "ib_write_bw";
-  std::string transport = "mrc";
-  uint32_t size = 1 << 20;
-  uint32_t iterations = 5000;
-  Wire wire = Wire::kLocalFabric;
-  double loss = 0;  // On the local fabric.
-  bool encrypted = false;
+  Path path;
+  std::string operation = "write";  // Or send, read or atomic.
+  uint64_t size = kMiB;
+  Words options;  // For both ends.
 };
 
-double PerftestGbps(const Perftest& run);
-double PerftestMillionsPerSecond(const Perftest& run);
-// The median of a *_lat program: half of a round trip.
-double PerftestMicroseconds(const Perftest& run);
+Measure PerftestSpeed(const Perftest& run, Unit unit = kGbps);
+Measure PerftestLatency(const Perftest& run);
+Measure PerftestP99(const Perftest& run);
+// The mean of the frames that ib_write_bw sends on `path`.
+uint64_t FrameSizeOn(const Path& path);
 
-// iperf3 over veth with offloads on, and the MTU of `wire`: 4,200, 2,200 or 1,500.
-double KernelTcpGbps(const std::string& algorithm, Wire wire = Wire::kAfPacket);
-// What testpmd in rxonly mode gets from another in txonly mode, headers and all, on the wire of
-// `run` and with frames as long as its own.
-double TestpmdGbps(const Perftest& run);
-double RingCeilingGbps();
-double BareMemifGbps();
-// One core of `openssl speed`, with AES-256-GCM on 4 KiB blocks.
-// Or on both cores at once. Virtual cores can differ twofold, and the slower one sets the pace.
-double OpenSslGbps(bool slower_core);
-
-// Of 128-byte uSID frames, from one memif to another, with the forwarding program on core 1.
-double SwitchMpps();
-double TestpmdIoMpps();
-// With no ports.
-double ForwardingMpps();
-
+// The program `writes`, on the local fabric, for what perftest cannot do or cannot stop in time.
+Measure WritesSpeed(const Path& path, uint64_t size, const Words& options = {}, Unit unit = kGbps);
+// From post to completion, while another QP sends 1 MiB writes.
+Measure P99BehindBulk(const Path& path);
+// `call` is an argument of the program `setup_calls`.
+Measure SetupCall(const Path& path, const std::string& call, const std::string& what);
 // From the start of `spraynic run` to the end, with no fabric made yet.
-double DevinfoMilliseconds();
-double IdlePercentOfCore();
+Measure Devinfo();
+Measure IdleProcess();
 
-// fi_pingpong on a reliable endpoint: half of a round trip. Providers other than ours use loopback.
-double FabricPingPongMicroseconds(const std::string& provider, uint32_t size, uint32_t iterations);
-double KnownPeersMegabytes();
+// middleware_measures.cc. With no path or route, these run over TCP on loopback.
 
-// ucx_perftest over TCP on loopback, with 8-byte messages.
-double UcxMillionsPerSecond(const std::string& test);
-double UcxMicroseconds(const std::string& test);
+Measure UcxSpeed(const std::optional<Path>& path, const std::string& test, uint64_t size,
+                 Unit unit = kGbps);
+Measure UcxLatency(const std::optional<Path>& path, const std::string& test, uint64_t size = 8);
+
+// On a reliable endpoint. Providers other than `spraynic` use loopback.
+Measure FabricPingPong(const std::string& provider, uint64_t size);
+Measure KnownPeers();
+
+struct MpiRoute {
+  std::string layer;  // libfabric or ucx.
+  Path path;
+};
+
+Measure Allreduce(const std::optional<MpiRoute>& route, int ranks, uint64_t size);
+
+// yardsticks.cc
+
+Measure RingCeiling();
+Measure BareMemif();
+// iperf3 over veth with offloads on, and the MTU of `wire`.
+Measure KernelTcp(const std::string& algorithm, Wire wire = Wire::kAfPacket);
+// What testpmd in rxonly mode gets from another in txonly mode, headers and all, on the wire of
+// `path` and with frames as long as ours.
+Measure Testpmd(const Path& path);
+// AES-256-GCM on 4 KiB blocks.
+Measure OpenSslSpeed();
+
+// switch_measures.cc
+
+// 128-byte uSID frames, from one memif to another, with the forwarding program on core 1.
+Measure SwitchOnMemif();
+Measure TestpmdOnMemif();
+Measure ForwardingFunction();
 
 }  // namespace spraynic::bench

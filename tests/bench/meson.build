@@ -1,6 +1,17 @@
 # Not tests: scripts/bench runs these.
-executable('bench', 'bench.cc', 'measures.cc', 'simulators.cc',
-  dependencies: [cli11_dep, json_dep, test_support_dep])
+executable('bench',
+  'bench.cc', 'grid.cc', 'launch.cc', 'middleware_measures.cc', 'network.cc', 'plots.cc',
+  'report.cc', 'simulators.cc', 'switch_measures.cc', 'targets.cc', 'verbs_measures.cc',
+  'yardsticks.cc',
+  # It only starts other programs.
+  cpp_args: '-O0',
+  link_with: test_support_lib,
+  dependencies: [base_dep, cli11_dep, json_dep])
+foreach name : ['setup_calls', 'writes']
+  executable(name, name + '.cc', include_directories: root_include, dependencies: verbs_dep)
+endforeach
+add_languages('c', native: false)
+executable('allreduce', 'allreduce.c', dependencies: dependency('ompi-c', include_type: 'system'))
 bare_memif_exe = executable('bare_memif', 'bare_memif.cc', dependencies: [cli11_dep, ethdev_port_dep])
 executable('ring_ceiling', 'ring_ceiling.cc', dependencies: [isal_dep, threads_dep])
 executable('known_peers', 'known_peers.cc',

@@ -1,7 +1,8 @@
-#include "tests/bench/simulators.h"
-
+// The rows of `spraynic sim` and of htsim, each on one core. HTSIM names the user's own build of
+// htsim_uec.
 #include <cstdlib>
 #include <fstream>
+#include <memory>
 #include <numeric>
 #include <stdexcept>
 #include <utility>
@@ -10,12 +11,17 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "lib/base/random.h"
-#include "tests/support/process.h"
+#include "tests/bench/launch.h"
+#include "tests/bench/row.h"
 
 namespace spraynic::bench {
 namespace {
 
-using Words = std::vector<std::string>;
+struct SimulationCost {
+  double seconds = 0;
+  double megabytes = 0;
+  double frames = 0;  // Only of ours.
+};
 
 constexpr Nanos kLongestRun = 1800 * kSecond;
 
@@ -50,8 +56,6 @@ std::pair<SimulationCost, std::string> CostOf(const Words& words) {
   return {cost, std::move(result.out)};
 }
 
-}  // namespace
-
 SimulationCost OurSimulation(const std::string& topology, const std::string& traffic) {
   auto [cost, json] = CostOf({std::filesystem::absolute(testing::SpraynicPath()), "sim",
                               "--topology", topology, "--traffic", traffic, "--json"});
@@ -60,6 +64,7 @@ SimulationCost OurSimulation(const std::string& topology, const std::string& tra
   return cost;
 }
 
+// UET with NSCC, and 2 MB from every host of a fat tree. htsim is given the same flows.
 SimulationCost OurPermutation(uint32_t k) {
   const testing::TemporaryDirectory directory;
   return OurSimulation(absl::StrCat("fat-tree:k=", k), WriteMatrix(directory, HostsOf(k)));
@@ -74,6 +79,58 @@ SimulationCost HtsimPermutation(uint32_t k) {
        absl::StrCat(HostsOf(k)), "-linkspeed", "100000", "-sender_cc_only", "-end", "1000"});
   if (!absl::StrContains(log, "finished at")) throw std::runtime_error("htsim finished no flow");
   return cost;
+}
+
+// A run's time and memory, as two measures. The second takes the runs that the first has made.
+std::pair<Measure, Measure> TimeAndMemory(const std::string& what,
+                                          const std::function<SimulationCost()>& run) {
+  const auto peaks = std::make_shared<std::vector<double>>();
+  const auto time = [=] {
+    const SimulationCost cost = run();
+    peaks->push_back(cost.megabytes);
+    return cost.seconds;
+  };
+  const auto memory = [=] {
+    if (peaks->empty()) time();
+    const double peak = peaks->back();
+    peaks->pop_back();
+    return peak;
+  };
+  return {{what, kSeconds, time}, {what, kMegabytes, memory}};
+}
+
+Group BesideHtsim(uint32_t k) {
+  const auto ours = TimeAndMemory(absl::StrCat("sim, a permutation on fat-tree:k=", k),
+                                  [k] { return OurPermutation(k); });
+  const auto theirs = TimeAndMemory("htsim", [k] { return HtsimPermutation(k); });
+  return {absl::StrCat("sim-", HostsOf(k)),
+          {{"time", ours.first, {{theirs.first}}}, {"memory", ours.second, {{theirs.second}}}}};
+}
+
+Measure TimePerFrame(const char* hosts, const char* topology, const char* traffic) {
+  return {absl::StrCat("sim, time for each frame with ", hosts), kMicroseconds, [=] {
+            const SimulationCost cost = OurSimulation(topology, traffic);
+            return 1e6 * cost.seconds / cost.frames;
+          }};
+}
+
+}  // namespace
+
+std::vector<Group> SimulatorGroups() {
+  constexpr const char *kLong = "permutation:size=2MB", *kShort = "permutation:size=64KiB";
+  constexpr const char* kFull = "multiplane:planes=8,radix=512";
+  const auto full = TimeAndMemory("sim, 64 KiB from each of 131,072 NICs",
+                                  [] { return OurSimulation(kFull, kShort); });
+  return {BesideHtsim(16),
+          BesideHtsim(32),
+          {"sim-full", {{"time", full.first}, {"memory", full.second}}},
+          {"sim-growth",
+           {{"fat-tree",
+             TimePerFrame("9,826 hosts", "fat-tree:k=34", kLong),
+             {{TimePerFrame("1,024 hosts", "fat-tree:k=16", kLong)}}},
+            {"multiplane",
+             TimePerFrame("131,072 NICs", kFull, kShort),
+             {{TimePerFrame("13,122 NICs", "multiplane:planes=8,radix=162", kShort)}}}}}};
 }
 
 }  // namespace spraynic::bench

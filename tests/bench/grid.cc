@@ -1,0 +1,202 @@
+// The grid. Its whole cross product would take days, so each group moves along one axis from a base
+// cell, on one transport. That cell is 1 MiB writes, one way, through verbs on one polled QP,
+// between two processes on a clean local fabric.
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "tests/bench/measures.h"
+
+namespace spraynic::bench {
+namespace {
+
+using Sizes = std::vector<uint64_t>;
+
+const Sizes kEverySize = {8,      64,         509,  4 * kKiB,  4 * kKiB + 1, 16 * kKiB,
+                          65'521, 256 * kKiB, kMiB, 4'194'301, 32 * kMiB,    kGiB};
+const Sizes kSomeSizes = {8, 509, 4 * kKiB + 1, 64 * kKiB, kMiB, 16 * kMiB};
+const Sizes kEndSizes = {8, kMiB};
+
+// One row for each position, named by it.
+Group Sweep(const std::string& name, const std::vector<double>& positions,
+            const std::function<Row(double)>& make) {
+  Group group{.name = name, .axis = Axis::kSteps};
+  for (const double position : positions) {
+    Row& row = group.rows.emplace_back(make(position));
+    row.name = absl::StrCat(position);
+    row.position = position;
+  }
+  return group;
+}
+
+Group SizeSweep(const std::string& name, const Sizes& sizes,
+                const std::function<Row(uint64_t)>& make) {
+  Group group{.name = name, .axis = Axis::kSizes};
+  for (const uint64_t size : sizes) {
+    Row& row = group.rows.emplace_back(make(size));
+    row.name = SizeName(size);
+    row.position = static_cast<double>(size);
+  }
+  return group;
+}
+
+Group Steps(const std::string& name, std::vector<Row> rows) {
+  return {name, std::move(rows), Axis::kSteps};
+}
+
+Group Plotted(Group group, Plot plot, const std::string& transport) {
+  group.plot = plot;
+  group.legend = TransportTitle(transport);
+  return group;
+}
+
+// A speed in Gb/s, beside the ceiling, or beside TCP if its messages are less than a packet.
+Row Streaming(Measure ours, uint64_t size, const std::string& name = "") {
+  return {
+      name, std::move(ours), {{size < 4 * kKiB ? UcxSpeed({}, "tag_bw", size) : RingCeiling()}}};
+}
+
+Row OnWire(const std::string& transport, Wire wire) {
+  const Path path{transport, wire};
+  Row row{NameOf(wire), PerftestSpeed({path})};
+  if (wire <= Wire::kMemif) {
+    row.yardsticks = {{wire == Wire::kMemif ? BareMemif() : RingCeiling()}};
+  } else {
+    row.yardsticks = {{Testpmd(path)}, {KernelTcp("cubic", wire)}};
+  }
+  return row;
+}
+
+// The axes that need only Write, which is all that MRC has.
+std::vector<Group> WriteGroups(const std::string& t) {
+  const std::vector<double> qps = {1, 10, 100, 1000, 10'000};
+  const auto option = [](const char* name, double value) { return absl::StrCat(name, "=", value); };
+  const auto bulk = [&](const Path& path, const Words& options = {}) {
+    return Streaming(WritesSpeed(path, kMiB, options), kMiB);
+  };
+  std::vector<Group> groups = {
+      Plotted(SizeSweep("size/" + t + "/write", kEverySize,
+                        [&](uint64_t s) { return Streaming(PerftestSpeed({{t}, "write", s}), s); }),
+              Plot::kSize, t),
+      Sweep("offset/" + t, {0, 1, 61},
+            [&](double bytes) { return bulk({t}, {option("--offset", bytes)}); }),
+      Plotted(Sweep("qps/" + t + "/8B", qps,
+                    [&](double n) {
+                      return Row{"",
+                                 WritesSpeed({t}, 8, {option("--qps", n)}, kMillionsPerSecond),
+                                 {{UcxSpeed({}, "tag_bw", 8, kMillionsPerSecond)}}};
+                    }),
+              Plot::kQps, t),
+      Sweep("qps/" + t + "/64KiB", qps,
+            [&](double n) {
+              return Streaming(WritesSpeed({t}, 64 * kKiB, {option("--qps", n)}), 64 * kKiB);
+            }),
+      Steps("wire/" + t,
+            {OnWire(t, Wire::kLocalFabric), OnWire(t, Wire::kMemif), OnWire(t, Wire::kAfPacket),
+             OnWire(t, Wire::kAfXdp), OnWire(t, Wire::kTap)}),
+      Plotted(Sweep("loss/" + t, {0, 0.1, 0.5, 1, 2, 5, 10},
+                    [&](double percent) { return bulk({.transport = t, .loss = percent / 100}); }),
+              Plot::kLoss, t),
+      Sweep("reorder/" + t, {0, 1, 5, 25},
+            [&](double percent) { return bulk({.transport = t, .reorder = percent / 100}); }),
+      Sweep("processes/" + t + "/polling", {2, 4, 16},
+            [&](double n) { return bulk({t}, {option("--processes", n)}); }),
+      Sweep("processes/" + t + "/events", {2, 4, 16},
+            [&](double n) { return bulk({t}, {option("--processes", n), "--events"}); }),
+  };
+  for (const uint64_t s : kEndSizes) {
+    const std::string cell = absl::StrCat(t, "/", SizeName(s));
+    groups.push_back(Steps("direction/" + cell,
+                           {Streaming(PerftestSpeed({{t}, "write", s}), s, "one"),
+                            Streaming(PerftestSpeed({{t}, "write", s, {"-b"}}), s, "both")}));
+    groups.push_back(
+        Steps("waiting/" + cell, {Streaming(WritesSpeed({t}, s), s, "polling"),
+                                  Streaming(WritesSpeed({t}, s, {"--events"}), s, "events")}));
+  }
+  return groups;
+}
+
+Group MpiSizes(const std::string& name, const MpiRoute& route) {
+  return SizeSweep(
+      name + "/size", {8, 512, 4104, 64 * kKiB, 512 * kKiB, 4 * kMiB},
+      [&](uint64_t s) { return Row{"", Allreduce(route, 2, s), {{Allreduce({}, 2, s)}}}; });
+}
+
+// More ranks have more to do, so these are not neighbours: each is judged by its yardstick.
+Group MpiRanks(const std::string& name, const MpiRoute& route) {
+  Group group{name + "/ranks"};
+  for (const int n : {2, 4, 16}) {
+    group.rows.push_back(
+        {absl::StrCat(n), Allreduce(route, n, 64 * kKiB), {{Allreduce({}, n, 64 * kKiB)}}});
+  }
+  return group;
+}
+
+// The axes that need Send, Read or atomics.
+std::vector<Group> TwoSidedGroups(const std::string& t) {
+  const auto sizes = [&](const char* operation) {
+    return SizeSweep(absl::StrCat("size/", t, "/", operation), kSomeSizes,
+                     [&](uint64_t s) { return Streaming(PerftestSpeed({{t}, operation, s}), s); });
+  };
+  const auto rate = [&](const char* operation) {
+    return Row{operation,
+               PerftestSpeed({{t}, operation, 8}, kMillionsPerSecond),
+               {{UcxSpeed({}, "tag_bw", 8, kMillionsPerSecond)}}};
+  };
+  const auto latency = [&](const char* name, const Perftest& run, const char* test) {
+    return Row{name, PerftestLatency(run), {{UcxLatency({}, test)}}};
+  };
+  const auto ucx_speed = [&](const char* test, uint64_t s) {
+    return Row{test, UcxSpeed(Path{t}, test, s), {{UcxSpeed({}, test, s)}}};
+  };
+  const auto ucx_latency = [&](const char* test) {
+    return Row{test, UcxLatency(Path{t}, test), {{UcxLatency({}, test)}}};
+  };
+  return {
+      sizes("send"),
+      sizes("read"),
+      Steps("operation/" + t + "/rate",
+            {rate("write"), rate("send"), rate("read"), rate("atomic")}),
+      Steps("operation/" + t + "/round-trip", {latency("read", {{t}, "read", 8}, "ucp_get"),
+                                               latency("atomic", {{t}, "atomic", 8}, "ucp_fadd")}),
+      Steps("waiting/" + t + "/latency", {latency("polling", {{t}, "send", 8}, "tag_lat"),
+                                          latency("events", {{t}, "send", 8, {"-e"}}, "tag_lat")}),
+      SizeSweep("ucx/" + t + "/size", kSomeSizes,
+                [&](uint64_t s) { return ucx_speed("tag_bw", s); }),
+      Steps("ucx/" + t + "/bulk", {ucx_speed("ucp_put_bw", kMiB), ucx_speed("ucp_get", kMiB)}),
+      {"ucx/" + t + "/latency",
+       {ucx_latency("tag_lat"), ucx_latency("ucp_put_lat"), ucx_latency("ucp_fadd")}},
+      MpiSizes("mpi/ucx/" + t, {"ucx", {t}}),
+      MpiRanks("mpi/ucx/" + t, {"ucx", {t}}),
+  };
+}
+
+// libmrc has only MRC, and our libfabric provider only UET.
+std::vector<Group> OwnInterfaceGroups() {
+  return {
+      SizeSweep("libmrc/mrc", kSomeSizes,
+                [](uint64_t s) { return Streaming(WritesSpeed({"mrc"}, s, {"--libmrc"}), s); }),
+      SizeSweep("libfabric/uet", kSomeSizes,
+                [](uint64_t s) {
+                  Row row{"", FabricPingPong("spraynic", s), {{FabricPingPong("tcp;ofi_rxm", s)}}};
+                  if (s == 8 || s == kMiB)
+                    row.yardsticks.push_back({FabricPingPong("udp;ofi_rxd", s)});
+                  return row;
+                }),
+      MpiSizes("mpi/libfabric/uet", {"libfabric"}),
+      MpiRanks("mpi/libfabric/uet", {"libfabric"}),
+  };
+}
+
+}  // namespace
+
+std::vector<Group> GridGroups() {
+  std::vector<Group> groups;
+  for (const auto& part : {WriteGroups("mrc"), WriteGroups("uet"), WriteGroups("roce"),
+                           TwoSidedGroups("uet"), TwoSidedGroups("roce"), OwnInterfaceGroups()}) {
+    groups.insert(groups.end(), part.begin(), part.end());
+  }
+  for (Group& group : groups) group.name.insert(0, "grid/");
+  return groups;
+}
+
+}  // namespace spraynic::bench

@@ -1,0 +1,111 @@
+// Runs of UCX, libfabric and Open MPI, on our device and on loopback.
+#include <optional>
+
+#include "absl/strings/str_cat.h"
+#include "tests/bench/measures.h"
+
+namespace spraynic::bench {
+namespace {
+
+// Fields of ucx_perftest's last line.
+constexpr size_t kUcxMedianField = 2, kUcxMeanField = 4;
+
+std::string UcxTitle(const std::optional<Path>& path, const std::string& test, uint64_t size) {
+  return absl::StrCat(path ? Describe(*path) : "TCP", ": UCX ", test, ", ", SizeName(size));
+}
+
+double UcxMicroseconds(const std::optional<Path>& path, const std::string& test, uint64_t size,
+                       const std::string& count, size_t field) {
+  const std::optional<Network> network(path);
+  const uint16_t port = testing::FreeTcpPort();
+  const auto command = [&](int side, const Words& more) {
+    const Words words = Words{"ucx_perftest", "-p", absl::StrCat(port)} + more;
+    if (network) return network->On(side, words);
+    Command pinned = OnCore(side, words);
+    pinned.environment = {{"UCX_TLS", "tcp"}, {"UCX_NET_DEVICES", "lo"}};
+    return pinned;
+  };
+  const Words client = {"127.0.0.1",
+                        "-t",
+                        test,
+                        "-s",
+                        absl::StrCat(size),
+                        "-n",
+                        count,
+                        "-w",
+                        absl::StrCat(std::stoul(count) / 10 + 1)};
+  return FieldOf(RunPair(command(kServer, {}), port, command(kClient, client)), "Final:", field);
+}
+
+double PingPongMicroseconds(const std::string& provider, uint64_t size) {
+  const bool ours = provider == "spraynic";
+  const double others_gbps = provider.starts_with("udp") ? 2 : 25;
+  const Network network({});
+  const std::string count = CountFor(2 * size, ours ? 4 : 20, ours ? 80 : others_gbps);
+  const Words words = (ours ? network.Launcher(kClient) : Words()) +
+                      Words{"fi_pingpong", "-p", provider, "-d", ours ? "spray0" : "lo"} +
+                      Words{"-e", "rdm", "-S", absl::StrCat(size), "-I", count};
+  const uint16_t port = testing::FreeTcpPort();
+  const std::string output =
+      RunPair(OnCore(kServer, words + Words{"-B", absl::StrCat(port)}), port,
+              OnCore(kClient, words + Words{"-P", absl::StrCat(port), "127.0.0.1"}));
+  // The line after the heading starts with the size, which is abbreviated.
+  const std::string result = output.substr(output.find('\n') + 1);
+  return FieldOf(result, result.substr(0, result.find(' ')), 6);
+}
+
+Words MpiLayers(const std::optional<MpiRoute>& route) {
+  if (!route) return {"--mca", "pml", "ob1", "--mca", "btl", "self,tcp"};
+  if (route->layer == "ucx") return {"--mca", "pml", "ucx", "--mca", "btl", "self"};
+  return {"--mca", "pml", "cm", "--mca", "mtl", "ofi", "--mca", "btl", "self"};
+}
+
+double AllreduceMicroseconds(const std::optional<MpiRoute>& route, int ranks, uint64_t size) {
+  const Network network(route ? route->path : Path());
+  // Two slots on any machine, so that more ranks than that know to yield while they wait.
+  const Words mpirun = Words{"taskset", "-c", "0,1", "mpirun", "--allow-run-as-root"} +
+                       Words{"--timeout", "15", "--host", "localhost:2", "--oversubscribe"} +
+                       Words{"--bind-to", ranks == 2 ? "hwthread" : "none"} +
+                       Words{"--mca", "oob_tcp_if_include", "lo"} +
+                       Words{"--mca", "btl_tcp_if_include", "lo"};
+  const Words job = {"-n", absl::StrCat(ranks), OwnProgram("allreduce"), absl::StrCat(size)};
+  const Words launcher = route ? network.Launcher(kClient) : Words{"env", "UCX_NET_DEVICES=lo"};
+  return FieldOf(Run({.argv = launcher + mpirun + MpiLayers(route) + job}), "microseconds", 1);
+}
+
+}  // namespace
+
+Measure UcxSpeed(const std::optional<Path>& path, const std::string& test, uint64_t size,
+                 Unit unit) {
+  const double tcp_microseconds = test == "tag_bw" ? 6 : 20;
+  const std::string count = path ? CountFor(size, 1, 60) : CountFor(size, tcp_microseconds, 25);
+  return {UcxTitle(path, test, size), unit, [=] {
+            return SpeedIn(unit, 1 / UcxMicroseconds(path, test, size, count, kUcxMeanField), size);
+          }};
+}
+
+Measure UcxLatency(const std::optional<Path>& path, const std::string& test, uint64_t size) {
+  const std::string count = CountFor(2 * size, path ? 5 : 20, 25);
+  return {UcxTitle(path, test, size), kMicroseconds,
+          [=] { return UcxMicroseconds(path, test, size, count, kUcxMedianField); }};
+}
+
+Measure FabricPingPong(const std::string& provider, uint64_t size) {
+  return {absl::StrCat("`", provider, "`: fi_pingpong, ", SizeName(size)), kMicroseconds,
+          [=] { return PingPongMicroseconds(provider, size); }};
+}
+
+Measure KnownPeers() {
+  return {"100,000 known peers, 10 of them active", kMegabytes, [] {
+            const testing::TemporaryDirectory directory;
+            return std::stod(Run({.argv = {OwnProgram("known_peers")}}));
+          }};
+}
+
+Measure Allreduce(const std::optional<MpiRoute>& route, int ranks, uint64_t size) {
+  const std::string over = route ? Describe(route->path) + " through " + route->layer : "TCP";
+  return {absl::StrCat(over, ": MPI_Allreduce, ", ranks, " ranks, ", SizeName(size)), kMicroseconds,
+          [=] { return AllreduceMicroseconds(route, ranks, size); }};
+}
+
+}  // namespace spraynic::bench

@@ -1,0 +1,141 @@
+// The table and the summary.
+#include <cstdlib>
+#include <iostream>
+#include <map>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "tests/bench/results.h"
+
+namespace spraynic::bench {
+namespace {
+
+// Lines of the summary, by a score for which less is worse.
+using Ranking = std::multimap<double, std::string>;
+
+// How many times better `figure` is than `other`.
+double Advantage(Unit unit, double figure, double other) {
+  return unit.is_cost ? other / figure : figure / other;
+}
+
+std::string Rounded(double figure) {
+  return figure >= 100 ? absl::StrFormat("%.0f", figure) : absl::StrFormat("%.3g", figure);
+}
+
+std::string WithUnit(double figure, Unit unit) {
+  return Rounded(figure) + " " + std::string(unit.name);
+}
+
+std::string Bound(Unit unit, const std::string& target) {
+  return (unit.is_cost ? "at most " : "at least ") + target;
+}
+
+const char* Verdict(Unit unit, double figure, double target) {
+  return Advantage(unit, figure, target) >= 1 ? ": met" : ": **missed**";
+}
+
+void PrintRanking(const char* title, const Ranking& ranking, size_t most = SIZE_MAX) {
+  if (ranking.empty()) return;
+  std::cout << '\n' << title << "\n\n";
+  for (const auto& [score, line] : ranking) {
+    if (most-- == 0) break;
+    std::cout << absl::StrFormat("- %s  %s\n", Rounded(score), line);
+  }
+}
+
+void RankRatios(const Result& result, Ranking& missed, Ranking& ratios) {
+  const Row& row = *result.row;
+  const Unit unit = row.ours.unit;
+  const double ours = Median(result.ours);
+  const std::string start = absl::StrCat("`", result.name(), "`: ", WithUnit(ours, unit));
+  if (row.target && Advantage(unit, ours, *row.target) < 1) {
+    missed.emplace(Advantage(unit, ours, *row.target), start);
+  }
+  for (size_t i = 0; i < row.yardsticks.size(); ++i) {
+    const auto& [measure, target] = row.yardsticks[i];
+    const double ratio = Median(result.comparisons[i].ratios);
+    const std::string line =
+        absl::StrCat(start, " against ", WithUnit(Median(result.comparisons[i].theirs), unit), " (",
+                     measure.what, ")");
+    ratios.emplace(Advantage(unit, ratio, 1), line);
+    if (target && Advantage(unit, ratio, *target) < 1) {
+      missed.emplace(Advantage(unit, ratio, *target), line);
+    }
+  }
+}
+
+// Notes `cell` if it is under half of `neighbour`. Small messages move few bytes, and large ones
+// are few, so between two sizes it must be under half both in bytes and in messages.
+void RankCliff(const Result& cell, const Result& neighbour, Ranking& cliffs) {
+  const Unit unit = cell.row->ours.unit;
+  const double ours = Median(cell.ours), other = Median(neighbour.ours);
+  double share = Advantage(unit, ours, other);
+  if (cell.group->axis == Axis::kSizes) {
+    const double growth = cell.row->position / neighbour.row->position;
+    share = std::max(share, unit.is_cost ? share * growth : share / growth);
+  }
+  if (share >= 0.5) return;
+  cliffs.emplace(share, absl::StrCat("`", cell.name(), "`: ", WithUnit(ours, unit), " against ",
+                                     WithUnit(other, unit), " at `", neighbour.row->name, "`"));
+}
+
+}  // namespace
+
+void PrintHeading() {
+  std::cout
+      << "| Row | What | Ours | Yardstick | Its figure | Median ratio | Middle half | Target |\n"
+         "|---|---|---|---|---|---|---|---|\n";
+}
+
+void PrintResult(const Result& result) {
+  const Row& row = *result.row;
+  const Unit unit = row.ours.unit;
+  const std::string start =
+      absl::StrFormat("| `%s` | %s | %s |", result.name(), row.ours.what,
+                      result.failed ? "**failed**" : WithUnit(Median(result.ours), unit));
+  if (result.failed || row.yardsticks.empty()) {
+    std::cout << start << " | | | | ";
+    if (!result.failed && row.target) {
+      std::cout << Bound(unit, WithUnit(*row.target, unit))
+                << Verdict(unit, Median(result.ours), *row.target) << ' ';
+    }
+    std::cout << "|\n" << std::flush;
+    return;
+  }
+  for (size_t i = 0; i < row.yardsticks.size(); ++i) {
+    const auto& [measure, target] = row.yardsticks[i];
+    const auto& [theirs, ratios] = result.comparisons[i];
+    std::cout << absl::StrFormat("%s %s | %s | %s | %s to %s | ", start, measure.what,
+                                 WithUnit(Median(theirs), unit), Rounded(Median(ratios)),
+                                 Rounded(Quantile(ratios, 0.25)), Rounded(Quantile(ratios, 0.75)));
+    if (target) {
+      std::cout << Bound(unit, Rounded(*target)) << Verdict(unit, Median(ratios), *target) << ' ';
+    }
+    std::cout << "|\n" << std::flush;
+  }
+}
+
+void PrintSummary(const std::vector<Result>& results) {
+  Ranking missed, ratios, cliffs;
+  std::string failures;
+  const Result* previous = nullptr;
+  for (const Result& result : results) {
+    if (result.failed) {
+      absl::StrAppend(&failures, "- `", result.name(), "`\n");
+      continue;
+    }
+    RankRatios(result, missed, ratios);
+    if (previous != nullptr && previous->group == result.group &&
+        result.group->axis != Axis::kNone && previous->row + 1 == result.row) {
+      RankCliff(result, *previous, cliffs);
+      RankCliff(*previous, result, cliffs);
+    }
+    previous = &result;
+  }
+  if (!failures.empty()) std::cout << "\nNot measured, because a run failed:\n\n" << failures;
+  PrintRanking("Missed targets, with the share of each that was reached:", missed);
+  PrintRanking("The worst ratios, as our speed over the yardstick's:", ratios, 25);
+  PrintRanking("Cliffs, as a cell's speed over its neighbour's:", cliffs);
+}
+
+}  // namespace spraynic::bench

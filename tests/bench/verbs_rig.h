@@ -1,0 +1,194 @@
+// What `writes` and `setup_calls` share: processes that meet in shared memory, and QPs made through
+// verbs or libmrc. Any failure ends the process.
+#pragma once
+
+#include <err.h>
+#include <infiniband/verbs.h>
+#include <mrc.h>
+#include <pthread.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <csignal>
+#include <cstdint>
+#include <cstdlib>
+#include <new>
+
+namespace spraynic::bench {
+
+template <typename T>
+T Need(T result, const char* call) {
+  if (!result) err(1, "%s", call);
+  return result;
+}
+
+inline double NowMicroseconds() {
+  const auto now = std::chrono::steady_clock::now().time_since_epoch();
+  return std::chrono::duration<double, std::micro>(now).count();
+}
+
+inline void* Map(size_t size, int flags) {
+  void* memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_ANONYMOUS | flags, -1, 0);
+  Need(memory != MAP_FAILED, "mmap");
+  return memory;
+}
+
+// Processes that share a zeroed `Board`. They are on cores 0 and 1 in turn.
+template <typename Board>
+class Team {
+ public:
+  explicit Team(int size) : size_(size), shared_(new(Map(sizeof(Shared), MAP_SHARED)) Shared) {
+    pthread_barrierattr_t attributes;
+    pthread_barrierattr_init(&attributes);
+    pthread_barrierattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
+    pthread_barrier_init(&shared_->barrier, &attributes, size);
+  }
+
+  Board& board() const { return shared_->board; }
+  // Sleeps until all have called it.
+  void Meet() const { pthread_barrier_wait(&shared_->barrier); }
+
+  // Calls `body` with its rank in each of them, and waits.
+  template <typename Body>
+  void Run(const Body& body) const {
+    for (int rank = 0; rank < size_; ++rank) {
+      const pid_t child = fork();
+      Need(child >= 0, "fork");
+      if (child != 0) continue;
+      prctl(PR_SET_PDEATHSIG, SIGKILL);
+      cpu_set_t core;
+      CPU_ZERO(&core);
+      CPU_SET(rank % 2, &core);
+      Need(sched_setaffinity(0, sizeof core, &core) == 0, "sched_setaffinity");
+      body(rank);
+      std::exit(0);
+    }
+    for (int status = 0; wait(&status) > 0;) {
+      if (status != 0) errx(1, "a process ended with wait status %#x", status);
+    }
+  }
+
+ private:
+  struct Shared {
+    pthread_barrier_t barrier;
+    Board board;
+  };
+
+  int size_;
+  Shared* shared_;
+};
+
+struct Device {
+  Device() { Need(ibv_query_gid(context, 1, 0, &gid) == 0, "ibv_query_gid"); }
+
+  ibv_device** list = Need(ibv_get_device_list(nullptr), "ibv_get_device_list");
+  ibv_context* context = Need(ibv_open_device(Need(list[0], "no device")), "ibv_open_device");
+  ibv_pd* pd = Need(ibv_alloc_pd(context), "ibv_alloc_pd");
+  ibv_gid gid{};
+};
+
+inline constexpr int kWritable = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE;
+
+// One CQ and its QPs. `Libmrc` has the same calls.
+class Verbs {
+ public:
+  using Qp = ibv_qp;
+
+  Verbs(const Device& device, int entries)
+      : pd_(device.pd),
+        channel_(Need(ibv_create_comp_channel(device.context), "ibv_create_comp_channel")),
+        cq_(Need(ibv_create_cq(device.context, entries, nullptr, channel_, 0), "ibv_create_cq")) {}
+
+  Qp* Create(uint32_t depth) const {
+    ibv_qp_init_attr request{
+        .send_cq = cq_, .recv_cq = cq_, .cap = {depth, 1, 1, 1, 0}, .qp_type = IBV_QPT_RC};
+    return Need(ibv_create_qp(pd_, &request), "ibv_create_qp");
+  }
+  static uint32_t NumberOf(Qp* qp) { return qp->qp_num; }
+  static int Modify(Qp* qp, ibv_qp_attr* to, int mask) { return ibv_modify_qp(qp, to, mask); }
+  static int Post(Qp* qp, ibv_send_wr* request) { return ibv_post_send(qp, request, &request); }
+  int Poll(int most, ibv_wc* completions) const { return ibv_poll_cq(cq_, most, completions); }
+  void Arm() const { Need(ibv_req_notify_cq(cq_, 0) == 0, "ibv_req_notify_cq"); }
+  void Sleep() const {
+    ibv_cq* cq = nullptr;
+    void* context = nullptr;
+    Need(ibv_get_cq_event(channel_, &cq, &context) == 0, "ibv_get_cq_event");
+    ibv_ack_cq_events(cq, 1);
+  }
+
+ private:
+  ibv_pd* pd_;
+  ibv_comp_channel* channel_;
+  ibv_cq* cq_;
+};
+
+class Libmrc {
+ public:
+  using Qp = mrc_qp;
+
+  Libmrc(const Device& device, int entries)
+      : pd_(device.pd),
+        context_(Need(mrc_create_context(device.context, nullptr), "mrc_create_context")) {
+    Need(mrc_create_comp_channel(context_, &channel_) == 0, "mrc_create_comp_channel");
+    cq_ = Need(mrc_create_cq(context_, entries, nullptr, channel_, 0), "mrc_create_cq");
+  }
+
+  Qp* Create(uint32_t depth) const {
+    mrc_qp_init_attr request{.send_cq = cq_, .recv_cq = cq_, .cap = {depth, 1, 1, 1, 0}, .pd = pd_};
+    return Need(mrc_create_qp(context_, &request), "mrc_create_qp");
+  }
+  static uint32_t NumberOf(Qp* qp) {
+    uint32_t number = 0;
+    Need(mrc_get_qpn(qp, &number) == 0, "mrc_get_qpn");
+    return number;
+  }
+  static int Modify(Qp* qp, ibv_qp_attr* to, int mask) {
+    return mrc_modify_qp(qp, to, mask, nullptr, 0);
+  }
+  static int Post(Qp* qp, ibv_send_wr* request) { return mrc_post_send(qp, request, &request); }
+  int Poll(int most, ibv_wc* completions) const { return mrc_poll_cq(cq_, most, completions); }
+  void Arm() const { Need(mrc_req_notify_cq(cq_, 0) == 0, "mrc_req_notify_cq"); }
+  void Sleep() const {
+    mrc_cq* cq = nullptr;
+    void* context = nullptr;
+    Need(mrc_get_cq_event(channel_, &cq, &context) == 0, "mrc_get_cq_event");
+    mrc_ack_cq_events(cq, 1);
+  }
+
+ private:
+  ibv_pd* pd_;
+  mrc_context* context_;
+  mrc_comp_channel* channel_ = nullptr;
+  mrc_cq* cq_ = nullptr;
+};
+
+// From RESET to RTS, with perftest's timers.
+template <typename Api>
+void Connect(typename Api::Qp* qp, const ibv_gid& peer, uint32_t peer_qp) {
+  ibv_qp_attr to{.path_mtu = IBV_MTU_4096,
+                 .dest_qp_num = peer_qp,
+                 .qp_access_flags = kWritable,
+                 .ah_attr = {.grh = {.dgid = peer, .hop_limit = 64}, .is_global = 1, .port_num = 1},
+                 .max_rd_atomic = 1,
+                 .max_dest_rd_atomic = 1,
+                 .min_rnr_timer = 12,
+                 .port_num = 1,
+                 .timeout = 14,
+                 .retry_cnt = 7,
+                 .rnr_retry = 7};
+  const auto move = [&](ibv_qp_state state, int mask) {
+    to.qp_state = state;
+    Need(Api::Modify(qp, &to, IBV_QP_STATE | mask) == 0, "modify_qp");
+  };
+  move(IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
+  move(IBV_QPS_RTR, IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+                        IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
+  move(IBV_QPS_RTS, IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
+                        IBV_QP_MAX_QP_RD_ATOMIC);
+}
+
+}  // namespace spraynic::bench
