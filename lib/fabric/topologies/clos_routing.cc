@@ -1,6 +1,9 @@
 #include "lib/fabric/topologies/clos_routing.h"
 
+#include <algorithm>
 #include <utility>
+
+#include "lib/base/random.h"
 
 namespace spraynic {
 namespace {
@@ -15,6 +18,7 @@ class ClosRouting final : public Routing, PathFinder {
       : shape_(shape),
         switches_(cabling.switches()),
         uplinks_(shape.spines * shape.lanes),
+        paths_between_pods_(uplinks_ * shape.cores_per_group),
         first_spine_(shape.planes * shape.leaf_count()),
         first_core_(first_spine_ + shape.planes * shape.pods * shape.spines) {}
 
@@ -25,7 +29,8 @@ class ClosRouting final : public Routing, PathFinder {
   PathLength Plan(Route& route) const override {
     const Place from = PlaceOf(route.source), to = PlaceOf(route.destination);
     const uint32_t tiers = from.leaf == to.leaf ? 1 : PodOf(from) == PodOf(to) ? 2 : 3;
-    if (tiers > 1) route.choices = tiers == 2 ? uplinks_ : uplinks_ * shape_.cores_per_group;
+    if (tiers == 2) route.choices = uplinks_;
+    if (tiers == 3) route.choices = std::min(paths_between_pods_, ev_layout::kSlotCount);
     if (tiers == 3 || shape_.lanes > 1) {
       route.finder = this;
       return LengthOver(tiers);
@@ -53,7 +58,8 @@ class ClosRouting final : public Routing, PathFinder {
     if (from.leaf != to.leaf) {
       path.Add(SpineUsid(from) + uplink);
       if (PodOf(from) != PodOf(to)) {
-        const uint32_t core = (slot / uplinks_ + CoreOffset(PodOf(from), PodOf(to)));
+        const uint32_t core = slot / uplinks_ + PodOf(from) + PodOf(to) +
+                              (lacks_slots() ? PairOffset(source, destination) : 0);
         path.Add(usid_plan::kCores + uplink % shape_.core_groups * shape_.cores_per_group +
                  core % shape_.cores_per_group);
         path.Add(SpineUsid(to) + uplink);
@@ -84,7 +90,10 @@ class ClosRouting final : public Routing, PathFinder {
       return {down, leaf * shape_.lanes + chooser.Pick(shape_.lanes)};
     }
     if (shape_.core_groups == 0) return {};
-    return {up, chooser.Pick(shape_.cores_per_group, uplinks_, CoreOffset(pod, PodOf(to)))};
+    uint32_t offset = pod + PodOf(to);
+    if (chooser.structured && lacks_slots())
+      offset += PairOffset(Sender(chooser.frame, host), host);
+    return {up, chooser.Pick(shape_.cores_per_group, uplinks_, offset)};
   }
 
  private:
@@ -103,9 +112,16 @@ class ClosRouting final : public Routing, PathFinder {
   }
   uint32_t PodOf(Place place) const { return place.leaf / shape_.leaves; }
 
-  // A large fabric has more paths than an EV has slots, so each pair of pods starts at its own
-  // core.
-  static uint32_t CoreOffset(uint32_t one_pod, uint32_t other_pod) { return one_pod + other_pod; }
+  // With more paths than an EV has slots, two hosts can use only a run of the cores. Each pair
+  // starts its run at a place of its own, or else the rest would be idle.
+  bool lacks_slots() const { return paths_between_pods_ > ev_layout::kSlotCount; }
+  static uint32_t PairOffset(uint32_t one, uint32_t other) {
+    return MixBits(uint64_t{std::min(one, other)} << 32 | std::max(one, other)) >> 40;
+  }
+  // In any subnet, two hosts are as far apart as their addresses.
+  static uint32_t Sender(const FrameView& frame, uint32_t receiver) {
+    return receiver + SourceOf(frame).low32() - DestinationOf(frame).low32();
+  }
 
   uint16_t LeafUsid(Place place) const { return usid_plan::kLeaves + place.leaf * shape_.lanes; }
   uint16_t SpineUsid(Place place) const { return usid_plan::kSpines + PodOf(place) * uplinks_; }
@@ -121,6 +137,7 @@ class ClosRouting final : public Routing, PathFinder {
   const ClosShape shape_;
   const std::span<const Switch> switches_;
   const uint32_t uplinks_;  // Of a leaf.
+  const uint32_t paths_between_pods_;
   const uint32_t first_spine_;
   const uint32_t first_core_;
 };
