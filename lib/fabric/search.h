@@ -19,6 +19,8 @@ class Flood {
   void Start(uint32_t search, uint32_t index) { reached_[index] |= uint64_t{1} << search; }
   // A bit for each search that has come to the switch.
   uint64_t At(uint32_t index) const { return reached_[index]; }
+  // Of those, the ones that came in the last step.
+  uint64_t NewAt(uint32_t index) const { return reached_[index] & ~before_[index]; }
 
   // Goes one link further. False if that reaches nothing new.
   bool Step();

@@ -35,7 +35,7 @@ class Topology : public Cabling {
   // destination. Unless they are connected, it is kNoHost and the first switch drops the frames.
   Route RouteBetween(uint32_t source, uint32_t destination) const;
 
-  // No route has a longer one.
+  // Across the whole fabric, with a detour. Only a way round a choke point can take longer.
   Nanos MaxBaseRtt() const;
 
   // Null for a lone switch.

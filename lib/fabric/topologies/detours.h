@@ -9,7 +9,7 @@ namespace spraynic {
 
 // With fewer shortest paths than this, two hosts are given detours too.
 inline constexpr uint32_t kEnoughPaths = 4;
-// A detour is at most this many links longer.
+// A detour is at most this many links longer, unless it is the only way round a switch or link.
 inline constexpr uint32_t kDetourLinks = 2;
 // Between switches, so that a path with its detour stays within a hop limit of 64.
 inline constexpr uint32_t kMaxDiameter = 60;

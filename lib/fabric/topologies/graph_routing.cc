@@ -95,17 +95,16 @@ class GraphRouting final : public Routing {
 
   // To whichever of the host's switches are nearest.
   SwitchPort TowardsHost(uint32_t index, uint32_t host, NextHopChooser chooser) const override {
-    std::array<const SwitchGraph::Step*, kMaxPorts> trees{};
+    std::array<const uint8_t*, kMaxPorts> tables{};
     uint32_t links = SwitchGraph::kUnreachable;
     for (uint32_t port = 0; port < ports_; ++port) {
       if (cabling_.SwitchOf(host, port) == index) return Downlink(index, host, port);
-      trees[port] = graph_.StepsTo(cabling_.SwitchOf(host, port));
-      links = std::min<uint32_t>(links, trees[port][index].links);
+      tables[port] = graph_.LinksTo(cabling_.SwitchOf(host, port));
+      links = std::min<uint32_t>(links, tables[port][index]);
     }
     const auto is_nearer = [&](const SwitchGraph::Edge& edge) {
-      return std::any_of(trees.begin(), trees.begin() + ports_, [&](const SwitchGraph::Step* tree) {
-        return tree[edge.node].links < links;
-      });
+      return std::any_of(tables.begin(), tables.begin() + ports_,
+                         [&](const uint8_t* table) { return table[edge.node] < links; });
     };
     const std::span<const SwitchGraph::Edge> edges = graph_.EdgesOf(index);
     uint32_t skipped = chooser.PickWithLinksLeft(std::ranges::count_if(edges, is_nearer), links);
@@ -118,9 +117,8 @@ class GraphRouting final : public Routing {
   SwitchPort TowardsUsid(uint32_t index, uint32_t usid) const override {
     const uint32_t node = usid - usid_plan::kLeaves;
     if (node >= cabling_.switches().size() || node == index) return {};
-    const SwitchGraph::Step step = graph_.StepsTo(node)[index];
-    if (step.links == SwitchGraph::kUnreachable) return {};
-    return graph_.EdgesOf(index)[step.edge].port;
+    const SwitchGraph::Edge* edge = graph_.Towards(index, node);
+    return edge != nullptr ? edge->port : SwitchPort{};
   }
 
  private:
@@ -147,8 +145,7 @@ class GraphRouting final : public Routing {
       for (uint32_t port = 0; port < ports_; ++port) {
         const uint32_t arrival = (form < ports_ ? form + port : form - port) % ports_;
         const uint32_t links =
-            graph_.StepsTo(cabling_.SwitchOf(to_host, arrival))[cabling_.SwitchOf(from_host, port)]
-                .links;
+            graph_.LinksTo(cabling_.SwitchOf(to_host, arrival))[cabling_.SwitchOf(from_host, port)];
         connected &= links != SwitchGraph::kUnreachable;
         pairing.links += links;
         pairing.arrival[port] = arrival;
@@ -199,10 +196,10 @@ class GraphRouting final : public Routing {
     pair.detour_percent = detour_percent_;
     pair.shortest = LegsOf(pairings[0], one, other, from > to);
     const auto has_few = [](const Leg& leg) { return leg.set->paths.size() < kEnoughPaths; };
-    if (from == to || detour_percent_ == 0 || std::ranges::none_of(pair.shortest, has_few)) {
-      return pair;
+    if (from == to || detour_percent_ == 0) return pair;
+    if (pairings.size() > 1 && std::ranges::any_of(pair.shortest, has_few)) {
+      pair.detours = LegsOf(pairings[1], one, other, from > to);
     }
-    if (pairings.size() > 1) pair.detours = LegsOf(pairings[1], one, other, from > to);
     if (ports_ == 1) {
       Leg leg = pair.shortest[0];
       leg.set = &SetBetween(leg.from, leg.to, true);

@@ -9,9 +9,10 @@
 namespace spraynic {
 namespace {
 
-absl::StatusOr<int64_t> HostsIfNamed(int64_t hosts, int64_t switches) {
+absl::StatusOr<int64_t> HostsIfNamed(int64_t hosts, int64_t switches, const char* keys) {
   if (switches <= usid_plan::kMaxUntiered) return hosts;
-  return Impossible("it has ", switches, " switches, and uSIDs can name ", usid_plan::kMaxUntiered);
+  return Impossible("it has ", switches, " switches, and uSIDs can name ", usid_plan::kMaxUntiered,
+                    "; choose a smaller ", keys);
 }
 
 uint32_t AddNumbered(SwitchKind kind, Cabling& cabling) {
@@ -29,7 +30,8 @@ absl::StatusOr<int64_t> CheckZcube(const TopologySpec& spec) {
   if (per_level * spec.n % spec.hosts_per_server != 0) {
     return Impossible("hosts-per-server must divide its ", per_level * spec.n, " hosts");
   }
-  return HostsIfNamed(per_level * spec.n, per_level * spec.k - spec.partial * per_level / 2);
+  return HostsIfNamed(per_level * spec.n, per_level * spec.k - spec.partial * per_level / 2,
+                      "n or k");
 }
 
 std::unique_ptr<Routing> BuildZcube(const TopologySpec& spec, Cabling& cabling) {
@@ -69,7 +71,7 @@ std::unique_ptr<Routing> BuildZcube(const TopologySpec& spec, Cabling& cabling) 
 // Groups of `a` routers, each with `p` hosts and `h` global links; one link joins any two groups.
 absl::StatusOr<int64_t> CheckDragonfly(const TopologySpec& spec) {
   const int64_t routers = spec.a * (spec.a * spec.h + 1);
-  return HostsIfNamed(routers * spec.p, routers);
+  return HostsIfNamed(routers * spec.p, routers, "a or h");
 }
 
 std::unique_ptr<Routing> BuildDragonfly(const TopologySpec& spec, Cabling& cabling) {

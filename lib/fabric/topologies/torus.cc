@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "lib/fabric/topologies/detours.h"
+#include "lib/fabric/topologies/graph_routing.h"
 #include "lib/fabric/topologies/kinds.h"
 
 namespace spraynic {
@@ -201,6 +202,8 @@ std::unique_ptr<Routing> BuildTorus(const TopologySpec& spec, Cabling& cabling) 
     }
   }
   cabling.Finish();
+  // A plain ring has no axis to step aside on; its detour is the long way round.
+  if (std::ranges::count(grid.sides, 1) == 2) return RouteAsGraph(cabling, spec.detours);
   return std::make_unique<TorusRouting>(spec, cabling);
 }
 
