@@ -14,6 +14,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "apps/sim/duration.h"
+#include "lib/base/plain_text.h"
 #include "lib/base/spec.h"
 #include "lib/base/status.h"
 #include "lib/fabric/settings_file.h"
@@ -106,7 +107,7 @@ absl::Status AppendLines(const std::string& path, std::vector<FaultText>& texts)
     return absl::InvalidArgumentError(absl::StrCat(path, " is too large for a list of faults"));
   }
   int number = 0;
-  for (const Text line : absl::StrSplit(absl::StripPrefix(content, "\xef\xbb\xbf"), '\n')) {
+  for (const Text line : absl::StrSplit(PlainText(content), '\n')) {
     ++number;
     const Text spec = absl::StripAsciiWhitespace(line.substr(0, line.find('#')));
     if (!spec.empty()) texts.push_back({absl::StrCat(path, ":", number), std::string(spec)});

@@ -14,7 +14,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
+#include "lib/base/plain_text.h"
 #include "lib/base/status.h"
 #include "lib/workload/patterns.h"
 #include "lib/workload/quantity.h"
@@ -40,8 +40,8 @@ class LineWords {
  public:
   explicit LineWords(string_view line)
       : text_(absl::StrReplaceAll(absl::AsciiStrToLower(line.substr(0, line.find('#'))),
-                                  {{"->", " -> "}, {"\xef\xbb\xbf", " "}, {"\xc2\xa0", " "}})),
-        words_(absl::StrSplit(text_, absl::ByAnyChar(" \t\r"), absl::SkipEmpty())) {}
+                                  {{"->", " -> "}})),
+        words_(absl::StrSplit(text_, absl::ByAnyChar(" \t"), absl::SkipEmpty())) {}
 
   bool empty() const { return next_ >= words_.size(); }
   string_view Peek(size_t ahead = 0) const {
@@ -78,12 +78,18 @@ class MatrixReader {
   absl::Status Read() {
     std::ifstream file(path_);
     std::array<char, kMaxLine + 1> text;
-    for (; file.getline(text.data(), text.size()); ++line_) {
-      const string_view line(text.data(), file.gcount() - !file.eof());
-      RETURN_IF_ERROR(At(line_, ReadLine(line)));
+    while (file.getline(text.data(), text.size())) {
+      const string_view piece(text.data(), file.gcount() - !file.eof());
+      const std::string lines = PlainText(absl::StripTrailingAsciiWhitespace(piece));
+      for (const string_view line : absl::StrSplit(lines, '\n')) {
+        RETURN_IF_ERROR(At(line_, ReadLine(line)));
+        ++line_;
+      }
     }
     if (!file.is_open() || file.bad()) return Bad("cannot read ", path_, ": ", strerror(errno));
-    if (!file.eof()) return At(line_, Bad("the line is longer than ", kMaxLine, " bytes"));
+    if (!file.eof()) {
+      return At(line_, Bad("the line is longer than ", kMaxLine, " bytes, or has no line feed"));
+    }
     return CheckWhole();
   }
 

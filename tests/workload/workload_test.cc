@@ -287,6 +287,7 @@ TEST_F(Matrix, IsReadAsEditorsSaveIt) {
       "\xef\xbb\xbf# Two\r\nNODES\t4 \r\n\r\n 0 -> 1  Start 0 SIZE 2MB # x\r\n3->2 size 1 start 0");
   EXPECT_EQ(Pairs(Parse(path)), "0>1 3>2");
   EXPECT_EQ(Pairs(Parse("flow:size=1 + " + path)), "0>15 0>1 3>2");
+  EXPECT_EQ(Pairs(Parse(Save("# Two\r0->1 start 0 size 1\r3->2 size 1 start 0\r"))), "0>1 3>2");
 }
 
 TEST_F(Matrix, AsksForTheUnitOfALateStart) {
