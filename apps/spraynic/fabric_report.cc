@@ -1,5 +1,6 @@
 #include "apps/spraynic/fabric_report.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <nlohmann/json.hpp>
 #include <variant>
@@ -7,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "lib/fabric/drawing.h"
 #include "lib/fabric/settings.h"
@@ -43,11 +45,18 @@ Json Planes(const LocalFabric& fabric) {
   return planes;
 }
 
+bool HasSpines(const Topology& topology) {
+  return std::ranges::any_of(topology.switches(),
+                             [](const Switch& each) { return each.tier != 0; });
+}
+
+// Where there is only one tier, every switch.
 Json Spines(const LocalFabric& fabric) {
   const Topology& topology = fabric.topology();
+  const int least_tier = HasSpines(topology) ? 1 : 0;
   Json spines = Json::array();
   for (uint32_t index = 0; index < topology.switches().size(); ++index) {
-    if (topology.switches()[index].tier == 0) continue;
+    if (topology.switches()[index].tier < least_tier) continue;
     spines.push_back(TrafficOf(fabric, topology.SwitchPart(index),
                                [=](SeatCounters seat) { return &seat.switches[index]; }));
   }
@@ -184,6 +193,8 @@ void AppendShape(std::string& out, const Json& report, const Topology& topology)
                           Text(row["source_routes"]));
   }
   AppendSection(out, "Paths from host 0", paths);
+  AppendSection(out, "Parts have names like",
+                "  " + absl::StrJoin(topology.ExampleNames(), "\n  ") + "\n");
 }
 
 }  // namespace
@@ -228,7 +239,8 @@ std::string FabricReport(const LocalFabric& fabric, bool as_json) {
   AppendSection(out, "Down", down);
   if (!degraded.empty()) AppendSection(out, "Degraded", degraded);
   AppendSection(out, "Planes", TrafficRows(report["planes"], /*idle_too=*/true));
-  AppendSection(out, "Spines with traffic", TrafficRows(report["spines"], /*idle_too=*/false));
+  AppendSection(out, HasSpines(fabric.topology()) ? "Spines with traffic" : "Switches with traffic",
+                TrafficRows(report["spines"], /*idle_too=*/false));
   AppendSection(out, "Drops, marks and impairments", counters);
   return out;
 }

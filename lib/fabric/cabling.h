@@ -100,7 +100,8 @@ struct SwitchKind {
   uint8_t tier = 0;
   uint32_t first_usid = Switch::kNoUsid;
   uint16_t usids_each = 1;
-  uint32_t first = 0;  // This and the count are filled in by AddSwitches.
+  bool is_grid = false;  // Whether its three axes are directions in space.
+  uint32_t first = 0;    // This and the count are filled in by AddSwitches.
   uint32_t count = 0;
 };
 
@@ -210,6 +211,8 @@ class Cabling {
   absl::StatusOr<Part> FindPart(absl::string_view name) const;
   std::string PartName(Part part) const;
   std::string EndName(LinkEnd end) const;
+  // A plane, a switch of each kind, and links.
+  std::vector<std::string> ExampleNames() const;
   // One direction of a link, as leaf:2.3>spine:2.7.
   std::string ChannelName(uint32_t queue) const;
 

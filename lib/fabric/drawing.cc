@@ -47,6 +47,12 @@ std::string SizeOf(const DrawnRow& row) {
                               : Counted(row.nodes.size(), "switch", "switches");
 }
 
+// Without its kind.
+std::string ShortName(const Cabling& cabling, LinkEnd node) {
+  const std::string name = cabling.EndName(node);
+  return name.substr(name.find(':') + 1);
+}
+
 struct LinkTally {
   std::string Text() const {
     const std::string text = Counted(count, "link", "links");
@@ -79,8 +85,7 @@ std::vector<std::string> CellsOf(const Cabling& cabling, const DrawnRow& row) {
   std::vector<std::string> cells;
   const size_t count = row.nodes.size();
   for (size_t i = 0; i < std::min(count, kTextCells); ++i) {
-    const std::string name = cabling.EndName(row.nodes[i + 1 == kTextCells ? count - 1 : i]);
-    const std::string number = name.substr(name.find(':') + 1);
+    const std::string number = ShortName(cabling, row.nodes[i + 1 == kTextCells ? count - 1 : i]);
     cells.push_back(row.nodes[0].is_host ? "(" + number + ")" : "[" + number + "]");
   }
   if (count > kTextCells) cells[kTextCells - 2] = "...";
@@ -104,8 +109,13 @@ class SvgDrawing {
   explicit SvgDrawing(const Cabling& cabling)
       : cabling_(cabling), hosts_(cabling.host_count()), switches_(cabling.switches().size()) {
     const std::vector<DrawnRow> rows = RowsOf(cabling);
-    const bool flat = rows.size() == 2 && rows[1].nodes.size() > 2;
-    flat ? PlaceOnCircle(rows[1]) : PlaceInRows(rows);
+    if (cabling.kinds()[0].is_grid) {
+      PlaceOnGrid(rows[1], cabling.kinds()[0].axes);
+    } else if (rows.size() == 2 && rows[1].nodes.size() > 2) {
+      PlaceOnCircle(rows[1]);
+    } else {
+      PlaceInRows(rows);
+    }
   }
 
   std::string Text() const {
@@ -117,8 +127,9 @@ class SvgDrawing {
   }
 
  private:
-  static constexpr int kWidth = 1000, kMargin = 30, kRowHeight = 130;
-  static constexpr size_t kMostInRow = 128, kMostOnCircle = 288;
+  static constexpr int kWidth = 1000, kMargin = 30, kRowHeight = 130, kCaptionWidth = 140;
+  static constexpr size_t kMostHosts = 256, kMostInRow = 128, kMostOnCircle = 288, kMostOnSide = 8;
+  static constexpr size_t kMostLabelled = 16;
   static constexpr const char* kColours[] = {"#3b7dd8", "#e08a1e", "#2f9e62", "#d1495b",
                                              "#8a63c9", "#17a2b8", "#c45aa5", "#8c8a2b"};
 
@@ -127,10 +138,13 @@ class SvgDrawing {
   };
 
   void Caption(double y, const DrawnRow& row, size_t shown) {
-    absl::StrAppendFormat(
-        &nodes_, "<text x=\"%d\" y=\"%.0f\" fill=\"#777\">%s: %s%s</text>\n", kMargin, y, row.kind,
-        SizeOf(row),
-        shown == row.nodes.size() ? "" : absl::StrCat(", the first ", shown, " shown"));
+    std::vector<std::string> lines = {row.kind, SizeOf(row)};
+    if (shown != row.nodes.size()) lines.push_back(absl::StrCat(shown, " shown"));
+    for (const std::string& line : lines) {
+      absl::StrAppendFormat(&nodes_, "<text x=\"%d\" y=\"%.0f\" fill=\"#777\">%s</text>\n",
+                            kMargin / 2, y, line);
+      y += 16;
+    }
   }
 
   // Names have only letters, digits and `:._-`, so they need no escaping.
@@ -145,16 +159,23 @@ class SvgDrawing {
         cabling_.EndName(node));
   }
 
+  void Label(LinkEnd node, Point at) {
+    absl::StrAppendFormat(&nodes_, "<text x=\"%.0f\" y=\"%.0f\" fill=\"#777\">%s</text>\n",
+                          at.x + 12, at.y + 4, ShortName(cabling_, node));
+  }
+
   void PlaceInRows(const std::vector<DrawnRow>& rows) {
     height_ = 3 * kMargin + kRowHeight * (rows.size() - 1);
     for (size_t level = 0; level < rows.size(); ++level) {
-      const size_t shown = std::min(rows[level].nodes.size(), kMostInRow);
+      const size_t shown = std::min(rows[level].nodes.size(), level == 0 ? kMostHosts : kMostInRow);
       const double y = height_ - 1.5 * kMargin - kRowHeight * level;
-      const double pitch = (kWidth - 2.0 * kMargin) / shown;
+      const double pitch = (kWidth - kCaptionWidth - kMargin / 2.0) / shown;
       for (size_t i = 0; i < shown; ++i) {
-        Place(rows[level].nodes[i], {kMargin + pitch * (i + 0.5), y}, std::min(0.8 * pitch, 18.0));
+        const Point at{kCaptionWidth + pitch * (i + 0.5), y};
+        Place(rows[level].nodes[i], at, std::min(0.8 * pitch, 18.0));
+        if (shown <= kMostLabelled) Label(rows[level].nodes[i], at);
       }
-      Caption(level == 0 ? y + 28 : y - 16, rows[level], shown);
+      Caption(y - 4, rows[level], shown);
     }
   }
 
@@ -172,6 +193,41 @@ class SvgDrawing {
     bend_towards_ = {kWidth / 2.0, height_ / 2.0};
   }
 
+  // The last axis runs across, the middle one down, and the first into the page.
+  void PlaceOnGrid(const DrawnRow& row, const std::vector<SwitchKind::Axis>& axes) {
+    const auto shown = [&](int axis) { return std::min<size_t>(axes[axis].size, kMostOnSide); };
+    const double pitch = (kWidth - kCaptionWidth - kMargin) / std::max(shown(2), kMostOnSide / 2);
+    const double drop = 0.7 * pitch;
+    const Point depth{0.7 * pitch / shown(0), 0.6 * drop / shown(0)};
+    height_ = 4 * kMargin + drop * (shown(1) - 1) + depth.y * (shown(0) - 1);
+    for (size_t x = 0; x < shown(0); ++x) {
+      for (size_t y = 0; y < shown(1); ++y) {
+        for (size_t z = 0; z < shown(2); ++z) {
+          Place(row.nodes[(x * axes[1].size + y) * axes[2].size + z],
+                {kCaptionWidth + kMargin + pitch * z + depth.x * x,
+                 2 * kMargin + drop * y + depth.y * (shown(0) - 1 - x)},
+                std::min(0.6 * depth.x, 14.0));
+        }
+      }
+    }
+    Caption(kMargin, row, shown(0) * shown(1) * shown(2));
+  }
+
+  // On a grid, only a link that closes a ring is bent.
+  static std::string GridStroke(Point from, Point to, bool closes_ring) {
+    const double length = std::hypot(from.x - to.x, from.y - to.y);
+    const double swing = closes_ring ? std::min(0.4, 40 / length) : 0;
+    return Curve(from,
+                 {(from.x + to.x) / 2 + swing * (to.y - from.y),
+                  (from.y + to.y) / 2 - swing * (to.x - from.x)},
+                 to);
+  }
+
+  static std::string Curve(Point from, Point bend, Point to) {
+    return absl::StrFormat("M%.0f %.0fQ%.0f %.0f %.0f %.0f", from.x, from.y, bend.x, bend.y, to.x,
+                           to.y);
+  }
+
   // Bent where a straight line would run over other switches.
   std::string Stroke(Point from, Point to) const {
     Point bend{(from.x + to.x) / 2, (from.y + to.y) / 2};
@@ -183,22 +239,28 @@ class SvgDrawing {
     } else {
       return absl::StrFormat("M%.0f %.0fL%.0f %.0f", from.x, from.y, to.x, to.y);
     }
-    return absl::StrFormat("M%.0f %.0fQ%.0f %.0f %.0f %.0f", from.x, from.y, bend.x, bend.y, to.x,
-                           to.y);
+    return Curve(from, bend, to);
   }
 
-  // By the plane or, with only one, by the tier.
+  int ColourOf(const Cabling::Bundle& bundle) const {
+    if (cabling_.plane_count() > 1) return cabling_.switches()[bundle.upper.first].plane;
+    if (cabling_.kinds()[0].is_grid) return bundle.kind.optical ? 1 : 0;
+    return bundle.kind.tier % std::size(kColours);
+  }
+
   std::map<int, std::vector<std::string>> StrokesByColour() const {
+    const bool on_grid = cabling_.kinds()[0].is_grid;
     std::map<int, std::vector<std::string>> strokes;
     for (const Cabling::Bundle& bundle : cabling_.bundles()) {
       const auto& lowers = bundle.kind.tier == 0 ? hosts_ : switches_;
-      const int colour = cabling_.plane_count() > 1 ? cabling_.switches()[bundle.upper.first].plane
-                                                    : bundle.kind.tier % std::size(kColours);
       for (uint32_t i = 0; i < bundle.upper.count; ++i) {
         const std::optional<Point>& upper = switches_[bundle.upper.At(i)];
         for (uint32_t j = 0; upper && j < bundle.lower.count; ++j) {
           const std::optional<Point>& lower = lowers[bundle.lower.At(j)];
-          if (lower) strokes[colour].push_back(Stroke(*lower, *upper));
+          if (!lower) continue;
+          strokes[ColourOf(bundle)].push_back(
+              on_grid ? GridStroke(*lower, *upper, bundle.upper.first < bundle.lower.first)
+                      : Stroke(*lower, *upper));
         }
       }
     }
@@ -247,7 +309,8 @@ std::string DrawAsText(const Cabling& cabling) {
     for (size_t below = level; below-- > 0;) {
       const auto tally = tallies.find({level, below});
       if (tally == tallies.end()) continue;
-      notes.push_back(tally->second.Text() + (below + 1 == level ? "" : " to " + rows[below].kind));
+      const bool is_plain = below + 1 == level && (below == 0 || !tallies.contains({level, 0}));
+      notes.push_back(tally->second.Text() + (is_plain ? "" : " to " + rows[below].kind));
     }
     const std::vector<std::string> fans(cells.size(), "/|\\");
     text += TextLine("", fans, width, ' ', absl::StrJoin(notes, ", "));

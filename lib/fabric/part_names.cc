@@ -44,14 +44,18 @@ std::string LaneSuffix(const ChannelInfo& info) {
 
 }  // namespace
 
+std::vector<std::string> Cabling::ExampleNames() const {
+  std::vector<std::string> names = {PartName(plane_count() - 1)};
+  for (const SwitchKind& kind : kinds_) names.push_back(EndName({kind.first + kind.count - 1}));
+  names.push_back(PartName(LinkPart(0)));
+  if (bundles_.back().kind.tier != 0) names.push_back(PartName(part_count() - 1));
+  return names;
+}
+
 absl::Status Cabling::BadName(absl::string_view name) const {
-  std::string examples = PartName(plane_count() - 1);
-  for (const SwitchKind& kind : kinds_) {
-    absl::StrAppend(&examples, ", ", EndName({kind.first + kind.count - 1}));
-  }
   return absl::InvalidArgumentError(
-      absl::StrCat("'", name, "' names no part of this fabric; write a name like ", examples, ", ",
-                   PartName(part_count() - 1), " or ", PartName(LinkPart(0))));
+      absl::StrCat("'", name, "' names no part of this fabric; write a name like ",
+                   absl::StrJoin(ExampleNames(), ", ")));
 }
 
 absl::StatusOr<LinkEnd> Cabling::FindEnd(absl::string_view name) const {

@@ -12,6 +12,11 @@ bool Flood::Step() {
   before_ = reached_;
   for (const Cabling::Bundle& bundle : cabling_.bundles()) {
     if (bundle.kind.tier == 0) continue;
+    if (bundle.lower.count == 1 && bundle.upper.count == 1) {
+      reached_[bundle.upper.first] |= before_[bundle.lower.first];
+      reached_[bundle.lower.first] |= before_[bundle.upper.first];
+      continue;
+    }
     Cross(bundle.lower, bundle.upper);
     Cross(bundle.upper, bundle.lower);
   }

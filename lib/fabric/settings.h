@@ -43,7 +43,7 @@ absl::StatusOr<FabricConfig> ParseFabricSpec(absl::string_view spec,
 // The same, but never a TOML file. The path of a graph starts from `directory`.
 absl::StatusOr<TopologySpec> ParseTopologySpec(absl::string_view spec,
                                                const std::string& directory = "");
-// Whether it starts with a kind of topology.
+// Whether it starts with a kind of topology, or is a path that ends in .graph.
 bool NamesATopology(absl::string_view spec);
 std::string ToString(const TopologySpec& spec);
 // Fails if the topology is impossible. It builds nothing.

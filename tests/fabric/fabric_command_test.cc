@@ -103,7 +103,8 @@ TEST_F(FabricCommand, ShowsASpecWithoutMakingAFabric) {
   std::string start;
   std::ifstream(svg) >> start;
   EXPECT_EQ(start, "<svg");
-  EXPECT_THAT(Succeeds({"show", "torus"}), HasSubstr("6 links"));
+  EXPECT_THAT(Succeeds({"show", "torus"}),
+              ::testing::AllOf(HasSubstr("6 links"), HasSubstr("link:node:3.3.3-node:3.3.0")));
   EXPECT_THAT(Fails({"show", "--topology", "fat-tree:k=5"}), HasSubstr("k must be an even"));
   EXPECT_EQ(Succeeds({"list"}), "");
 }

@@ -99,7 +99,7 @@ TEST(Spec, SaysWhatIsWrong) {
       {"rail-optimised:hosts=96,rails=4", "a pod has 64"},
       {"rail-only:hosts=2048", "choose a larger radix"},
       {"zcube:partial=on", "partial needs k=3"},
-      {"zcube:n=256,k=6", "switches"},
+      {"zcube:n=256,k=6", "choose a smaller n or k"},
       {"zcube:hosts-per-server=7", "hosts-per-server must divide"},
       {"torus:x=64,y=64,z=1", "diameter"},
       {"torus:z=0", "z must be from 1 to 64"},
@@ -107,6 +107,7 @@ TEST(Spec, SaysWhatIsWrong) {
       {"boardfly:groups=37", "groups must be from 1 to 36"},
       {"graph", "needs file="},
       {"graph:file=/no/such.toml", "cannot read /no/such.toml"},
+      {"/no/such.graph", "cannot read /no/such.graph"},
       {"multiplane:k=4", "no key 'k'"},
       {"missing.toml", "cannot read missing.toml"}};
   for (const auto& [spec, message] : cases) {
@@ -157,7 +158,7 @@ absl::StatusOr<FabricConfig> ParseGraph(const std::string& text) {
 TEST(GraphFile, TakesUntidyText) {
   const Topology topology(Must(
       ParseGraph("\xef\xbb\xbf# A lab\r\n\r\n Version\t1\r\nSWITCH Leaf-0 leaf-1 top # three\r\n"
-                 "hosts 2 leaf-0\r\nhosts 2 LEAF-1\r\nhost_speed 2\r\nhosts-per-server 2\r\n"
+                 "hosts\u00a02 leaf-0\rhosts 2 LEAF-1\r\nhost_speed 2\r\nhosts-per-server 2\r\n"
                  "link top leaf-0 4\r\nlink leaf-1 top")));
   EXPECT_EQ(topology.host_count(), 4);
   EXPECT_EQ(topology.hosts_per_server(), 2);
@@ -166,6 +167,15 @@ TEST(GraphFile, TakesUntidyText) {
   EXPECT_EQ(topology.ChannelName(up.queue()), "switch:leaf-0>switch:top");
   EXPECT_EQ(up.speed, 4);
   EXPECT_EQ(topology.switches()[up.node].tier, 1);
+}
+
+TEST(GraphFile, IsNamedByItsPathAlone) {
+  const TemporaryDirectory directory;
+  const std::string path = directory.path() / "lab,2.graph";
+  std::ofstream(path) << "version 1\nswitch a\nhosts 3 a\n";
+  const TopologySpec spec = Must(ParseFabricSpec(path)).topology;
+  EXPECT_EQ(Must(CountHosts(spec)), 3);
+  EXPECT_EQ(spec.detours, 50);
 }
 
 TEST(GraphFile, ErrorsGiveTheLine) {

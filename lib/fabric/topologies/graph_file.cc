@@ -13,7 +13,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
+#include "lib/base/plain_text.h"
 #include "lib/base/ports.h"
 #include "lib/base/status.h"
 #include "lib/fabric/search.h"
@@ -30,7 +30,7 @@ constexpr uint32_t kMaxGraphSwitches = 8192;
 constexpr size_t kMaxLabelSize = 32;
 
 std::string Shown(absl::string_view word) {
-  return absl::StrCat("'", absl::CHexEscape(word.substr(0, 2 * kMaxLabelSize)), "'");
+  return absl::StrCat("'", absl::CHexEscape(word.substr(0, kMaxLabelSize + 1)), "'");
 }
 
 class GraphReader {
@@ -38,12 +38,11 @@ class GraphReader {
   explicit GraphReader(GraphFile& graph) : graph_(graph) {}
 
   absl::Status Read() {
-    const std::string lowered =
-        absl::AsciiStrToLower(absl::StripPrefix(graph_.text, "\xef\xbb\xbf"));
+    const std::string lowered = absl::AsciiStrToLower(PlainText(graph_.text));
     for (const absl::string_view line : absl::StrSplit(lowered, '\n')) {
       ++line_;
-      const std::vector<absl::string_view> words = absl::StrSplit(
-          line.substr(0, line.find('#')), absl::ByAnyChar(" \t\r"), absl::SkipEmpty());
+      const std::vector<absl::string_view> words =
+          absl::StrSplit(line.substr(0, line.find('#')), absl::ByAnyChar(" \t"), absl::SkipEmpty());
       if (words.empty()) continue;
       RETURN_IF_ERROR(At(line_, ReadLine(SettingName(words[0]), Operands(words).subspan(1))));
     }
@@ -58,7 +57,8 @@ class GraphReader {
     RETURN_IF_ERROR(FindTiers());
     Cabling cabling;
     graph_.Lay(cabling);
-    return SwitchDiameter(cabling, kMaxDiameter + 1) <= kMaxDiameter ? absl::OkStatus() : TooLong();
+    graph_.diameter = SwitchDiameter(cabling, kMaxDiameter + 1);
+    return graph_.diameter <= kMaxDiameter ? absl::OkStatus() : TooLong();
   }
 
  private:
@@ -83,7 +83,9 @@ class GraphReader {
 
   absl::Status ReadLine(const std::string& verb, Operands words) {
     if (!std::exchange(started_, true)) {
-      if (verb != "version") return Impossible("a graph starts with the line `version 1`");
+      if (verb != "version") {
+        return Impossible("a graph starts with the line `version 1`, not ", Shown(verb));
+      }
       if (words.size() == 1 && words[0] == "1") return absl::OkStatus();
       return Impossible("version must be 1; a later one needs a later spraynic");
     }
@@ -254,7 +256,7 @@ absl::StatusOr<int64_t> CheckGraph(const TopologySpec& spec) {
 
 std::unique_ptr<Routing> BuildGraph(const TopologySpec& spec, Cabling& cabling) {
   spec.graph->Lay(cabling);
-  return RouteAsGraph(cabling, spec.detours);
+  return RouteAsGraph(cabling, spec.graph->diameter, spec.detours);
 }
 
 constexpr TopologyKey kGraphKeys[] = {kDetoursKey};

@@ -37,6 +37,7 @@ struct GraphFile {
   std::vector<uint8_t> tiers;  // By switch: the links to the nearest one that has hosts.
   std::vector<HostRun> runs;
   std::vector<Link> links;
+  uint32_t diameter = 0;  // In links between switches.
 };
 
 }  // namespace spraynic

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <mutex>
-#include <optional>
 #include <utility>
 #include <vector>
 
@@ -55,12 +54,20 @@ struct PairPaths final : PathFinder {
 // detours the next best; with one port, detours are longer paths between the same switches.
 class GraphRouting final : public Routing {
  public:
-  GraphRouting(const Cabling& cabling, uint32_t detour_percent)
+  GraphRouting(const Cabling& cabling, uint32_t diameter, uint32_t detour_percent)
       : cabling_(cabling),
         ports_(cabling.port_count()),
         detour_percent_(detour_percent),
         graph_(cabling),
-        classes_(cabling) {}
+        classes_(cabling) {
+    uint8_t slowest = UINT8_MAX;
+    for (const Cabling::Bundle& bundle : cabling.bundles()) {
+      if (bundle.kind.tier != 0) slowest = std::min(slowest, bundle.kind.speed);
+    }
+    const bool wanders = ports_ == 1 && detour_percent != 0 && diameter != 0;
+    longest_.Add(2, cabling.hosts().speed);
+    longest_.Add(diameter + (wanders ? kDetourLinks : 0), slowest);
+  }
 
   PathLength Plan(Route& route) const override {
     const PairPaths& pair =
@@ -79,19 +86,7 @@ class GraphRouting final : public Routing {
     return length;
   }
 
-  PathLength Longest() const override {
-    const std::scoped_lock lock(mutex_);
-    if (longest_) return *longest_;
-    uint8_t slowest = UINT8_MAX;
-    for (const Cabling::Bundle& bundle : cabling_.bundles()) {
-      if (bundle.kind.tier != 0) slowest = std::min(slowest, bundle.kind.speed);
-    }
-    const uint32_t diameter = SwitchDiameter(cabling_);
-    const bool wanders = ports_ == 1 && detour_percent_ != 0 && diameter != 0;
-    longest_.emplace().Add(2, cabling_.hosts().speed);
-    longest_->Add(diameter + (wanders ? kDetourLinks : 0), slowest);
-    return *longest_;
-  }
+  PathLength Longest() const override { return longest_; }
 
   // To whichever of the host's switches are nearest.
   SwitchPort TowardsHost(uint32_t index, uint32_t host, NextHopChooser chooser) const override {
@@ -213,18 +208,19 @@ class GraphRouting final : public Routing {
   const uint32_t detour_percent_;
   const SwitchGraph graph_;
   const HostClasses classes_;
+  PathLength longest_;
 
   // What these hold never changes or moves, so packets read it with no lock.
   mutable std::mutex mutex_;
   mutable absl::node_hash_map<uint64_t, PathSet> sets_;
   mutable absl::node_hash_map<uint64_t, PairPaths> pairs_;
-  mutable std::optional<PathLength> longest_;
 };
 
 }  // namespace
 
-std::unique_ptr<Routing> RouteAsGraph(const Cabling& cabling, uint32_t detour_percent) {
-  return std::make_unique<GraphRouting>(cabling, detour_percent);
+std::unique_ptr<Routing> RouteAsGraph(const Cabling& cabling, uint32_t diameter,
+                                      uint32_t detour_percent) {
+  return std::make_unique<GraphRouting>(cabling, diameter, detour_percent);
 }
 
 }  // namespace spraynic

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "lib/fabric/search.h"
 #include "lib/fabric/topologies/detours.h"
 #include "lib/fabric/topologies/graph_routing.h"
 #include "lib/fabric/topologies/kinds.h"
@@ -65,7 +66,7 @@ std::unique_ptr<Routing> BuildZcube(const TopologySpec& spec, Cabling& cabling) 
     }
   }
   cabling.Finish();
-  return RouteAsGraph(cabling, spec.detours);
+  return RouteAsGraph(cabling, SwitchDiameter(cabling), spec.detours);
 }
 
 // Groups of `a` routers, each with `p` hosts and `h` global links; one link joins any two groups.
@@ -92,7 +93,7 @@ std::unique_ptr<Routing> BuildDragonfly(const TopologySpec& spec, Cabling& cabli
     }
   }
   cabling.Finish();
-  return RouteAsGraph(cabling, spec.detours);
+  return RouteAsGraph(cabling, /*diameter=*/a == 1 ? 1 : 3, spec.detours);
 }
 
 // Google has published Boardfly's counts and diameter but not its wiring. This one meets them.
@@ -145,7 +146,7 @@ std::unique_ptr<Routing> BuildBoardfly(const TopologySpec& spec, Cabling& cablin
     }
   }
   cabling.Finish();
-  return RouteAsGraph(cabling, spec.detours);
+  return RouteAsGraph(cabling, SwitchDiameter(cabling), spec.detours);
 }
 
 constexpr TopologyKey kZcubeKeys[] = {

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
@@ -39,6 +40,17 @@ absl::StatusOr<TopologySpec> UsualSpec(absl::string_view name) {
   }
   TopologySpec spec{.kind = static_cast<TopologySpec::Kind>(found - kKinds.begin())};
   for (const TopologyKey& key : (*found)->keys) spec.*key.member = key.usual;
+  return spec;
+}
+
+bool IsPathOfGraph(absl::string_view spec) {
+  return absl::EndsWithIgnoreCase(spec, ".graph") && !UsualSpec(Spec::KindOf(spec)).ok();
+}
+
+absl::StatusOr<TopologySpec> WithGraph(TopologySpec spec, const std::string& directory,
+                                       absl::string_view path) {
+  ASSIGN_OR_RETURN(spec.graph,
+                   GraphFile::Read(std::filesystem::path(directory) / std::string(path)));
   return spec;
 }
 
@@ -81,10 +93,13 @@ absl::StatusOr<int64_t> CountHosts(const TopologySpec& spec) {
                     TopologySpec::kMaxHosts);
 }
 
-bool NamesATopology(absl::string_view spec) { return UsualSpec(Spec::KindOf(spec)).ok(); }
+bool NamesATopology(absl::string_view spec) {
+  return IsPathOfGraph(spec) || UsualSpec(Spec::KindOf(spec)).ok();
+}
 
 absl::StatusOr<TopologySpec> ParseTopologySpec(absl::string_view spec,
                                                const std::string& directory) {
+  if (IsPathOfGraph(spec)) return WithGraph(*UsualSpec(kGraph.name), directory, spec);
   ASSIGN_OR_RETURN(TopologySpec parsed, UsualSpec(Spec::KindOf(spec)));
   ASSIGN_OR_RETURN(const Spec typed, Spec::Parse(spec));
   std::vector<absl::string_view> names;
@@ -95,8 +110,7 @@ absl::StatusOr<TopologySpec> ParseTopologySpec(absl::string_view spec,
   if (parsed.kind == TopologySpec::kGraph) {
     const std::optional<absl::string_view> path = typed.Find("file");
     if (!path) return typed.Refuse("file", "the path of a graph");
-    ASSIGN_OR_RETURN(parsed.graph,
-                     GraphFile::Read(std::filesystem::path(directory) / std::string(*path)));
+    return WithGraph(parsed, directory, *path);
   }
   RETURN_IF_ERROR(CountHosts(parsed).status());
   return parsed;

@@ -192,7 +192,8 @@ std::unique_ptr<Routing> BuildTorus(const TopologySpec& spec, Cabling& cabling) 
       {.count = grid.size(), .speed = kTorusHostSpeed, .optical = false, .in_switches = true});
   cabling.AddSwitches({.name = "node",
                        .axes = {{"x", grid.sides[0]}, {"y", grid.sides[1]}, {"z", grid.sides[2]}},
-                       .first_usid = usid_plan::kLeaves});
+                       .first_usid = usid_plan::kLeaves,
+                       .is_grid = true});
   for (uint32_t node = 0; node < grid.size(); ++node) cabling.Attach({node}, 0, node);
   for (uint32_t node = 0; node < grid.size(); ++node) {
     for (uint32_t axis = 0; axis < 3; ++axis) {
@@ -203,7 +204,9 @@ std::unique_ptr<Routing> BuildTorus(const TopologySpec& spec, Cabling& cabling) 
   }
   cabling.Finish();
   // A plain ring has no axis to step aside on; its detour is the long way round.
-  if (std::ranges::count(grid.sides, 1) == 2) return RouteAsGraph(cabling, spec.detours);
+  if (std::ranges::count(grid.sides, 1) == 2) {
+    return RouteAsGraph(cabling, grid.diameter(), spec.detours);
+  }
   return std::make_unique<TorusRouting>(spec, cabling);
 }
 
