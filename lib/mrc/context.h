@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 
 #include "lib/mrc/channel.h"
 #include "lib/mrc/config.h"
@@ -22,7 +23,12 @@ struct Context {
   // The planes on which both ends have a link, as far as is known.
   PortMask ReachablePlanes() const {
     const PortMask both = node().live_ports & peer->ports;
-    return both != 0 ? both : node().live_ports;
+    return both != 0 && !channel.paths().crosses_planes() ? both : node().live_ports;
+  }
+  // Where paths cross planes, a dead port of the peer's rules out some EVs of each plane instead.
+  bool EndsAtDeadPort(Ev ev) const {
+    const std::optional<uint32_t> port = channel.paths().CrossingTo(ev);
+    return port && !HasPort(peer->ports, *port);
   }
 
   ConnectionConfig config;

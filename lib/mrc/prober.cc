@@ -25,6 +25,7 @@ void Prober::AskForSack(Nanos now) {
 void Prober::SendDueProbes(Nanos now) {
   const bool listed = context_.channel.paths().listed();
   rounds_.SendDue(evs_, context_.ReachablePlanes(), now, [&](Ev ev) {
+    if (context_.EndsAtDeadPort(ev)) return;
     Send(ev, listed ? kNamesEv | std::bit_cast<uint16_t>(ev) : recovery_.NextProbeId(), now);
   });
 }

@@ -73,6 +73,7 @@ class Requester {
   void AfterAck(Psn former_oldest, Nanos now);
   void DetectLosses(const Sack& sack, Psn cumulative, Nanos sent_at, Nanos now);
   void RetireEv(Ev ev);
+  void HeedPeerPorts();
 
   // requester.cc
   void OnProgress(Nanos now);
@@ -88,6 +89,7 @@ class Requester {
   Psn sacked_through_;           // The largest cack_psn so far. Transport ACKs do not move it.
   uint32_t received_units_ = 0;  // The largest rcvd_bytes so far.
   uint32_t sack_threshold_;
+  PortMask heeded_ports_ = ~PortMask{0};
   uint8_t data_dscp_;
   // The next packet's memory is not readable. Its request fails when it becomes the oldest.
   bool stuck_ = false;

@@ -110,6 +110,13 @@ void Requester::RetireEv(Ev ev) {
   if (evs_.Contains(ev) && evs_.Retire(ev)) context_.Count(Counter::kEvsRetired);
 }
 
+void Requester::HeedPeerPorts() {
+  heeded_ports_ = context_.peer->ports;
+  for (uint32_t index = 0; index < evs_.size(); ++index) {
+    if (context_.EndsAtDeadPort(evs_.At(index))) RetireEv(evs_.At(index));
+  }
+}
+
 void Requester::OnNack(const Received& received, Nanos now) {
   const auto nack = received.packet.As<Nack>();
   if (NackReasonName(nack.reason) == nullptr) return context_.Count(Counter::kDropMalformed);

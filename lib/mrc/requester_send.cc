@@ -7,6 +7,8 @@
 namespace spraynic::mrc {
 
 uint32_t Requester::Transmit(const TxRoom& room, uint32_t limit, Nanos now) {
+  if (context_.peer->ports != heeded_ports_) [[unlikely]]
+    HeedPeerPorts();
   // A port with no link is usable only as a last resort, and never has to be waited for.
   const PortMask planes =
       evs_.UsablePlanes(context_.ReachablePlanes()) & (room.ports | ~context_.node().live_ports);

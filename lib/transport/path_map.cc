@@ -15,6 +15,7 @@ void Put(uint64_t usid, int place, Segment& segment) {
 PathMap::PathMap(const Route& route, EvMode mode, bool has_flow_label, uint32_t salt)
     : mode_(mode),
       source_routed_(UsesSrv6(mode) && (route.usids.hop_count != 0 || route.finder != nullptr)),
+      crosses_planes_(route.crosses_planes),
       choices_(route.choices),
       first_slot_(salt % ev_layout::kSlotCount),
       label_salt_(salt >> 16),
@@ -40,6 +41,11 @@ Segment PathMap::Found(uint32_t plane, uint32_t slot, bool for_srh) const {
   Segment segment = destination_.base;  // Only the block.
   for (int hop = first; hop < end; ++hop) Put(path.usids[hop], hop - first, segment);
   return segment;
+}
+
+std::optional<uint32_t> PathMap::CrossingTo(Ev ev) const {
+  if (!crosses_planes_ || finder_ == nullptr || listed()) return std::nullopt;
+  return finder_->ArrivalPort(ev.plane, (first_slot_ + ev.slot) % ev_layout::kSlotCount);
 }
 
 void PathMap::Follow(std::shared_ptr<const PathTable> table) {

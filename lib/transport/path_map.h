@@ -32,6 +32,11 @@ class PathMap {
     return Build(ev.plane, (first_slot_ + ev.slot) % ev_layout::kSlotCount);
   }
 
+  // See Route::crosses_planes.
+  bool crosses_planes() const { return crosses_planes_; }
+  // The port of arrival on such a route. Nothing if switches or a controller choose the path.
+  std::optional<uint32_t> CrossingTo(Ev ev) const;
+
   // The way back for an answer to a packet that came in on `port`. On a source-routed fabric it is
   // that packet's own path in reverse, which has just been seen to work.
   Path ReplyPath(Entropy entropy, uint8_t port) const {
@@ -83,6 +88,7 @@ class PathMap {
 
   EvMode mode_;
   bool source_routed_;
+  bool crosses_planes_;
   uint16_t choices_;
   uint16_t first_slot_;
   uint16_t label_salt_;

@@ -42,6 +42,8 @@ class PathFinder {
  public:
   virtual UsidList Find(uint32_t source, uint32_t destination, uint32_t port,
                         uint32_t slot) const = 0;
+  // The destination's port at the end of that path.
+  virtual uint32_t ArrivalPort(uint32_t port, uint32_t /*slot*/) const { return port; }
 
  protected:
   ~PathFinder() = default;
@@ -65,6 +67,8 @@ struct Route {
   NextHop next_hop = 0;
   UsidTemplate usids;
   uint16_t choices = 1;  // Paths from each port.
+  // Whether a packet may leave by one port and arrive at another, as in a ZCube.
+  bool crosses_planes = false;
   // Of a full packet and its SACK on the longest of them, with no queues and no time in hosts.
   Nanos base_rtt = 0;
   // If there is one, it takes the place of the template's hops. It lives as long as the driver.

@@ -155,6 +155,20 @@ TEST(Simulation, ASprayedFlowOutlivesFaultsOnItsPaths) {
   }
 }
 
+// The shortest paths from host 5 leave by one port and reach host 0 at the other.
+TEST(Simulation, MrcAvoidsThePeersDeadPortWherePathsCrossPlanes) {
+  for (const char* topology : {"zcube:n=4,detours=0", "zcube:n=4"}) {
+    Experiment experiment(topology, "flow:from=5,to=0,size=8MB", Transport::kMrc);
+    const Nanos clean = experiment.Run().tail;
+    experiment.scenario.changes = {{.part = "link:host:0-level0:0", .up = false}};
+    EXPECT_LT(experiment.Run().tail, 2.2 * clean) << topology;
+    EXPECT_LT(experiment.outcome[FabricCounter::kDropDown], 50) << topology;
+
+    experiment.scenario.changes.push_back({.at = clean / 10, .part = "link:host:0-level0:0"});
+    EXPECT_LT(experiment.Run().tail, 1.3 * clean) << topology;
+  }
+}
+
 TEST(Simulation, PausesLoseNothing) {
   Experiment experiment("fat-tree:k=4", "incast:size=1MB", Transport::kRoce);
   EXPECT_EQ(experiment.Run().unfinished(), 0);

@@ -29,8 +29,8 @@ struct Leg {
 struct PairPaths final : PathFinder {
   UsidList Find(uint32_t /*source*/, uint32_t destination, uint32_t port,
                 uint32_t slot) const override {
-    const SlotUse use(slot, detours.empty() ? 0 : detour_percent);
-    const Leg& leg = (use.is_detour ? detours : shortest)[port % shortest.size()];
+    const SlotUse use = UseOf(slot);
+    const Leg& leg = LegOf(port, use);
     const auto& [nodes, count] = leg.set->paths[use.turn % leg.set->paths.size()];
     UsidList path;
     // The first switch needs no uSID of its own, and gives up its place if the address is full.
@@ -41,6 +41,15 @@ struct PairPaths final : PathFinder {
     path.Add(usid_plan::kLeaves + leg.to);
     path.Add(cabling->DownlinkUsid(destination, leg.arrival_port));
     return path;
+  }
+
+  uint32_t ArrivalPort(uint32_t port, uint32_t slot) const override {
+    return LegOf(port, UseOf(slot)).arrival_port;
+  }
+
+  SlotUse UseOf(uint32_t slot) const { return {slot, detours.empty() ? 0 : detour_percent}; }
+  const Leg& LegOf(uint32_t port, SlotUse use) const {
+    return (use.is_detour ? detours : shortest)[port % shortest.size()];
   }
 
   const Cabling* cabling = nullptr;
@@ -79,6 +88,7 @@ class GraphRouting final : public Routing {
       for (const Leg& leg : *legs) {
         length.Cover(leg.set->longest);
         paths += leg.set->paths.size();
+        route.crosses_planes |= leg.arrival_port != &leg - legs->data();
       }
     }
     route.choices = paths / ports_;
