@@ -56,10 +56,9 @@ void RunOnce(Result& result, bool verbose) {
     return figure;
   };
   const Row& row = *result.row;
-  if (row.yardsticks.empty()) result.ours.push_back(run(row.ours));
+  result.ours.push_back(run(row.ours));
   for (size_t i = 0; i < row.yardsticks.size(); ++i) {
     auto& [theirs, ratios] = result.comparisons[i];
-    result.ours.push_back(run(row.ours));
     theirs.push_back(run(row.yardsticks[i].measure));
     ratios.push_back(result.ours.back() / theirs.back());
   }

@@ -74,8 +74,9 @@ std::vector<Group> WriteGroups(const std::string& t) {
     return Streaming(WritesSpeed(path, kMiB, options), kMiB);
   };
   std::vector<Group> groups = {
+      // perftest does not get through 1 GiB messages in the time allowed to a run.
       Plotted(SizeSweep("size/" + t + "/write", kEverySize,
-                        [&](uint64_t s) { return Streaming(PerftestSpeed({{t}, "write", s}), s); }),
+                        [&](uint64_t s) { return Streaming(WritesSpeed({t}, s), s); }),
               Plot::kSize, t),
       Sweep("offset/" + t, {0, 1, 61},
             [&](double bytes) { return bulk({t}, {option("--offset", bytes)}); }),

@@ -17,7 +17,7 @@ struct Chart {
 
 constexpr std::array kCharts = {
     Chart{Plot::kSize, "bandwidth-by-size.svg", R"(
-set title 'ib_write_bw on the local fabric'
+set title 'Writes on the local fabric'
 set xlabel 'Message size'; set ylabel 'Gb/s'
 set logscale x 2; set xrange [4:2.**31]
 set xtics ('8 B' 8, '64 B' 64, '512 B' 512, '4 KiB' 2**12, '64 KiB' 2**16, '1 MiB' 2**20, \

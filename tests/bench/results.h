@@ -22,7 +22,7 @@ inline double Median(const Figures& figures) { return Quantile(figures, 0.5); }
 
 struct Comparison {
   Figures theirs;
-  Figures ratios;  // Each of our runs, divided by the run of theirs that followed it.
+  Figures ratios;  // Each of our runs, divided by the run of theirs in the same round.
 };
 
 struct Result {

@@ -1,5 +1,6 @@
 // Runs of what the wires, the kernel and the cipher can do without us.
 #include <chrono>
+#include <csignal>
 #include <memory>
 #include <nlohmann/json.hpp>
 #include <thread>
@@ -29,6 +30,16 @@ double KernelTcpGbps(const std::string& algorithm, Wire wire) {
          1e9;
 }
 
+// The tap PMD has the kernel send it a real-time signal for each frame, and under load the receiver
+// does little but take them. If it finds none of those signals free it polls instead, as we do.
+Words WithNoFreeSignals() {
+  Words words = {"env"};
+  for (int signal = SIGRTMIN; signal <= SIGRTMAX; ++signal) {
+    words.push_back(absl::StrCat("--ignore-signal=", signal));
+  }
+  return words;
+}
+
 Command TestpmdOn(Wire wire, const KernelWire& kernel, int side, const Words& mode) {
   std::string device =
       absl::StrCat("--vdev=net_", NameOf(wire), "0,iface=", kernel.InterfaceOf(side));
@@ -40,7 +51,8 @@ Command TestpmdOn(Wire wire, const KernelWire& kernel, int side, const Words& mo
     buffers.emplace_back("--mbuf-size=3584");
   }
   return kernel.Inside(
-      side, {.argv = Words{"stdbuf", "-oL", "dpdk-testpmd", absl::StrCat("--lcores=(0,1)@", side),
+      side, {.argv = (wire == Wire::kTap ? WithNoFreeSignals() : Words()) +
+                     Words{"stdbuf", "-oL", "dpdk-testpmd", absl::StrCat("--lcores=(0,1)@", side),
                            "--no-huge", "-m256", "--no-pci", "--no-shconf", "--no-telemetry",
                            device, "--", "--interactive", "--auto-start"} +
                      buffers + mode});
