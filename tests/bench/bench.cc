@@ -4,6 +4,7 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <csignal>
 #include <exception>
 #include <iostream>
 #include <span>
@@ -24,6 +25,9 @@ A row is chosen by its name, by the start of its name up to a `/`, or by a shell
   target/write/uet     one row
   'grid/*/mrc'         all of the grid that is on MRC
   'sim-*'              the simulator; these take minutes, and run only when chosen)";
+
+// Ctrl-C lets the run in progress end, so that its namespaces and fabric are removed.
+volatile std::sig_atomic_t interrupted = 0;
 
 bool Matches(const std::string& pattern, const Result& result) {
   return fnmatch(pattern.c_str(), result.name().c_str(), FNM_LEADING_DIR) == 0;
@@ -69,14 +73,16 @@ void RunGroup(std::span<Result> results, int rounds, bool verbose) {
   for (int round = 0; round < rounds; ++round) {
     for (Result& result : results) {
       try {
-        if (!result.failed) RunOnce(result, verbose);
+        if (!result.failed && !interrupted) RunOnce(result, verbose);
       } catch (const std::exception& error) {
         std::cerr << result.name() << " was not measured: " << error.what() << '\n';
         result.failed = true;
       }
     }
   }
-  std::ranges::for_each(results, PrintResult);
+  for (const Result& result : results) {
+    if (result.tried()) PrintResult(result);
+  }
 }
 
 int Main(int argc, char** argv) {
@@ -107,6 +113,7 @@ int Main(int argc, char** argv) {
   if (verbose) ShowCommands();
   if (!plots.empty()) std::filesystem::create_directories(plots);
 
+  for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, [](int) { interrupted = 1; });
   PrintHeading();
   for (auto first = results.begin(); first != results.end();) {
     const auto end = std::find_if(first, results.end(),
@@ -114,9 +121,10 @@ int Main(int argc, char** argv) {
     RunGroup({first, end}, rounds, verbose);
     first = end;
   }
+  std::erase_if(results, [](const Result& each) { return !each.tried(); });
   PrintSummary(results);
   if (!plots.empty()) WritePlots(results, plots);
-  return std::ranges::any_of(results, &Result::failed) ? 1 : 0;
+  return interrupted || std::ranges::any_of(results, &Result::failed) ? 1 : 0;
 }
 
 }  // namespace

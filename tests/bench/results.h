@@ -33,6 +33,7 @@ struct Result {
   bool failed = false;
 
   std::string name() const { return group->name + "/" + row->name; }
+  bool tried() const { return failed || !ours.empty(); }
 };
 
 // Markdown, on standard output.
