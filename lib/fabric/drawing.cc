@@ -55,7 +55,7 @@ std::string ShortName(const Cabling& cabling, LinkEnd node) {
 
 struct LinkTally {
   std::string Text() const {
-    const std::string text = Counted(count, "link", "links");
+    std::string text = Counted(count, "link", "links");
     if (speeds == std::set<int>{1}) return text;
     return absl::StrCat(text, " at ", absl::StrJoin(speeds, "x or "), "x");
   }
@@ -196,7 +196,8 @@ class SvgDrawing {
   // The last axis runs across, the middle one down, and the first into the page.
   void PlaceOnGrid(const DrawnRow& row, const std::vector<SwitchKind::Axis>& axes) {
     const auto shown = [&](int axis) { return std::min<size_t>(axes[axis].size, kMostOnSide); };
-    const double pitch = (kWidth - kCaptionWidth - kMargin) / std::max(shown(2), kMostOnSide / 2);
+    const double columns = std::max<size_t>(shown(2), 4);
+    const double pitch = (kWidth - kCaptionWidth - kMargin) / columns;
     const double drop = 0.7 * pitch;
     const Point depth{0.7 * pitch / shown(0), 0.6 * drop / shown(0)};
     height_ = 4 * kMargin + drop * (shown(1) - 1) + depth.y * (shown(0) - 1);

@@ -4,6 +4,6 @@ test('fabric',
   suite: 'unit')
 
 test('fabric_command',
-  executable('fabric_command_test', 'fabric_command_test.cc',
+  executable('fabric_command_test', 'fabric_command_test.cc', 'kinds_command_test.cc',
     dependencies: [json_dep, local_driver_dep, test_support_dep]),
-  suite: 'system', env: system_test_env, depends: spraynic_exe)
+  suite: 'system', env: system_test_env, depends: [gen_exe, sim_exe, spraynic_exe, switch_exe])

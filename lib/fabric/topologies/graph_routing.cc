@@ -155,9 +155,10 @@ class GraphRouting final : public Routing {
         pairing.links += links;
         pairing.arrival[port] = arrival;
       }
-      if (connected) pairings.push_back(pairing);
+      if (!connected) continue;
+      pairings.insert(std::ranges::upper_bound(pairings, pairing.links, {}, &Pairing::links),
+                      pairing);
     }
-    std::ranges::stable_sort(pairings, {}, &Pairing::links);
     return pairings;
   }
 
