@@ -193,6 +193,7 @@ double MeanPath(const Topology& topology, uint32_t dead = UINT32_MAX) {
     const ChannelInfo info = topology.DescribeChannel(queue);
     if (info.to != LinkEnd{dead}) next[number(info.from)].push_back(number(info.to));
   }
+  const uint32_t inside_chips = topology.hosts().in_switches ? 2 : 0;
   double links = 0, pairs = 0;
   for (uint32_t source = 0; source < hosts; ++source) {
     std::vector<uint32_t> distance(next.size()), queue = {source};
@@ -203,7 +204,7 @@ double MeanPath(const Topology& topology, uint32_t dead = UINT32_MAX) {
         if (node >= hosts) {
           queue.push_back(node);
         } else {
-          links += distance[node] - (topology.hosts().in_switches ? 2 : 0);
+          links += distance[node] - inside_chips;
           ++pairs;
         }
       }

@@ -146,6 +146,7 @@ TEST(Patterns, JoinAsGroupsOfTheirOwn) {
       "incast:size=1,senders=1,victims=1,victim-size=7 + flow:size=2,start-us=1.5+flow:size=3"
       "+flow:size=4,name=Probe,iterations=2");
   std::vector<std::string> flows;
+  flows.reserve(workload.flows.size());
   for (const Flow& flow : workload.flows) {
     flows.push_back(
         absl::StrCat(workload.groups.at(flow.group).name, " ", flow.bytes, " ", flow.start));
