@@ -157,7 +157,8 @@ std::vector<Group> TwoSidedGroups(const std::string& t) {
       sizes("read"),
       Steps("operation/" + t + "/rate",
             {rate("write"), rate("send"), rate("read"), rate("atomic")}),
-      Steps("operation/" + t + "/round-trip", {latency("read", {{t}, "read", 8}, "ucp_get"),
+      // A small ucp_get over TCP takes a millisecond, which would flatter us.
+      Steps("operation/" + t + "/round-trip", {latency("read", {{t}, "read", 8}, "ucp_fadd"),
                                                latency("atomic", {{t}, "atomic", 8}, "ucp_fadd")}),
       Steps("waiting/" + t + "/latency", {latency("polling", {{t}, "send", 8}, "tag_lat"),
                                           latency("events", {{t}, "send", 8, {"-e"}}, "tag_lat")}),

@@ -38,7 +38,7 @@ constexpr const char* kChartStyle = R"(
 set terminal svg size 720,420 dynamic noenhanced font 'sans-serif,13' background 'white'
 set border 3 linecolor '#666666'; set tics nomirror out; unset mxtics
 set grid ytics linetype 1 linecolor '#e4e4e4'
-set key below; set yrange [0:*]
+set key outside right top Left reverse samplen 2 spacing 1.4; set yrange [0:*]
 set linetype 1 linecolor '#0072b2' linewidth 2 pointtype 7 pointsize 0.6
 set linetype 2 linecolor '#d55e00' linewidth 2 pointtype 5 pointsize 0.6
 set linetype 3 linecolor '#009e73' linewidth 2 pointtype 9 pointsize 0.7
