@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <fstream>
 #include <iostream>
+#include <new>
 #include <utility>
 
 #include "apps/common/interrupt.h"
@@ -129,6 +130,8 @@ int main(int argc, char** argv) {
     const absl::StatusOr<sim::ExitStatus> status = sim::Main({argv + 1, argv + argc});
     if (status.ok()) return *status;
     sim::Complain(status.status().message());
+  } catch (const std::bad_alloc&) {
+    sim::Complain("out of memory; use fewer hosts, flows or QPs");
   } catch (const std::exception& error) {
     sim::Complain(error.what());
   }

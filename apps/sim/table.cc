@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -63,7 +64,9 @@ uint64_t Drops(const Outcome& outcome) {
 std::string SlowdownCell(const ResultRow& row) {
   const std::optional<double> slowdown =
       row.baseline != nullptr ? Slowdown(row.group, *row.baseline) : std::nullopt;
-  return slowdown ? absl::StrFormat("%+.1f%%", 100 * (*slowdown - 1)) : "";
+  if (!slowdown) return "";
+  // Rounded as a whole number, which has no negative zero.
+  return absl::StrFormat("%+.1f%%", std::lround(1000 * (*slowdown - 1)) / 10.0);
 }
 
 struct FigureColumn {

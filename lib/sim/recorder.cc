@@ -8,6 +8,7 @@ namespace {
 
 constexpr size_t kMostIntervals = 1024;
 constexpr size_t kMostSurveyedQps = 512;
+constexpr size_t kMostStandIns = 256;
 constexpr size_t kTraceCount = 6;
 
 }  // namespace
@@ -50,8 +51,12 @@ PathStates Recorder::SurveyPaths() const {
   // leaf.
   const size_t stride = (lanes.size() / kMostSurveyedQps) | 1;
   for (size_t index = 0; index < lanes.size(); index += stride) {
-    if (lanes[index].open == 0) continue;
-    const std::optional<SprayedPaths> paths = lanes[index].near->connection()->Paths();
+    // The next that is sending stands in for an idle one, so that a few stragglers still show.
+    const auto first = lanes.begin() + index;
+    const auto last = first + std::min({stride, lanes.size() - index, kMostStandIns});
+    const auto lane = std::find_if(first, last, [](const auto& each) { return each.open != 0; });
+    if (lane == last) continue;
+    const std::optional<SprayedPaths> paths = lane->near->connection()->Paths();
     for (uint32_t number = 0; paths && number < paths->evs.size(); ++number) {
       const Ev ev = paths->evs.At(number);
       const EvState state = paths->evs.StateOf(ev);

@@ -1,4 +1,4 @@
-// The same cases in htsim, the UEC's simulator, and the findings of published papers.
+// The same cases in htsim, the UEC's simulator.
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -37,6 +37,14 @@ TEST(Agreement, IncastOf127) {
 
 TEST(Agreement, PermutationOf1024) {
   ExpectAgreement({"fat-tree:k=16", "permutation:size=2MB"}, 200.5, WireTime(1, 2'000'000, 6));
+}
+
+// The busiest link decides. With this seed it has five flows, the most that fit in htsim's time.
+TEST(Agreement, PermutationOnSinglePaths) {
+  Experiment experiment("fat-tree:k=16", "permutation:size=2MB", Transport::kUet, 3);
+  experiment.scenario.nic.uet.ev_count = 1;
+  experiment.scenario.nic.uet.ev_mode = EvMode::kUdpPort;
+  ExpectAgreement(experiment, 890, 5 * 2'000'000 * 8 / 100);
 }
 
 TEST(Agreement, CreditsKeepTheLinkFullInAnIncastOf1023) {

@@ -228,6 +228,14 @@ TEST(Simulation, DetailsAddUpAndShowAMicroburst) {
   EXPECT_EQ(deepest.samples.front().microsecond, 3001);
 }
 
+TEST(Simulation, PathStatesShowTheLastSenderAmongMany) {
+  Experiment experiment("multiplane:planes=2,radix=64", "permutation:size=1");
+  experiment.workload.flows[1].bytes = 2'000'000;
+  experiment.scenario.detailed = true;
+  experiment.Run();
+  EXPECT_EQ(experiment.outcome.details.value_or(sim::Details()).paths.at(50).good, 256);
+}
+
 TEST(Simulation, RefusesWhatCannotRun) {
   const Experiment sound("fat-tree:k=4", "alltoall:size=1MB");
   const auto refusal = [&](auto spoil) {

@@ -193,6 +193,24 @@ TEST_F(SimCommand, RefusesBadInputBeforeTheFirstRun) {
   EXPECT_EQ(Contents(File("kept.html")), "kept");
 }
 
+TEST_F(SimCommand, ExpectsMoreMemoryThanItTakesButNotTwiceAsMuch) {
+  for (const char* run : {"multiplane:planes=8,radix=64 --traffic permutation:size=64KiB",
+                          "fat-tree:k=8 --traffic alltoall:size=128KiB,window=2"}) {
+    for (const char* transport : {"uet", "mrc", "roce"}) {
+      const std::string line = absl::StrCat("--topology ", run, " --transport ", transport);
+      Command timed = gen::Spraynic("sim " + line);
+      timed.argv.insert(timed.argv.begin(), {"time", "-f", "%M"});
+      const uint64_t kib = std::stoull(gen::Succeed(timed).err);
+      EXPECT_THAT(Sim(absl::StrCat(line, " --memory-limit ", kib, "KiB")).err,
+                  HasSubstr("the run needs about"))
+          << line;
+      EXPECT_EQ(
+          Sim(absl::StrCat(line, " --time-limit 1ns --memory-limit ", 2 * kib, "KiB")).exit_code, 2)
+          << line;
+    }
+  }
+}
+
 TEST_F(SimCommand, ABrowserDrawsEveryChartOfTheReport) {
   if (testing::Finish({.argv = {"sh", "-c", "command -v chromium"}}).exit_code != 0) {
     GTEST_SKIP() << "chromium is not installed";
@@ -225,6 +243,7 @@ TEST_F(SimCommand, ABrowserDrawsEveryChartOfTheReport) {
   EXPECT_GT(count("summary", "figure"), 0);
   EXPECT_EQ(count("completion", "line"), 2);
   EXPECT_EQ(count("goodput", "line"), 2);
+  EXPECT_THAT(page, HasSubstr("Goodput (Gb/s)"));
   EXPECT_EQ(count("goodput", "fault-edge"), 1);
   EXPECT_EQ(count("paths", "area"), 2 * 3);
   EXPECT_GE(count("queues", "line"), 2);

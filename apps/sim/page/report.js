@@ -27,7 +27,8 @@ const perInterval = (run, values) => values.map((value, index) =>
   [index * run.interval_us, Math.min((index + 1) * run.interval_us, run.range[1]), value]);
 
 function showSummary() {
-  section('command').textContent = data.command;
+  // A line may break between words, but not at an option's hyphens.
+  section('command').append(...data.command.split(' ').flatMap(word => [html('span', {}, word), ' ']));
   const {heading, titles, rows, text_columns: textColumns, notes} = data.table;
   section('summary').append(html('div', {class: 'card'}, html('pre', {}, heading),
     table(titles, rows, textColumns), ...notes.map(note => html('p', {class: 'trouble'}, note))));
@@ -56,12 +57,16 @@ function showCompletion() {
 
 function showGoodput() {
   const faults = new Map(runs.flatMap(run => run.faults).map(fault => [JSON.stringify(fault), fault]));
+  const peak = greatest(runs.flatMap(run => run.goodput_gbps));
+  const [unit, gbps] = peak < 1e4 ? ['Gb/s', 1] : ['Tb/s', 1e3];
   addCards('goodput', [new StepChart({
     title: faults.size ? 'Goodput, with faults shaded' : 'Goodput', xTitle: 'Time', yTitle: 'Goodput',
-    unit: 'Gb/s', averaged: true, faults: [...faults.values()],
+    unit, averaged: true, faults: [...faults.values()],
     range: [0, greatest(runs.map(run => run.range[1]))],
-    series: runs.map(run => (
-      {name: run.name, colour: run.colour, steps: perInterval(run, run.goodput_gbps)})),
+    series: runs.map(run => ({
+      name: run.name, colour: run.colour,
+      steps: perInterval(run, run.goodput_gbps.map(rate => rate / gbps)),
+    })),
   }).node]);
 }
 
