@@ -16,14 +16,8 @@ void Segmenter::Begin(Psn psn) {
 }
 
 Segmenter::WritePacket Segmenter::Find(Psn psn) const {
-  uint32_t index = queue_.begin_index();
-  for (uint32_t count = cutting_ - index; count != 0;) {
-    const uint32_t half = count / 2;
-    const bool beyond = Before(queue_[index + half].last_psn, psn);
-    index += beyond ? half + 1 : 0;
-    count = beyond ? count - half - 1 : half;
-  }
-  return Describe(index, psn);
+  const auto last_psn_of = [&](uint32_t index) { return queue_[index].last_psn; };
+  return Describe(MessageWith(psn, queue_.begin_index(), cutting_, last_psn_of), psn);
 }
 
 bool Segmenter::CompleteBefore(Psn end) {

@@ -1,7 +1,9 @@
 // Packet sequence numbers.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <ranges>
 
 namespace spraynic {
 
@@ -12,6 +14,15 @@ using Psn = uint32_t;
 constexpr int32_t Distance(Psn from, Psn to) { return static_cast<int32_t>(to - from); }
 constexpr bool Before(Psn a, Psn b) { return Distance(a, b) > 0; }
 constexpr Psn Later(Psn a, Psn b) { return Before(a, b) ? b : a; }
+
+// Among the messages numbered from `first` to `last`, whose packets follow one another, the one
+// that has packet `psn`. The numbers may wrap.
+template <typename LastPsnOf>
+constexpr uint32_t MessageWith(Psn psn, uint32_t first, uint32_t last, LastPsnOf last_psn_of) {
+  const auto earlier = std::views::iota(uint32_t{0}, last - first);
+  const auto ends_before = [&](uint32_t n) { return Before(last_psn_of(first + n), psn); };
+  return first + (std::ranges::partition_point(earlier, ends_before) - earlier.begin());
+}
 
 // The number nearest to `near` whose low 24 bits are `wire`.
 constexpr Psn Widen24(uint32_t wire, Psn near) {

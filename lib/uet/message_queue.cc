@@ -120,14 +120,7 @@ void MessageQueue::Fail(Message& message, ReturnCode code) const {
 }
 
 Message& MessageQueue::Find(Psn psn) {
-  uint32_t index = begin_;
-  for (uint32_t count = end_ - begin_ - 1; count != 0;) {
-    const uint32_t half = count / 2;
-    const bool beyond = Before(At(index + half).last_psn, psn);
-    index += beyond ? half + 1 : 0;
-    count = beyond ? count - half - 1 : half;
-  }
-  return At(index);
+  return At(MessageWith(psn, begin_, end_ - 1, [&](uint32_t index) { return At(index).last_psn; }));
 }
 
 void MessageQueue::EndOldest(Nanos now) {

@@ -97,7 +97,7 @@ void Pdc::OnTimer(Nanos now) {
   if (sender_ && state_ != State::kClosing) Meet(sender_->OnTimer(now), now);
   if (finished() || now < IdleDeadline()) return;
   if (link_.initiator && link_.established() && closes_sent_ < kMostCloses) return Close(now);
-  Meet(Sender::Fate::kFailed, now);
+  Meet(Sender::Fate::kClosed, now);
 }
 
 void Pdc::Drain() {

@@ -72,6 +72,7 @@ class Pdc final : public Task {
   Receiver& EnsureReceiver();
   void OnRequest(const Received& received, Nanos now);
   void OnControl(const Received& received, Nanos now);
+  void OnAnswerWhileClosing(const Pds& pds, Nanos now);
   void OnAck(const Received& received, Nanos now);
   void OnNack(const Received& received, Nanos now);
   void OnCloseCommand(const Received& received, Nanos now);

@@ -82,15 +82,17 @@ void Pdc::OnCloseCommand(const Received& received, Nanos now) {
   receiver_->acknowledger().Clear(psn - 1);
   if (!receiver_->OnRequest(received, now)) return;
   receiver_->acknowledger().FinishBurst(now);
-  Meet(Sender::Fate::kFailed, now);
+  Meet(Sender::Fate::kClosed, now);
+}
+
+// A NACK will do too: the ACK of an earlier command was lost, and the target has freed its end.
+void Pdc::OnAnswerWhileClosing(const Pds& pds, Nanos now) {
+  if (pds.psn == sender_->recovery().window().next()) Meet(Sender::Fate::kClosed, now);
 }
 
 void Pdc::OnAck(const Received& received, Nanos now) {
   const Pds& pds = received.packet.pds;
-  if (state_ == State::kClosing) {
-    if (pds.psn == sender_->recovery().window().next()) Meet(Sender::Fate::kFailed, now);
-    return;
-  }
+  if (state_ == State::kClosing) return OnAnswerWhileClosing(pds, now);
   if (!sender_ || !sender_->IsPlausibleAck(pds) || pds.source_id == 0) {
     return link_.Count(Counter::kDropGhostAck);
   }
@@ -102,11 +104,7 @@ void Pdc::OnAck(const Received& received, Nanos now) {
 void Pdc::OnNack(const Received& received, Nanos now) {
   const Pds& pds = received.packet.pds;
   if (NameOf(pds.nack_code()) == nullptr) return link_.Count(Counter::kDropMalformed);
-  if (state_ == State::kClosing) {
-    // The ACK of an earlier command was lost, and the target has freed its end.
-    if (pds.psn == sender_->recovery().window().next()) Meet(Sender::Fate::kFailed, now);
-    return;
-  }
+  if (state_ == State::kClosing) return OnAnswerWhileClosing(pds, now);
   if (!sender_ || !sender_->IsPlausibleNack(pds)) return;
   if (!link_.established() && UsesPdc(link_.delivery)) {
     if (pds.nack_code() == NackCode::kNewStartPsn && pds.source_id != 0) return Renumber(pds, now);

@@ -23,6 +23,7 @@ class Sender {
     kAlive,
     kUnknownToPeer,  // Its messages had no effect there, and may go again on another.
     kFailed,
+    kClosed,  // By agreement, or because it was idle.
   };
 
   // `task` is the PDC, which sends for it.
