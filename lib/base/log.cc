@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "absl/strings/ascii.h"
+#include "lib/base/uncancellable.h"
 
 namespace spraynic {
 namespace {
@@ -28,6 +29,7 @@ void Log(spdlog::level::level_enum level, absl::string_view message) {
     made->set_level(ChosenLevel());
     return made;
   }();
+  const Uncancellable uncancellable;
   logger->log(level, spdlog::string_view_t(message.data(), message.size()));
 }
 

@@ -78,6 +78,7 @@ ssize_t FiDomain::Poll(absl::FunctionRef<bool()> enough,
                        absl::FunctionRef<ssize_t()> attempt) const {
   if (inherited()) return -FI_EOPBADSTATE;
   return Guarded([&] {
+    const Uncancellable uncancellable;
     ssize_t result = 0;
     device().Collect(enough, [&] { return (result = attempt()) != -FI_EAGAIN; });
     return result;

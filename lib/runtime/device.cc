@@ -87,19 +87,20 @@ absl::Status Device::CheckCore(int core) {
 
 absl::Status Device::PostSend(QueuePair& qp, const ibv_send_wr& requests,
                               const ibv_send_wr** refused, bool all_or_none) {
-  const Access nic(*this);
+  const Hold nic(*this);
   const uint32_t unfinished = qp.unfinished_sends();
   absl::Status status = nic->PostSend(qp, requests, refused, all_or_none);
   SendPosted(nic, unfinished, std::max(qp.unfinished_sends(), unfinished) - unfinished);
   return status;
 }
 
-void Device::SendPosted(const Access& nic, size_t unfinished, uint32_t posted) {
+void Device::SendPosted(const Hold& nic, size_t unfinished, uint32_t posted) {
   if (polling_core_) return;
   unsent_posts_ += posted;
   lone_request_ = unfinished == 0;
   messages_at_post_ = nic->counters()[Counter::kRxMessages];
   if (unfinished < kBusyQueue || unsent_posts_ >= kPostsPerBurst) {
+    const Uncancellable uncancellable;
     const Nanos now = MonotonicNow();
     last_post_.store(now, kRelaxed);
     unsent_posts_ = 0;
@@ -115,9 +116,10 @@ void Device::SendPosted(const Access& nic, size_t unfinished, uint32_t posted) {
 void Device::Collect(absl::FunctionRef<bool()> enough, absl::FunctionRef<bool()> take) {
   bool starved = false;
   {
-    const Access nic(*this);
+    const Hold nic(*this);
     // Completions that are already there cost no clock read, unless requests are waiting to go.
     if (polling_core_ || (unsent_posts_ == 0 && enough())) return static_cast<void>(take());
+    const Uncancellable uncancellable;
     const Nanos now = MonotonicNow();
     last_poll_.store(now, kRelaxed);
     unsent_posts_ = 0;
@@ -167,14 +169,15 @@ void Device::HandOver() {
 }
 
 void Device::AlertHelper() {
-  if (parked_until_ == 0 || nic_.deadline() >= parked_until_) return;
+  if (nic_.deadline() >= parked_until_) return;
+  const Uncancellable uncancellable;
   parked_until_ = 0;
   driver_->Interrupt();
 }
 
 // The polling core wants the mutex always, and so may a program that spins on a CQ. Left to the
 // mutex, whichever held it last would keep it, so they take turns.
-std::mutex& Device::EnterInTurn() {
+LightMutex& Device::EnterInTurn() {
   for (int spins = 1; next_in_line_.exchange(true, std::memory_order_acquire); ++spins)
     Relax(spins);
   for (int spins = 1; !mutex_.try_lock(); ++spins) Relax(spins);
@@ -228,7 +231,7 @@ Nanos Device::Nap(Nanos duration) {
   return std::exchange(handed_over_, false) ? kShortestNap : std::min(2 * duration, kLongestNap);
 }
 
-void Device::Park(std::unique_lock<std::mutex>& lock, Nanos now) {
+void Device::Park(std::unique_lock<LightMutex>& lock, Nanos now) {
   const Nanos deadline = nic_.deadline();
   if (stopping_ || deadline <= now) return;
   const Nanos until = std::min(deadline, driver_->PrepareToWait(now));

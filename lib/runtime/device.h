@@ -16,6 +16,7 @@
 #include "drivers/driver.h"
 #include "lib/base/uncancellable.h"
 #include "lib/nic/nic.h"
+#include "lib/runtime/light_mutex.h"
 
 namespace spraynic {
 
@@ -25,20 +26,28 @@ namespace spraynic {
 class Device {
  public:
   // Exclusive use of the NIC, and of its QPs and CQs, while it lives.
-  class Access {
+  class Hold {
    public:
-    explicit Access(Device& device) : device_(device), lock_(device.Enter(), std::adopt_lock) {}
-    Access(const Access&) = delete;
-    Access& operator=(const Access&) = delete;
-    ~Access() { device_.AlertHelper(); }
+    explicit Hold(Device& device) : device_(device), lock_(device.Enter(), std::adopt_lock) {}
+    Hold(const Hold&) = delete;
+    Hold& operator=(const Hold&) = delete;
+    ~Hold() {
+      if (device_.parked_until_ != 0) device_.AlertHelper();
+    }
 
     Nic* operator->() const { return &device_.nic_; }
     Nic& operator*() const { return device_.nic_; }
 
    private:
     Device& device_;
-    Uncancellable uncancellable_;
-    std::lock_guard<std::mutex> lock_;
+    std::lock_guard<LightMutex> lock_;
+  };
+
+  // The same for work that may call the kernel. Only queuing requests and taking completions do
+  // without, since being Uncancellable costs more than either.
+  class Access : Uncancellable, public Hold {
+   public:
+    explicit Access(Device& device) : Hold(device) {}
   };
 
   // With no helper, the NIC acts only when its owner takes it and polls.
@@ -62,10 +71,10 @@ class Device {
                         bool all_or_none = false);
 
   // Sends, now or with the next burst, `posted` requests that were queued behind `unfinished` ones.
-  void SendPosted(const Access& nic, size_t unfinished, uint32_t posted);
+  void SendPosted(const Hold& nic, size_t unfinished, uint32_t posted);
 
   // Polls the NIC unless there are `enough` completions already, and then lets the program `take`
-  // them, which says whether it got any. Both run under the lock.
+  // them, which says whether it got any. Both run under a Hold.
   void Collect(absl::FunctionRef<bool()> enough, absl::FunctionRef<bool()> take);
   // Fills the start of `out` and returns how many.
   size_t PollCq(CompletionQueue& cq, std::span<ibv_wc> out);
@@ -75,12 +84,12 @@ class Device {
 
  private:
   // Returns the mutex, locked.
-  std::mutex& Enter() {
+  LightMutex& Enter() {
     if (polling_core_) return EnterInTurn();
     mutex_.lock();
     return mutex_;
   }
-  std::mutex& EnterInTurn();
+  LightMutex& EnterInTurn();
 
   bool Poll(Nanos now);
   void AlertHelper();
@@ -89,11 +98,11 @@ class Device {
   void RunOnOwnCore(int core);
   void RunHelper();
   Nanos Nap(Nanos duration);
-  void Park(std::unique_lock<std::mutex>& lock, Nanos now);
+  void Park(std::unique_lock<LightMutex>& lock, Nanos now);
 
   const std::optional<int> polling_core_;
   std::unique_ptr<Driver> driver_;
-  std::mutex mutex_;
+  LightMutex mutex_;
   Nic nic_;
 
   // Guarded by `mutex_`.

@@ -37,6 +37,7 @@ EventQueue::~EventQueue() { close(fd_); }
 void EventQueue::Push(const ibv_async_event& event, EventSource& source) {
   if (EventQueue& other = source.QueueInsteadOf(*this); &other != this)
     return other.Push(event, source);
+  const Uncancellable uncancellable;
   const std::lock_guard lock(mutex_);
   entries_.push_back({event, &source});
   ++tokens_;

@@ -11,7 +11,7 @@ int PostReceives(const char* call, const Context& owner, ibv_recv_wr* requests,
                  ibv_recv_wr** refused, Push push) {
   absl::Status status = owner.CheckOwned();
   if (status.ok()) {
-    const Device::Access nic = owner.device().Lock();
+    const Device::Hold nic(owner.device());
     while (requests != nullptr && (status = push(*requests)).ok()) requests = requests->next;
   }
   if (status.ok()) return 0;
