@@ -11,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "lib/base/clock.h"
 #include "lib/base/service_thread.h"
+#include "lib/runtime/crowding.h"
 
 namespace spraynic {
 namespace {
@@ -25,6 +26,9 @@ constexpr uint32_t kPostsPerBurst = 16;
 constexpr Nanos kStillPolling = 25 * kMicrosecond;
 constexpr Nanos kShortestNap = 50 * kMicrosecond;
 constexpr Nanos kLongestNap = 2 * kMillisecond;
+// A program that waits for a completion on a crowded core will poll again at its next turn. To wake
+// the helper for each frame meanwhile would only lengthen the line.
+constexpr Nanos kLongestWaitForCore = 4 * kMillisecond;
 
 // A program that has not called for this long is taken to be blocked, which leaves its core free
 // for the helper to spin on between bursts.
@@ -36,6 +40,12 @@ constexpr int kReplyCredit = 4;
 
 // After this long with nothing to do, a polling thread lets others run: the peer may need its core.
 constexpr Nanos kYieldAfter = 50 * kMicrosecond;
+// On a crowded core it does so at once, unless polls this far apart show that the program yields.
+constexpr Nanos kBackToBack = kMicrosecond;
+
+// Long enough for a peer that sleeps between messages to answer.
+constexpr Nanos kEventSpin = 100 * kMicrosecond;
+constexpr uint32_t kEventsPerTry = 64;
 
 constexpr auto kRelaxed = std::memory_order_relaxed;
 
@@ -66,6 +76,8 @@ Device::Device(std::unique_ptr<Driver> driver, NicConfig config, Counters& count
 }
 
 Device::~Device() {
+  // Programs close the device under a thread that waits for an event.
+  while (awaiting_events_ != 0) std::this_thread::yield();
   {
     const std::lock_guard lock(Enter(), std::adopt_lock);
     const std::lock_guard nap_lock(nap_mutex_);
@@ -121,12 +133,16 @@ void Device::Collect(absl::FunctionRef<bool()> enough, absl::FunctionRef<bool()>
     if (polling_core_ || (unsent_posts_ == 0 && enough())) return static_cast<void>(take());
     const Uncancellable uncancellable;
     const Nanos now = MonotonicNow();
+    const bool back_to_back = now - last_poll_.load(kRelaxed) < kBackToBack;
     last_poll_.store(now, kRelaxed);
     unsent_posts_ = 0;
     if (Poll(now)) last_frame_ = now;
     const bool took = take();
     if (took && reply_credit_ != 0 && std::exchange(lone_request_, false)) AwaitReply(now);
-    starved = !took && now - last_frame_ > kYieldAfter;
+    const bool idle = !took && last_frame_ != now;
+    const bool waits_for_core = idle && CrowdGauge::IsCrowded(now);
+    waits_for_core_.store(waits_for_core, kRelaxed);
+    starved = waits_for_core ? back_to_back : idle && now - last_frame_ > kYieldAfter;
   }
   if (starved) std::this_thread::yield();
 }
@@ -168,6 +184,23 @@ void Device::HandOver() {
   nap_over_.notify_one();
 }
 
+// Waking the helper, which then wakes the program, costs dozens of round trips. So the program polls
+// for a while first, for as long as that catches its events, and otherwise tries only now and then.
+void Device::AwaitEvent(absl::FunctionRef<bool()> arrived) {
+  ++awaiting_events_;
+  const uint32_t missed = events_missed_.load(kRelaxed);
+  bool caught = false;
+  if (!polling_core_ && (missed < 2 || missed % kEventsPerTry == 0)) {
+    for (const Nanos until = MonotonicNow() + kEventSpin; !caught && MonotonicNow() < until;) {
+      Collect([] { return false; }, [&] { return caught = arrived(); });
+    }
+  }
+  events_missed_.store(caught ? 0 : missed + 1, kRelaxed);
+  catches_events_.store(caught, kRelaxed);
+  if (!caught) HandOver();
+  --awaiting_events_;
+}
+
 void Device::AlertHelper() {
   if (nic_.deadline() >= parked_until_) return;
   const Uncancellable uncancellable;
@@ -201,8 +234,10 @@ void Device::RunHelper() {
     const Nanos now = MonotonicNow();
     const Nanos last_poll = last_poll_.load(kRelaxed);
     std::unique_lock lock(mutex_, std::defer_lock);
-    if (now - last_poll < kStillPolling || !lock.try_lock()) {
-      nap = Nap(nap);
+    const Nanos due =
+        last_poll + (waits_for_core_.load(kRelaxed) ? kLongestWaitForCore : kStillPolling);
+    if (now < due || !lock.try_lock()) {
+      nap = Nap(nap, due - now);
       continue;
     }
     parked_until_ = 0;
@@ -212,9 +247,10 @@ void Device::RunHelper() {
       if (!program_away && nic_.counters()[Counter::kRxMessages] != messages) {
         reply_credit_ = kReplyCredit;
       }
+      catches_events_.store(false, kRelaxed);
       last_work = now;
       nap = kShortestNap;
-    } else if (program_away && now - last_work < kHelperSpin) {
+    } else if (program_away && now - last_work < kHelperSpin && !CrowdGauge::IsCrowded(now)) {
       lock.unlock();
       _mm_pause();
     } else {
@@ -224,9 +260,9 @@ void Device::RunHelper() {
 }
 
 // Returns how long the next nap should be.
-Nanos Device::Nap(Nanos duration) {
+Nanos Device::Nap(Nanos duration, Nanos least) {
   std::unique_lock lock(nap_mutex_);
-  nap_over_.wait_for(lock, std::chrono::nanoseconds(duration),
+  nap_over_.wait_for(lock, std::chrono::nanoseconds(std::max(duration, least)),
                      [this] { return stopping_ || handed_over_; });
   return std::exchange(handed_over_, false) ? kShortestNap : std::min(2 * duration, kLongestNap);
 }

@@ -81,6 +81,12 @@ class Device {
 
   // The program is about to block, as for a completion event: the helper takes over at once.
   void HandOver();
+  // The program has asked for an event, and may wait for it where this library cannot see.
+  void OnArmed() {
+    if (!catches_events_.load(std::memory_order_relaxed)) HandOver();
+  }
+  // The program is about to block for an event that has not `arrived`.
+  void AwaitEvent(absl::FunctionRef<bool()> arrived);
 
  private:
   // Returns the mutex, locked.
@@ -97,7 +103,7 @@ class Device {
 
   void RunOnOwnCore(int core);
   void RunHelper();
-  Nanos Nap(Nanos duration);
+  Nanos Nap(Nanos duration, Nanos least);
   void Park(std::unique_lock<LightMutex>& lock, Nanos now);
 
   const std::optional<int> polling_core_;
@@ -115,6 +121,10 @@ class Device {
   uint64_t messages_at_post_ = 0;  // Received by then.
 
   std::atomic<Nanos> last_poll_{0};
+  std::atomic<bool> waits_for_core_{false};  // The last poll found nothing, on a crowded core.
+  std::atomic<bool> catches_events_{false};  // See AwaitEvent.
+  std::atomic<uint32_t> events_missed_{0};   // In a row.
+  std::atomic<int> awaiting_events_{0};      // Threads.
   std::atomic<Nanos> last_post_{0};
   std::atomic<bool> next_in_line_{false};  // Some thread is to have the mutex next.
   std::atomic<bool> stopping_{false};

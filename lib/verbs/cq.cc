@@ -67,14 +67,14 @@ void Cq::Arm(bool solicited_only) {
     queue_.Arm(solicited_only);
   }
   just_armed_.store(true, std::memory_order_relaxed);
-  owner().device().HandOver();
+  owner().device().OnArmed();
 }
 
 int Cq::OnDrained(int count) {
   // Programs arm, drain and then wait on the channel's descriptor, where this library cannot see.
   if (just_armed_.load(std::memory_order_relaxed)) {
     just_armed_.store(false, std::memory_order_relaxed);
-    owner().device().HandOver();
+    owner().device().OnArmed();
   }
   // A program that ignores asynchronous events would otherwise poll for ever.
   if (count == 0 && overrun_.load(std::memory_order_relaxed)) {

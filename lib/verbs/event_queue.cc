@@ -1,5 +1,6 @@
 #include "lib/verbs/event_queue.h"
 
+#include <fcntl.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -33,6 +34,13 @@ absl::StatusOr<std::shared_ptr<EventQueue>> EventQueue::Create() {
 }
 
 EventQueue::~EventQueue() { close(fd_); }
+
+bool EventQueue::empty() {
+  const std::lock_guard lock(mutex_);
+  return entries_.empty();
+}
+
+bool EventQueue::blocks() const { return (fcntl(fd_, F_GETFL) & O_NONBLOCK) == 0; }
 
 void EventQueue::Push(const ibv_async_event& event, EventSource& source) {
   if (EventQueue& other = source.QueueInsteadOf(*this); &other != this)

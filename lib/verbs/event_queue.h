@@ -44,6 +44,9 @@ class EventQueue : public std::enable_shared_from_this<EventQueue> {
   ~EventQueue();
 
   int fd() const { return fd_; }
+  bool empty();
+  // Whether Take waits when it is empty.
+  bool blocks() const;
 
   void Push(const ibv_async_event& event, EventSource& source);
   // Blocks as read(2) does, which respects O_NONBLOCK, SA_RESTART and cancellation. If it gives
