@@ -215,7 +215,7 @@ absl::StatusOr<std::vector<Change>> ScheduleFaults(std::span<const Fault> faults
   }
   std::vector<Change> changes;
   for (auto& [part, edges] : edges_by_part) {
-    std::ranges::stable_sort(edges, {}, &Edge::at);
+    std::ranges::sort(edges, {}, &Edge::at);
     const std::string name = cabling.PartName(part);
     PartCondition condition;
     for (size_t i = 0; i < edges.size(); ++i) {

@@ -28,7 +28,7 @@ constexpr double kBytesPerPacket = sizeof(Packet) + 96;
 constexpr double kBytesPerPausingChannel = 2400;
 constexpr double kRecordedBytesPerChannel = 48;
 // A leg is the paths from one port to one peer.
-constexpr double kBytesPerLeg = 512, kSwitchesPerLeg = 64, kBytesPerTableEntry = 2;
+constexpr double kBytesPerLeg = 512, kSwitchesPerLeg = 64, kBytesPerTableEntry = 4;
 // What a sender may have in the network, in bandwidth-delay products.
 constexpr double kWindows = 1.5, kLosslessWindows = 4;
 // Between switches, for a packet and its answer.

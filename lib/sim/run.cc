@@ -24,18 +24,16 @@ Run::Run(const Scenario& scenario, const workload::Workload& workload)
                {.blank_payloads = true, .windows = true, .lossless = scenario.lossless()}),
       stations_(network_.topology().host_count()),
       connections_(scenario, workload),
-      changes_(scenario.changes),
       launcher_(workload),
       activated_at_(workload.triggers.size()),
       awaited_(workload.flows.size()) {
   outcome_.flows.resize(workload.flows.size());
-  std::ranges::stable_sort(changes_, {}, &Change::at);
-  std::ranges::reverse(changes_);
+  for (const Change& change : scenario.changes) changes_.emplace(change.at, &change);
   for (FlowId id = 0; id < workload.flows.size(); ++id) {
     if (workload.flows[id].waits_for == workload::kNoTrigger) timed_flows_.push_back(id);
   }
-  std::ranges::stable_sort(timed_flows_, {}, [&](FlowId id) { return workload.flows[id].start; });
-  std::ranges::reverse(timed_flows_);
+  std::ranges::sort(timed_flows_, std::greater(),
+                    [&](FlowId id) { return std::pair(workload.flows[id].start, id); });
   open_flows_ = timed_flows_.size();
   if (scenario.detailed) {
     network_.SetMeter(
@@ -102,13 +100,13 @@ Nanos Run::NextMoment() const {
   const Nanos event = network_.NextEvent();
   return std::min({event == kNever ? kNever : event - network_.window() + 1,
                    timed_flows_.empty() ? kNever : workload_.flows[timed_flows_.back()].start,
-                   changes_.empty() ? kNever : changes_.back().at + network_.window() - 1});
+                   changes_.empty() ? kNever : changes_.begin()->first + network_.window() - 1});
 }
 
 void Run::ApplyChanges(Nanos now) {
-  if (changes_.empty() || changes_.back().at > now) return;
-  for (; !changes_.empty() && changes_.back().at <= now; changes_.pop_back()) {
-    const Change& change = changes_.back();
+  if (changes_.empty() || changes_.begin()->first > now) return;
+  for (; !changes_.empty() && changes_.begin()->first <= now; changes_.erase(changes_.begin())) {
+    const Change& change = *changes_.begin()->second;
     const Part part = network_.topology().FindPart(change.part).value();
     network_.state().SetUp(part, change.up);
     network_.state().Degrade(part, {.rate = change.rate, .loss = change.loss});

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -52,8 +53,8 @@ class Run {
   Connections connections_;
   std::optional<Recorder> recorder_;
 
-  std::vector<Change> changes_;  // Latest first, as are the timed flows.
-  std::vector<FlowId> timed_flows_;
+  std::multimap<Nanos, const Change*> changes_;  // Those yet to come.
+  std::vector<FlowId> timed_flows_;              // Latest first.
   workload::Launcher launcher_;
   std::vector<Nanos> activated_at_;  // Of each trigger, the latest.
   std::vector<Awaited> awaited_;

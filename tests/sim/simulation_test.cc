@@ -91,7 +91,7 @@ TEST(Simulation, AFlowStartsWhenItsTriggerFires) {
   const auto& flows = experiment.outcome.flows;
   EXPECT_EQ(flows[1].started, 50'123);
   // On arrival, which is six links after the start and six before the acknowledgement.
-  EXPECT_NEAR(flows[2].started, (flows[1].started + flows[1].finished) / 2, 50);
+  EXPECT_NEAR(flows[2].started, (flows[1].started + flows[1].finished) / 2.0, 50);
   // Word takes up to the delay of a link to reach another host.
   EXPECT_GT(flows[3].started, flows[2].finished);
   EXPECT_LE(flows[3].started, flows[2].finished + kMicrosecond);
