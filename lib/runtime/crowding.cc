@@ -7,7 +7,8 @@
 
 namespace spraynic {
 
-// The thread was put aside more often than it went to sleep, and not for its process's other threads.
+// The thread was put aside more often than it went to sleep, and not for its process's other
+// threads.
 void CrowdGauge::Read(Nanos now) {
   rusage usage{};
   timespec used{};

@@ -20,6 +20,10 @@ namespace {
 // are unfinished, and a poll or the helper is sure to follow, new ones are sent in bursts.
 constexpr uint32_t kBusyQueue = 8;
 constexpr uint32_t kPostsPerBurst = 16;
+// So are the requests, on any QPs, that replace this many completions which were taken at once. A
+// program that leaves such requests to the helper is not trusted with that for a while.
+constexpr uint32_t kBusyPoll = 4;
+constexpr Nanos kDistrust = kSecond;
 
 // A program that has polled this recently is driving the NIC itself. The helper then looks in at
 // growing intervals, since each look takes the processor from the program.
@@ -111,7 +115,9 @@ void Device::SendPosted(const Hold& nic, size_t unfinished, uint32_t posted) {
   unsent_posts_ += posted;
   lone_request_ = unfinished == 0;
   messages_at_post_ = nic->counters()[Counter::kRxMessages];
-  if (unfinished < kBusyQueue || unsent_posts_ >= kPostsPerBurst) {
+  posts_expected_ -= std::min(posts_expected_, posted);
+  const bool more_follow = posted != 0 && (unfinished >= kBusyQueue || posts_expected_ != 0);
+  if (!more_follow || unsent_posts_ >= kPostsPerBurst) {
     const Uncancellable uncancellable;
     const Nanos now = MonotonicNow();
     last_post_.store(now, kRelaxed);
@@ -149,7 +155,13 @@ void Device::Collect(absl::FunctionRef<bool()> enough, absl::FunctionRef<bool()>
 
 size_t Device::PollCq(CompletionQueue& cq, std::span<ibv_wc> out) {
   size_t count = 0;
-  Collect([&] { return cq.size() >= out.size(); }, [&] { return (count = cq.Pop(out)) != 0; });
+  Collect([&] { return cq.size() >= out.size(); },
+          [&] {
+            count = cq.Pop(out);
+            const bool busy = count >= kBusyPoll && last_receive_ >= distrusted_until_;
+            posts_expected_ = busy ? count : 0;
+            return count != 0;
+          });
   return count;
 }
 
@@ -184,8 +196,9 @@ void Device::HandOver() {
   nap_over_.notify_one();
 }
 
-// Waking the helper, which then wakes the program, costs dozens of round trips. So the program polls
-// for a while first, for as long as that catches its events, and otherwise tries only now and then.
+// Waking the helper, which then wakes the program, costs dozens of round trips. So the program
+// polls for a while first, for as long as that catches its events, and otherwise tries only now and
+// then.
 void Device::AwaitEvent(absl::FunctionRef<bool()> arrived) {
   ++awaiting_events_;
   const uint32_t missed = events_missed_.load(kRelaxed);
@@ -241,7 +254,11 @@ void Device::RunHelper() {
       continue;
     }
     parked_until_ = 0;
-    const bool program_away = now - std::max(last_poll, last_post_.load(kRelaxed)) > kProgramAway;
+    const Nanos absence = now - std::max(last_poll, last_post_.load(kRelaxed));
+    const bool program_away = absence > kProgramAway;
+    if (std::exchange(unsent_posts_, 0) != 0 && posts_expected_ != 0 && absence > kShortestNap) {
+      distrusted_until_ = now + kDistrust;
+    }
     const uint64_t messages = nic_.counters()[Counter::kRxMessages];
     if (Poll(now)) {
       if (!program_away && nic_.counters()[Counter::kRxMessages] != messages) {

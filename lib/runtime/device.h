@@ -114,6 +114,8 @@ class Device {
   // Guarded by `mutex_`.
   Nanos parked_until_ = 0;         // 0 unless the helper is asleep in the driver.
   uint32_t unsent_posts_ = 0;      // Held back to go as one burst.
+  uint32_t posts_expected_ = 0;    // In place of the completions just taken.
+  Nanos distrusted_until_ = 0;     // Until then none are expected.
   Nanos last_receive_ = 0;         // When every frame that had come was read.
   Nanos last_frame_ = 0;           // When polling last found anything to do.
   int reply_credit_ = 0;           // See AwaitReply.

@@ -7,7 +7,8 @@
 namespace spraynic {
 
 // Unlocking has no fence, which would wait for every frame just written to another core's ring. So
-// it can miss a thread that begins to wait in the same instant, and waiters look again now and then.
+// it can miss a thread that begins to wait in the same instant, and waiters look again now and
+// then.
 class LightMutex {
  public:
   bool try_lock() { return locked_.exchange(1, std::memory_order_acquire) == 0; }
