@@ -83,7 +83,8 @@ Json ResultJson(const Result& result) {
                  {"frames", outcome.frames},
                  {"pauses", outcome.pauses},
                  {"end_us", TimeJson(outcome.end)},
-                 {"cut_short", outcome.cut_short}});
+                 {"cut_short", outcome.cut_short},
+                 {"deadlocked", outcome.deadlocked}});
   for (size_t i = 0; i < summary.groups.size(); ++i) {
     Json group = {{"name", summary.groups[i].name}};
     group.update(FiguresJson(summary.groups[i], baseline ? &baseline->groups[i] : nullptr));

@@ -105,13 +105,16 @@ std::string UnfinishedNote(const Result& result) {
     causes.push_back(absl::StrCat(all.failed, " had no path or ran out of retries"));
   }
   if (const uint64_t others = all.unfinished() - all.failed; others > 0) {
-    const char* cause = result.interrupted         ? " were interrupted"
-                        : result.outcome.cut_short ? " were cut short by --time-limit"
-                                                   : " waited for something that never came";
+    const char* cause = result.interrupted          ? " were interrupted"
+                        : result.outcome.cut_short  ? " were cut short by --time-limit"
+                        : result.outcome.deadlocked ? " were stuck"
+                                                    : " waited for something that never came";
     causes.push_back(absl::StrCat(others, cause));
   }
-  return absl::StrCat(result.run.Name(), ": ", all.unfinished(), " of ", all.flows,
-                      " flows are unfinished: ", absl::StrJoin(causes, ", and "));
+  return absl::StrCat(
+      result.run.Name(), ": ", all.unfinished(), " of ", all.flows,
+      " flows are unfinished: ", absl::StrJoin(causes, ", and "),
+      result.outcome.deadlocked ? ". PFC has deadlocked the fabric; try --pfc off" : "");
 }
 
 // In characters of UTF-8.

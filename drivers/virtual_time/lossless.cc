@@ -27,6 +27,8 @@ uint64_t VirtualNetwork::pauses() const {
   return total;
 }
 
+bool VirtualNetwork::Deadlocked() const { return queues_ != nullptr && queues_->Stalled(); }
+
 void VirtualNetwork::Enqueue(uint32_t index, PacketId id, SwitchLink& came_by, Ticks now) {
   FrameView frame = packets_.ViewOf(id);
   const Egress egress = Route(index, id, frame);

@@ -65,7 +65,7 @@ TxRoom VirtualHost::Room(NextHop /*next_hop*/, Nanos now) {
   for (uint32_t port = 0; network_.options_.lossless && ports_.Has(port); ++port) {
     if (!HasPort(room.ports, port) || !network_.Paused(ports_.uplink(port))) continue;
     room.ports &= ~(PortMask{1} << port);
-    room.retry_at = std::min(room.retry_at, now + kPauseCheck);
+    if (!network_.Deadlocked()) room.retry_at = std::min(room.retry_at, now + kPauseCheck);
   }
   if (room.ports == 0) room.bytes = 0;
   return room;

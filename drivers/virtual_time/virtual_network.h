@@ -82,6 +82,9 @@ class VirtualNetwork {
   std::span<const Traffic> switch_traffic() const { return switch_traffic_; }
   // How often a switch has told a sender to stop.
   uint64_t pauses() const;
+  // Whether switches pause each other in a cycle, and no other frame is in any of them. Every pause
+  // that is in force then lasts for good.
+  bool Deadlocked() const;
 
  private:
   friend class VirtualHost;

@@ -86,6 +86,10 @@ class TrafficManager {
     return events_.empty() ? std::nullopt : std::optional(events_.top().time);
   }
 
+  // Whether frames are held, and none is moving or due to. If no port is blocked, each then waits
+  // for a pause that only another's leaving could lift.
+  bool Stalled() const { return events_.empty() && spare_.size() != parcels_.size(); }
+
   void SetBlocked(SwitchLink& link, bool blocked, Ticks now);
   void PauseUntil(SwitchLink& link, Ticks until, Ticks now);
 

@@ -61,7 +61,8 @@ struct Outcome {
 
   std::vector<FlowOutcome> flows;  // In the workload's order.
   Nanos end = 0;
-  bool cut_short = false;                          // By the time limit, or by the caller.
+  bool cut_short = false;   // By the time limit, or by the caller.
+  bool deadlocked = false;  // Switches were pausing each other for good when the run ended.
   std::array<uint64_t, kCounterCount> counters{};  // Of all NICs together.
   std::array<uint64_t, kFabricCounterNames.size()> fabric_counters{};
   uint64_t frames = 0;  // That NICs sent.

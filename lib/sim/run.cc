@@ -6,6 +6,7 @@
 
 #include "lib/base/status.h"
 #include "lib/sim/servers.h"
+#include "lib/transport/retry_timer.h"
 
 namespace spraynic::sim {
 namespace {
@@ -14,6 +15,7 @@ using Errand = Station::Errand;
 
 // Of hosts and windows, between two calls of the progress watcher.
 constexpr size_t kTurnsPerReport = 1 << 12;
+constexpr Nanos kLongestPacingGap = 10 * kMillisecond;
 
 }  // namespace
 
@@ -54,6 +56,10 @@ absl::StatusOr<Outcome> Run::Complete(const ProgressWatcher& watcher) && {
 
   while (open_flows_ != 0 && !outcome_.cut_short) {
     const Nanos next = NextMoment();
+    if (StuckForGood(next)) {
+      outcome_.end = std::max(outcome_.end, lively_until_);
+      break;
+    }
     outcome_.cut_short = next > scenario_.time_limit;
     if (outcome_.cut_short) {
       outcome_.end = scenario_.time_limit;
@@ -82,6 +88,7 @@ absl::StatusOr<Outcome> Run::Complete(const ProgressWatcher& watcher) && {
   std::ranges::transform(counters_.all, outcome_.counters.begin(), &Tally::value);
   std::ranges::transform(network_.counters().all, outcome_.fabric_counters.begin(), &Tally::value);
   for (const PortCounters& port : counters_.ports) outcome_.frames += port.tx_frames.value();
+  outcome_.deadlocked = network_.Deadlocked();
   outcome_.pauses = network_.pauses();
   if (recorder_) outcome_.details = std::move(*recorder_).Finish();
   return std::move(outcome_);
@@ -101,6 +108,18 @@ Nanos Run::NextMoment() const {
   return std::min({event == kNever ? kNever : event - network_.window() + 1,
                    timed_flows_.empty() ? kNever : workload_.flows[timed_flows_.back()].start,
                    changes_.empty() ? kNever : changes_.begin()->first + network_.window() - 1});
+}
+
+// A paused QP spends no retries, so it never fails. One that is free to send does so within a
+// timeout, and so two timeouts of stillness show that none is left.
+bool Run::StuckForGood(Nanos next) {
+  if (!network_.Deadlocked() || !timed_flows_.empty() || !changes_.empty()) {
+    lively_until_ = std::max(lively_until_, std::min(next, scenario_.time_limit));
+    return false;
+  }
+  // A short timeout may be less than the gap between the packets of a slowed QP.
+  const Nanos timeout = RetryPolicy::ForRc(scenario_.timeout, 0, kLongestPacingGap).base();
+  return next - lively_until_ > 2 * timeout;
 }
 
 void Run::ApplyChanges(Nanos now) {
@@ -193,7 +212,9 @@ absl::Status Run::Start(FlowId id, Station& station, Nanos now) {
 void Run::CopyLocally(FlowId id, Station& station, Nanos now) {
   station.copying_until = std::max(station.copying_until, now) +
                           std::llround(8.0 * workload_.flows[id].bytes / scenario_.server_gbps);
-  Plan(station, {station.copying_until + scenario_.fabric.hop_delay, id, Errand::kEndCopy});
+  const Nanos end = station.copying_until + scenario_.fabric.hop_delay;
+  lively_until_ = std::max(lively_until_, end);
+  Plan(station, {end, id, Errand::kEndCopy});
 }
 
 // An error says nothing of its opcode. Only senders have them, since only they can give up.

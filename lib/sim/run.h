@@ -32,6 +32,7 @@ class Run {
 
   Station& StationAt(uint32_t host);
   Nanos NextMoment() const;
+  bool StuckForGood(Nanos next);
   void ApplyChanges(Nanos now);
   void StartTimedFlows(Nanos until);
   void Plan(Station& station, Station::Errand errand);
@@ -60,6 +61,7 @@ class Run {
   std::vector<Awaited> awaited_;
   size_t open_flows_ = 0;  // Those that have started or are due to.
   uint64_t copied_bytes_ = 0;
+  Nanos lively_until_ = 0;  // The latest time at which a flow is known to have had a chance.
   Station* working_ = nullptr;
   Outcome outcome_;
 };

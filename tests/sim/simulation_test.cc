@@ -121,6 +121,33 @@ TEST(Simulation, FlowsThatCannotFinishAreReported) {
   }
 }
 
+// Every switch of the ring waits for the next.
+TEST(Simulation, APfcDeadlockEndsTheRun) {
+  for (const Transport transport : kTransports) {
+    Experiment experiment("torus:x=8,y=1,z=1,detours=0", "permutation:size=2MB,shift=3", transport);
+    experiment.scenario.fabric.queue_bytes = 16 << 10;
+    experiment.scenario.pfc = true;
+    EXPECT_EQ(experiment.Run().unfinished(), 8);
+    EXPECT_TRUE(experiment.outcome.deadlocked);
+    EXPECT_FALSE(experiment.outcome.cut_short);
+    EXPECT_LT(experiment.outcome.end, kSecond);
+  }
+}
+
+TEST(Simulation, AFlowThatAvoidsADeadlockStillFinishes) {
+  Experiment experiment("torus:x=8,y=1,z=1", "permutation:size=2MB,shift=3", Transport::kRoce);
+  experiment.scenario.fabric = Must(ParseFabricSpec("torus:x=2,y=8,z=1"));
+  experiment.scenario.fabric.queue_bytes = 16 << 10;
+  workload::Flow late = experiment.workload.flows[0];
+  late.source = 8;
+  late.destination = 9;
+  late.start = kSecond;
+  experiment.workload.flows.push_back(late);
+  EXPECT_EQ(experiment.Run().completed, 1);
+  EXPECT_TRUE(experiment.outcome.deadlocked);
+  EXPECT_NEAR(experiment.outcome.flows.back().finished, kSecond, kMillisecond);
+}
+
 TEST(Simulation, StopsAtTheTimeLimitOrWhenTold) {
   Experiment experiment("fat-tree:k=4", "flow:size=100GB");
   experiment.scenario.time_limit = 100 * kMicrosecond;
