@@ -22,7 +22,7 @@ namespace {
 namespace fs = std::filesystem;
 
 // Raise the last byte whenever anything in shared memory changes its layout or meaning.
-constexpr uint64_t kFormat = uint64_t{sizeof(Ring)} << 32 | 0x53465204;
+constexpr uint64_t kFormat = uint64_t{sizeof(Ring)} << 32 | 0x53465205;
 constexpr size_t kMaxNameSize = 64;
 constexpr size_t kPageSize = 4096;
 // A fabric exists exactly when its directory has this file, which appears whole or not at all.

@@ -198,23 +198,24 @@ bool Forwarder::Survives(uint32_t sender, const Channel& channel) {
   return false;
 }
 
-// A data frame that finds its queue full is trimmed if it may be, and then joins the priority
-// queue.
+// A data frame that finds its queue full is trimmed if it may be, and then joins the trimmed queue.
 bool Forwarder::Admit(uint32_t index, const Channel& channel, FrameView& frame, Ticks now) {
   if (ticks_per_byte_ == 0) return true;
   const LinkQueue& queue = state_.QueueOf(channel);
   // Depths are times. A queue keeps its bytes when its link slows, and one of the default size
   // grows with its link's speed.
   const double scale = RateLeft(index, channel) * (config_.queue_bytes != 0 ? channel.speed : 1);
-  if (congestion_.ClassOf(frame) == QueueClass::kData) {
+  const QueueClass queue_class = congestion_.ClassOf(frame);
+  if (queue_class == QueueClass::kControl) return scale * queue.ControlBacklog(now) < queue_limit_;
+  if (queue_class == QueueClass::kData) {
     const double backlog = scale * queue.DataBacklog(now);
-    if (backlog < queue_limit_) {
+    if (backlog < queue_limit_ || !queue.HoldsData(now)) {
       congestion_.Mark(frame, backlog / static_cast<double>(marking_depth_), channel.to_host);
       return true;
     }
     if (!congestion_.TryToTrim(frame, channel.to_host)) return false;
   }
-  return scale * queue.PriorityBacklog(now) < queue_limit_;
+  return scale * queue.TrimmedBacklog(now) < queue_limit_;
 }
 
 Ticks Forwarder::Occupy(uint32_t sender, const Channel& channel, const FrameView& frame,
@@ -223,8 +224,10 @@ Ticks Forwarder::Occupy(uint32_t sender, const Channel& channel, const FrameView
   if (ticks_per_byte_ == 0) return propagation;
   LinkQueue& queue = state_.QueueOf(channel);
   const Ticks sending = SendingTime(sender, channel, frame.size);
-  const bool data = congestion_.ClassOf(frame) == QueueClass::kData;
-  return propagation + (data ? queue.AddData(now, sending) : queue.AddPriority(now, sending));
+  const QueueClass queue_class = congestion_.ClassOf(frame);
+  if (queue_class == QueueClass::kData) return propagation + queue.AddData(now, sending);
+  return propagation + (queue_class == QueueClass::kControl ? queue.AddControl(now, sending)
+                                                            : queue.AddTrimmed(now, sending));
 }
 
 }  // namespace spraynic

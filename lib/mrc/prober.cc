@@ -9,6 +9,8 @@ namespace {
 
 // The echo may not tell a controller's EVs apart, so the id of a test is this bit and the EV.
 constexpr uint16_t kNamesEv = Recovery::kProbeIds;
+// In a large incast, a sender hears of a trim only once in several round trips.
+constexpr int kHoldInRoundTrips = 32;
 
 }  // namespace
 
@@ -28,6 +30,10 @@ void Prober::SendDueProbes(Nanos now) {
     if (context_.EndsAtDeadPort(ev)) return;
     Send(ev, listed ? kNamesEv | std::bit_cast<uint16_t>(ev) : recovery_.NextProbeId(), now);
   });
+}
+
+void Prober::HoldTests(Nanos now) {
+  held_until_ = now + kHoldInRoundTrips * context_.channel.base_rtt();
 }
 
 std::optional<Ev> Prober::TestedEv(const Sack& sack) {

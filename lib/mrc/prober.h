@@ -21,8 +21,12 @@ class Prober {
   // Sends whatever probes the retired EVs are due. Called only while the QP has traffic, so an idle
   // QP stays silent.
   void TestRetiredEvs(Nanos now) {
-    if (evs_.bad_count() != 0) SendDueProbes(now);
+    if (evs_.bad_count() != 0 && now >= held_until_) SendDueProbes(now);
   }
+
+  // The last hop has trimmed a packet, so every path ends in a full queue. Tests would be trimmed
+  // too, and crowd out the headers of data, whose loss would retire yet more EVs. So they wait.
+  void HoldTests(Nanos now);
 
   // The EV of the probe that `sack` answers, if that was a test of a listed one.
   static std::optional<Ev> TestedEv(const Sack& sack);
@@ -38,6 +42,7 @@ class Prober {
   EvSet& evs_;
   Recovery& recovery_;
   ProbeRounds rounds_;
+  Nanos held_until_ = 0;
 };
 
 }  // namespace spraynic::mrc

@@ -4,6 +4,12 @@
 #include "lib/transport/connection.h"
 
 namespace spraynic::mrc {
+namespace {
+
+// A window this small can do little more to relieve a queue.
+constexpr int kFewPackets = 4;
+
+}  // namespace
 
 void Requester::OnSack(const Received& received, Nanos now) {
   const auto sack = received.packet.As<Sack>();
@@ -126,6 +132,9 @@ void Requester::OnNack(const Received& received, Nanos now) {
   const Psn psn = Widen24(nack.psn, window().oldest());
   const std::optional<Ev> ev = EchoedEv(nack.entropy, RecordedEv(psn));
   if (ev && nack.reason == NackReason::kTrimmed) evs_.Skip(*ev);
+  if (nack.reason == NackReason::kTrimmedLastHop && nscc_.window() < kFewPackets * context_.mtu) {
+    prober_.HoldTests(now);
+  }
 
   if (!window().IsOutstanding(psn)) return;
   const bool about_older_copy =

@@ -223,6 +223,30 @@ TEST(Queue, WhenFullTrimsWhatItMayAndDropsTheRest) {
   EXPECT_EQ(rig.counters[FabricCounter::kDropQueueFull], 2);
 }
 
+TEST(Queue, TrimmedFramesGetAQuarterOfTheLinkWhileDataWaits) {
+  FabricRig rig({.queue_bytes = 10 * kFullSize});
+  // Either class alone would fill the link.
+  int data = 0, trimmed = 0;
+  for (int i = 0; i < 2000; ++i) {
+    const auto passes = [&](uint8_t dscp) {
+      return rig.ThroughLeaf({.dscp = dscp}, i * kFullTime).hop.place != Hop::kDropped;
+    };
+    const bool trimmed_passed = passes(kDscp.trimmed), data_passed = passes(kDscp.no_trim);
+    if (i < 1000) continue;
+    trimmed += trimmed_passed;
+    data += data_passed;
+  }
+  EXPECT_NEAR(trimmed, 250, 2);
+  EXPECT_NEAR(data, 750, 2);
+}
+
+TEST(Queue, TrimmedFramesGetTheWholeLinkWhenNoDataWaits) {
+  FabricRig rig({.hop_delay = 0});
+  for (int i = 1; i <= 3; ++i) {
+    EXPECT_EQ(rig.ThroughLeaf({.dscp = kDscp.trimmed}).hop.delay, i * kFullTime);
+  }
+}
+
 TEST(Queue, HoldsAsManyBytesOnASlowOrFastLink) {
   FabricRig slow({.queue_bytes = 10 * kFullSize - 100});
   slow.state.Degrade(Must(slow.topology.FindPart("spine:0.0")), {.rate = 0.1});

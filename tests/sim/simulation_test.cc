@@ -121,6 +121,15 @@ TEST(Simulation, FlowsThatCannotFinishAreReported) {
   }
 }
 
+// Short links and queues let 127 senders' trimmed headers fill the last link, as a thousand do
+// with the defaults. Those headers may take a quarter of it.
+TEST(Simulation, DataKeepsMostOfTheLinkInALargeIncast) {
+  Experiment experiment("fat-tree:k=8", "incast:size=100kB", Transport::kMrc);
+  experiment.scenario.fabric.hop_delay = 100;
+  experiment.scenario.fabric.queue_bytes = 20 << 10;
+  EXPECT_GT(8.0 * 127 * 100'000 / experiment.Run().tail, 65);
+}
+
 // Every switch of the ring waits for the next.
 TEST(Simulation, APfcDeadlockEndsTheRun) {
   for (const Transport transport : kTransports) {
