@@ -44,7 +44,8 @@ class FiDomain : public Object<FiDomain, fid_domain, FI_CLASS_DOMAIN> {
   template <typename Step>
   ssize_t Locked(Step step) const {
     if (inherited()) return -FI_EOPBADSTATE;
-    return Guarded([&]() -> ssize_t { return step(device().Lock()); });
+    return Guarded(
+        [&]() -> ssize_t { return step(device().Lock(Device::Access::HeldPosts::kKeep)); });
   }
 
   // The body of a call that reads completions. `attempt` runs under the lock after the NIC has been

@@ -196,11 +196,16 @@ void Device::HandOver() {
   nap_over_.notify_one();
 }
 
+void Device::AwaitEvent(absl::FunctionRef<bool()> arrived, absl::FunctionRef<bool()> blocks) {
+  ++awaiting_events_;
+  !arrived() && blocks() ? CatchEvent(arrived) : OnArmed();
+  --awaiting_events_;
+}
+
 // Waking the helper, which then wakes the program, costs dozens of round trips. So the program
 // polls for a while first, for as long as that catches its events, and otherwise tries only now and
 // then.
-void Device::AwaitEvent(absl::FunctionRef<bool()> arrived) {
-  ++awaiting_events_;
+void Device::CatchEvent(absl::FunctionRef<bool()> arrived) {
   const uint32_t missed = events_missed_.load(kRelaxed);
   bool caught = false;
   if (!polling_core_ && (missed < 2 || missed % kEventsPerTry == 0)) {
@@ -211,7 +216,6 @@ void Device::AwaitEvent(absl::FunctionRef<bool()> arrived) {
   events_missed_.store(caught ? 0 : missed + 1, kRelaxed);
   catches_events_.store(caught, kRelaxed);
   if (!caught) HandOver();
-  --awaiting_events_;
 }
 
 void Device::AlertHelper() {
@@ -244,15 +248,16 @@ void Device::RunHelper() {
   Nanos nap = kShortestNap;
   Nanos last_work = 0;
   while (!stopping_) {
-    const Nanos now = MonotonicNow();
     const Nanos last_poll = last_poll_.load(kRelaxed);
+    const Nanos patience = waits_for_core_.load(kRelaxed) ? kLongestWaitForCore : kStillPolling;
+    const Nanos too_early = last_poll + patience - MonotonicNow();
     std::unique_lock lock(mutex_, std::defer_lock);
-    const Nanos due =
-        last_poll + (waits_for_core_.load(kRelaxed) ? kLongestWaitForCore : kStillPolling);
-    if (now < due || !lock.try_lock()) {
-      nap = Nap(nap, due - now);
+    if (too_early > 0 || !lock.try_lock()) {
+      nap = Nap(nap, too_early);
       continue;
     }
+    // Read under the lock: packets that seemed older than the program's would be taken for lost.
+    const Nanos now = MonotonicNow();
     parked_until_ = 0;
     const Nanos absence = now - std::max(last_poll, last_post_.load(kRelaxed));
     const bool program_away = absence > kProgramAway;

@@ -47,7 +47,11 @@ class Device {
   // without, since being Uncancellable costs more than either.
   class Access : Uncancellable, public Hold {
    public:
-    explicit Access(Device& device) : Hold(device) {}
+    enum class HeldPosts : uint8_t { kSend, kKeep };
+
+    Access(Device& device, HeldPosts posts) : Hold(device) {
+      if (posts == HeldPosts::kSend && device.unsent_posts_ != 0) device.SendPosted(*this, 0, 0);
+    }
   };
 
   // With no helper, the NIC acts only when its owner takes it and polls.
@@ -64,7 +68,8 @@ class Device {
   static absl::Status CheckCore(int core);
 
   const DriverInfo& link() const { return nic_.link(); }
-  Access Lock() { return Access(*this); }
+  // Requests that wait for a burst go first, since the caller may be about to destroy their QP.
+  Access Lock(Access::HeldPosts posts = Access::HeldPosts::kSend) { return {*this, posts}; }
 
   // As Nic::PostSend, and sends.
   absl::Status PostSend(QueuePair& qp, const ibv_send_wr& requests, const ibv_send_wr** refused,
@@ -85,8 +90,9 @@ class Device {
   void OnArmed() {
     if (!catches_events_.load(std::memory_order_relaxed)) HandOver();
   }
-  // The program is about to block for an event that has not `arrived`.
-  void AwaitEvent(absl::FunctionRef<bool()> arrived);
+  // The program is about to take an event, and `blocks` unless that has `arrived`. Another thread
+  // may destroy the device meanwhile.
+  void AwaitEvent(absl::FunctionRef<bool()> arrived, absl::FunctionRef<bool()> blocks);
 
  private:
   // Returns the mutex, locked.
@@ -100,6 +106,7 @@ class Device {
   bool Poll(Nanos now);
   void AlertHelper();
   void AwaitReply(Nanos now);
+  void CatchEvent(absl::FunctionRef<bool()> arrived);
 
   void RunOnOwnCore(int core);
   void RunHelper();
@@ -124,7 +131,7 @@ class Device {
 
   std::atomic<Nanos> last_poll_{0};
   std::atomic<bool> waits_for_core_{false};  // The last poll found nothing, on a crowded core.
-  std::atomic<bool> catches_events_{false};  // See AwaitEvent.
+  std::atomic<bool> catches_events_{false};  // See CatchEvent.
   std::atomic<uint32_t> events_missed_{0};   // In a row.
   std::atomic<int> awaiting_events_{0};      // Threads.
   std::atomic<Nanos> last_post_{0};

@@ -10,6 +10,8 @@
 #include <sstream>
 #include <string>
 
+#include "lib/base/uncancellable.h"
+
 namespace spraynic::verbs {
 namespace {
 
@@ -45,6 +47,7 @@ bool Probe(const void* start, size_t length, bool write, size_t populate_up_to) 
     // Which may mean a wrong protection, but also a special mapping or an old kernel.
     if (errno != EINVAL) return false;
   }
+  const Uncancellable uncancellable;  // Binding a window comes here from inside the NIC.
   std::ifstream mappings("/proc/self/maps");
   // Without /proc, only holes can be found.
   if (!mappings) return msync(PageOf(first), length + first % getpagesize(), MS_ASYNC) == 0;

@@ -5,10 +5,14 @@
 #include <fstream>
 #include <iterator>
 #include <map>
+#include <mutex>
 #include <string>
+#include <thread>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "lib/runtime/counter_page.h"
+#include "lib/runtime/light_mutex.h"
 #include "lib/runtime/options.h"
 #include "tests/support/process.h"
 #include "tests/support/status.h"
@@ -31,6 +35,24 @@ absl::StatusOr<DeviceOptions> OptionsFrom(const Variables& variables) {
 std::string Page(const std::string& name) {
   std::ifstream file(SPRAYNIC_DOCS "/" + name);
   return {std::istreambuf_iterator<char>(file), {}};
+}
+
+TEST(LightMutex, LetsInOneThreadAtATimeAndLeavesNoneAsleep) {
+  constexpr int kThreads = 4, kTurns = 2000;
+  LightMutex mutex;
+  int total = 0;
+  const auto take_turns = [&] {
+    for (int turn = 0; turn < kTurns; ++turn) {
+      const std::lock_guard lock(mutex);
+      const int seen = total;
+      if (turn % 16 == 0) std::this_thread::yield();
+      total = seen + 1;
+    }
+  };
+  std::vector<std::jthread> threads(kThreads);
+  for (std::jthread& thread : threads) thread = std::jthread(take_turns);
+  threads.clear();
+  EXPECT_EQ(total, kThreads * kTurns);
 }
 
 TEST(Options, AreReadAsPeopleTypeThem) {

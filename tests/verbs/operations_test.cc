@@ -589,6 +589,45 @@ TEST_P(Operations, ACancelledThreadLeavesNoMessageHalfTaken) {
   EXPECT_TRUE(link.receiver.Idle());
 }
 
+// Its events come at once, late, and through the descriptor, so each way of waiting follows each.
+TEST_P(Operations, EveryEventComesHoweverTheProgramWaits) {
+  Loopback link(8);
+  for (uint32_t round = 0; round < 150; ++round) {
+    ASSERT_EQ(ibv_req_notify_cq(link.sender.cq, 0), 0);
+    link.request.wr_id = round;
+    std::jthread late;
+    if (round % 7 == 3) {
+      late = std::jthread([&] {
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
+        EXPECT_EQ(link.Post(), 0);
+      });
+    } else {
+      ASSERT_EQ(link.Post(), 0);
+    }
+    ASSERT_TRUE(round % 5 != 0 || Readable(link.sender.channel->fd, kPatience));
+    ibv_cq* cq = nullptr;
+    void* cq_context = nullptr;
+    ASSERT_EQ(ibv_get_cq_event(link.sender.channel, &cq, &cq_context), 0);
+    ibv_ack_cq_events(cq, 1);
+    ASSERT_EQ(NextCompletion(cq).wr_id, round);
+  }
+}
+
+TEST_P(Operations, APostAfterABatchOfCompletionsGoesWithNoFurtherPoll) {
+  for (const bool destroys : {false, true}) {
+    Loopback link(8);
+    std::array<ibv_wc, 6> completions;
+    for (size_t i = 0; i < completions.size(); ++i) ASSERT_EQ(link.Post(), 0);
+    ASSERT_TRUE(Eventually([&] { return link.sender.Count("tx_messages") == completions.size(); }));
+    ASSERT_EQ(ibv_poll_cq(link.sender.cq, completions.size(), completions.data()), 6);
+    link.request.wr.rdma.remote_addr += 1;
+    link.segment.length = 1;
+    ASSERT_EQ(link.Post(), 0);
+    ASSERT_TRUE(!destroys || ibv_destroy_qp(link.sender.qp) == 0);
+    EXPECT_TRUE(Eventually([&] { return std::atomic_ref(link.receiver.memory[1]) == 1; }));
+  }
+}
+
 TEST_P(Operations, AnOnDemandRegionFollowsTheMappings) {
   constexpr int kAccess = kWritable | IBV_ACCESS_ON_DEMAND;
   Loopback link(kMtu);
