@@ -20,16 +20,28 @@ Prober::Prober(Context& context, EvSet& evs, Recovery& recovery)
       recovery_(recovery),
       rounds_(context.channel.base_rtt() + context.node().link.host_delay) {}
 
-void Prober::AskForSack(Nanos now) {
-  Send(evs_.Next(evs_.UsablePlanes(context_.ReachablePlanes())), recovery_.OnAsk(now), now);
+void Prober::AskForSack(Nanos now, uint32_t copies) {
+  const PortMask planes = evs_.UsablePlanes(context_.ReachablePlanes());
+  const uint16_t id = recovery_.OnAsk(now);
+  for (; copies != 0; --copies) Send(evs_.Any(planes), id, recovery_.probe_may_overtake(), now);
 }
 
 void Prober::SendDueProbes(Nanos now) {
+  rounds_.SendDue(evs_, context_.ReachablePlanes(), now,
+                  [&](Ev ev) { Test(ev, recovery_.probe_may_overtake(), now); });
+}
+
+void Prober::Survey(Nanos sent_at, Nanos now) {
+  context_.Count(Counter::kEvsRetired,
+                 rounds_.survey().OnEvidence(evs_, context_.ReachablePlanes(), sent_at, now,
+                                             [&](Ev ev) { Test(ev, true, now); }));
+}
+
+void Prober::Test(Ev ev, bool as_control, Nanos now) {
+  if (context_.EndsAtDeadPort(ev)) return;
   const bool listed = context_.channel.paths().listed();
-  rounds_.SendDue(evs_, context_.ReachablePlanes(), now, [&](Ev ev) {
-    if (context_.EndsAtDeadPort(ev)) return;
-    Send(ev, listed ? kNamesEv | std::bit_cast<uint16_t>(ev) : recovery_.NextProbeId(), now);
-  });
+  Send(ev, listed ? kNamesEv | std::bit_cast<uint16_t>(ev) : recovery_.NextProbeId(), as_control,
+       now);
 }
 
 void Prober::HoldTests(Nanos now) {
@@ -42,14 +54,14 @@ std::optional<Ev> Prober::TestedEv(const Sack& sack) {
   return std::bit_cast<Ev>(static_cast<uint16_t>(id - kNamesEv));
 }
 
-void Prober::Send(Ev ev, uint16_t id, Nanos now) {
+void Prober::Send(Ev ev, uint16_t id, bool as_control, Nanos now) {
   const Probe probe{.id = id,
                     .requester_qpn = static_cast<uint16_t>(context_.queues.qpn),
                     .responder_qpn = static_cast<uint16_t>(context_.peer_qpn),
                     .timestamp = context_.config.timestamps ? TimestampAt(now) : Timestamp()};
   const DscpPlan& dscp = context_.node().wire.dscp;
   context_.channel.Send({.qpn = context_.peer_qpn}, probe, context_.channel.paths().PathOf(ev),
-                        recovery_.probe_may_overtake() ? dscp.control : dscp.trimmable);
+                        as_control ? dscp.control : dscp.trimmable);
   context_.Count(Counter::kTxProbes);
 }
 

@@ -15,8 +15,13 @@ class Prober {
  public:
   Prober(Context& context, EvSet& evs, Recovery& recovery);
 
-  // Asks the peer what it has, over a path believed good.
-  void AskForSack(Nanos now);
+  // Asks the peer what it has, over as many paths believed good as there are `copies`.
+  void AskForSack(Nanos now, uint32_t copies = 1);
+
+  // Something sent at `sent_at` has been answered.
+  void OnEvidence(Nanos sent_at, Nanos now) {
+    if (rounds_.survey().Concerns(evs_)) Survey(sent_at, now);
+  }
 
   // Sends whatever probes the retired EVs are due. Called only while the QP has traffic, so an idle
   // QP stays silent.
@@ -36,7 +41,9 @@ class Prober {
 
  private:
   void SendDueProbes(Nanos now);
-  void Send(Ev ev, uint16_t id, Nanos now);
+  void Survey(Nanos sent_at, Nanos now);
+  void Test(Ev ev, bool as_control, Nanos now);
+  void Send(Ev ev, uint16_t id, bool as_control, Nanos now);
 
   Context& context_;
   EvSet& evs_;

@@ -24,6 +24,7 @@ void Requester::OnSack(const Received& received, Nanos now) {
       sack.answers_probe
           ? prober_.OnAnswer(sack, ev)
           : recovery_.TriggerSendTime(trigger, received.packet.bth.retransmission, now);
+  if (ev) evs_.OnAnswered(*ev);
   if (ev && sack.mark == PathMark::kSkipOnce) evs_.Skip(*ev);
   if (ev && sack.mark == PathMark::kAlwaysSkip) RetireEv(*ev);
 
@@ -104,11 +105,12 @@ void Requester::DetectLosses(const Sack& sack, Psn cumulative, Nanos sent_at, Na
       .first_gap = cumulative + 1,
       .bitmap_base = bitmap_base,
       .complete = sack.cc_type == 0 && cumulative + 1 == window().oldest() && all_named};
-  const bool needs_probe = recovery_.DetectLosses(evidence, [this](Psn psn) {
+  const bool needs_probe = recovery_.DetectLosses(evidence, now, [this](Psn psn) {
     nscc_.OnInferredLoss(segmenter_.Find(psn).nominal_size());
     RetireEv(retransmitter().EvOf(psn));
   });
   if (needs_probe) prober_.AskForSack(now);
+  prober_.OnEvidence(sent_at, now);
 }
 
 void Requester::RetireEv(Ev ev) {

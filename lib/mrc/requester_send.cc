@@ -86,10 +86,11 @@ bool Requester::Resend(Turn& turn, Nanos now) {
 }
 
 void Requester::SendTailProbe(Nanos now) {
+  const uint32_t copies = recovery_.ProbeCopies(evs_);
   if (window().empty()) {
-    RepeatLastPacket(now);
+    for (uint32_t copy = 0; copy < copies; ++copy) RepeatLastPacket(now);
   } else {
-    prober_.AskForSack(now);
+    prober_.AskForSack(now, copies);
   }
   recovery_.retry_timer().EnsureRunning(now);
   prober_.TestRetiredEvs(now);
@@ -103,7 +104,7 @@ void Requester::RepeatLastPacket(Nanos now) {
   if (!payload) return;
   packet.bth.retransmission = true;
   packet.bth.ack_request = true;
-  Emit(packet, *payload, evs_.Next(evs_.UsablePlanes(context_.ReachablePlanes())), now);
+  Emit(packet, *payload, evs_.Any(evs_.UsablePlanes(context_.ReachablePlanes())), now);
   context_.Count(Counter::kTxDataPackets);
   context_.Count(Counter::kTxRetransmits);
   ++retransmit_count_;

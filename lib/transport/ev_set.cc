@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 namespace spraynic {
 namespace {
@@ -50,6 +51,15 @@ Ev EvSet::NextExcept(PortMask planes, Ev avoided) {
   Ev ev = Next(planes);
   for (int tries = 0; ev == avoided && tries < 2; ++tries) ev = Next(planes);
   return ev;
+}
+
+Ev EvSet::Any(PortMask planes) {
+  const auto usable = [&](Ev ev) { return IsActive(StateOf(ev)) && HasPort(planes, ev.plane); };
+  const std::optional<Ev> answered = std::exchange(answered_, std::nullopt);
+  if (answered && usable(*answered)) return *answered;
+  uint32_t index = random_.Below(size());
+  while (!usable(At(index))) index = (index + 1) % size();
+  return At(index);
 }
 
 void EvSet::SetState(Ev ev, EvState state) {
@@ -141,6 +151,40 @@ bool EvSet::OnProbeAnswered(Ev ev, bool congested) {
   }
   SetState(ev, congested ? EvState::kSkip : EvState::kGood);
   return true;
+}
+
+void EvSet::Suspect(PortMask planes, absl::FunctionRef<void(Ev)> on_suspect) {
+  PortMask ailing = 0;
+  for (uint32_t index = 0; index < size(); ++index) {
+    if (entries_[index].state == EvState::kAssumedBad) ailing |= PortMask{1} << At(index).plane;
+  }
+  for (uint32_t index = 0; index < size(); ++index) {
+    Entry& entry = entries_[index];
+    entry.suspect = IsActive(entry.state) && HasPort(planes & ailing, At(index).plane);
+    if (entry.suspect) on_suspect(At(index));
+  }
+}
+
+bool EvSet::Acquit(Ev ev) {
+  if (!EntryOf(ev).suspect) return false;
+  EntryOf(ev).suspect = false;
+  if (StateOf(ev) == EvState::kSkip) SetState(ev, EvState::kGood);
+  return true;
+}
+
+void EvSet::SkipSuspects() {
+  for (uint32_t index = 0; index < size(); ++index) {
+    if (entries_[index].suspect) Skip(At(index));
+  }
+}
+
+uint32_t EvSet::RetireSuspects() {
+  uint32_t retired = 0;
+  for (uint32_t index = 0; index < size(); ++index) {
+    if (entries_[index].suspect && Retire(At(index))) ++retired;
+    entries_[index].suspect = false;
+  }
+  return retired;
 }
 
 }  // namespace spraynic

@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "lib/base/ports.h"
 #include "lib/base/random.h"
 #include "lib/wire/route.h"
@@ -75,7 +76,12 @@ class EvSet {
 
   // The same, but not `avoided` if there is a choice.
   Ev NextExcept(PortMask planes, Ev avoided);
+  // For a control packet: the EV that last brought an answer, once, and then active ones by chance.
+  // If they took turns with data, all data could fall on dead paths and all probes on live ones.
+  Ev Any(PortMask planes);
 
+  // The path has just worked both ways.
+  void OnAnswered(Ev ev) { answered_ = ev; }
   // The path is congested: pass over the EV once.
   void Skip(Ev ev);
   // The path lost a packet: use it for probes only. False if it was out of use already, or cannot
@@ -89,7 +95,10 @@ class EvSet {
     return !denied || Deny(ev);
   }
   // The EV stands for another path now, of which nothing bad is known.
-  void Renew(Ev ev) { SetState(ev, EvState::kGood); }
+  void Renew(Ev ev) {
+    SetState(ev, EvState::kGood);
+    EntryOf(ev).suspect = false;
+  }
 
   // A retired EV is due a probe at once, so that a chance loss costs it one round trip, and then
   // once in each round.
@@ -99,12 +108,22 @@ class EvSet {
   // True if this brings the EV back.
   bool OnProbeAnswered(Ev ev, bool congested);
 
+  // The steps of an EvSurvey. The suspects are the active EVs of those `planes` that have a bad
+  // one.
+  void Suspect(PortMask planes, absl::FunctionRef<void(Ev)> on_suspect);
+  // False if it was no suspect.
+  bool Acquit(Ev ev);
+  void SkipSuspects();
+  // Returns how many it retired.
+  uint32_t RetireSuspects();
+
  private:
   struct Entry {
     EvState state : 2 = EvState::kGood;
     uint8_t answers_needed : 2 = 0;
     bool probe_queued : 1 = false;
     bool probe_unanswered : 1 = false;
+    bool suspect : 1 = false;
   };
 
   // Visits each slot of a plane once, by a stride that shares no factor with their number.
@@ -143,6 +162,7 @@ class EvSet {
   uint32_t bad_count_ = 0;
   uint32_t denied_count_ = 0;
   uint32_t min_active_ = 0;
+  std::optional<Ev> answered_;
   Observer* observer_ = nullptr;
   Random random_;
   std::array<Walk, kMaxPorts> walks_;

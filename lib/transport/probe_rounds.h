@@ -5,6 +5,7 @@
 
 #include "lib/base/nanos.h"
 #include "lib/transport/ev_set.h"
+#include "lib/transport/ev_survey.h"
 
 namespace spraynic {
 
@@ -12,7 +13,11 @@ namespace spraynic {
 class ProbeRounds {
  public:
   explicit ProbeRounds(Nanos round_trip)
-      : shortest_round_(kRoundTripsPerRound * round_trip), round_(shortest_round_) {}
+      : shortest_round_(kRoundTripsPerRound * round_trip),
+        round_(shortest_round_),
+        survey_(round_trip) {}
+
+  EvSurvey& survey() { return survey_; }
 
   // Calls `send(ev)` for each probe that is due on one of `planes`.
   template <typename Send>
@@ -29,6 +34,7 @@ class ProbeRounds {
 
   // True if the answer brings the EV back.
   bool OnAnswer(EvSet& evs, Ev ev, bool congested) {
+    survey_.OnAnswer(evs, ev);
     if (!evs.OnProbeAnswered(ev, congested)) return false;
     round_ = shortest_round_;
     return true;
@@ -41,6 +47,7 @@ class ProbeRounds {
   Nanos shortest_round_;
   Nanos round_;
   Nanos next_round_ = 0;
+  EvSurvey survey_;
 };
 
 }  // namespace spraynic

@@ -28,6 +28,15 @@ size_t Recovery::state_bytes() const {
          retransmitter_.state_bytes();
 }
 
+// Where half the paths are dead, single tries at doubling intervals would take unbounded time on
+// average. So the copies double too, but not far while a stopped peer is the likelier cause.
+uint32_t Recovery::ProbeCopies(const EvSet& evs) const {
+  // With no path under suspicion, packets to resend were trimmed, and the queues are full enough.
+  if (evs.bad_count() == 0 && has_resends()) return 1;
+  const uint32_t most = evs.bad_count() != 0 ? 16 : 8;
+  return std::min(most, 1U << (std::clamp(tail_timer_.silences(), 1U, 32U) - 1));
+}
+
 uint16_t Recovery::OnAsk(Nanos now) {
   const uint16_t id = NextProbeId();
   asks_[ask_count_++ % asks_.size()] = {now, id};
@@ -83,16 +92,21 @@ void Recovery::OnProgress(bool awaited, Nanos now) {
   }
 }
 
-bool Recovery::DetectLosses(const Retransmitter::Evidence& evidence,
+bool Recovery::DetectLosses(const Retransmitter::Evidence& evidence, Nanos now,
                             absl::FunctionRef<void(Psn)> on_lost) {
   const Retransmitter::Doubt doubt = retransmitter_.DetectLosses(evidence, [&](Psn psn) {
     counters_.Add(Counter::kLossesInferred);
+    tail_timer_.Refresh(now, retransmitter_.reorder_window());
     on_lost(psn);
   });
   if (doubt == Retransmitter::Doubt::kOvertaken) {
     // Anything sent after `decisive` will settle the matter. If nothing has been, a probe must.
     const Nanos decisive = evidence.sent_at + retransmitter_.reorder_window() + 2 * kTimestampTick;
-    if (std::max(last_sent_at_, last_asked_) < decisive) tail_timer_.Hasten(decisive);
+    if (std::max(last_sent_at_, last_asked_) < decisive) {
+      // The peer is answering, so the probes that this draws are no reason to back off.
+      tail_timer_.Refresh(now, retransmitter_.reorder_window());
+      tail_timer_.Hasten(decisive);
+    }
   }
   // One probe at a time: the last is answered, or lost, once a later packet is.
   return doubt == Retransmitter::Doubt::kNeedsProbe && evidence.sent_at > last_asked_;

@@ -56,7 +56,7 @@ class Recovery {
     if (afresh) {
       tail_timer_.Restart(now, retransmitter_.reorder_window());
     } else {
-      tail_timer_.OnResend(now, retransmitter_.reorder_window());
+      tail_timer_.Refresh(now, retransmitter_.reorder_window());
     }
   }
 
@@ -67,6 +67,8 @@ class Recovery {
   // full lets none through. Queues that trim are short, so after one has gone unanswered those
   // packets are no longer in any, and the next may go in the control class.
   bool probe_may_overtake() const { return trims_ && tail_timer_.overdue(); }
+  // On how many of `evs` a tail probe should go.
+  uint32_t ProbeCopies(const EvSet& evs) const;
   uint16_t NextProbeId() { return next_probe_id_++ % kProbeIds; }
   // Notes a probe that asks what the receiver has, and returns its id.
   uint16_t OnAsk(Nanos now);
@@ -82,7 +84,8 @@ class Recovery {
   // The oldest packet or request has been acknowledged, and more may be `awaited`.
   void OnProgress(bool awaited, Nanos now);
   // Queues what `evidence` shows to be lost. True if a probe should go at once to settle the rest.
-  bool DetectLosses(const Retransmitter::Evidence& evidence, absl::FunctionRef<void(Psn)> on_lost);
+  bool DetectLosses(const Retransmitter::Evidence& evidence, Nanos now,
+                    absl::FunctionRef<void(Psn)> on_lost);
 
   Nanos deadline() const {
     return std::min({retry_timer_.deadline(), tail_timer_.deadline(), idle_at_});

@@ -20,6 +20,7 @@ class TailProbeTimer {
 
   // Whether it has run out twice with no progress between.
   bool overdue() const { return silences_ > 1; }
+  uint32_t silences() const { return silences_; }
 
   void OnRoundTrip(Nanos sample) {
     // One descheduled moment must not slow recovery for the next hundred round trips.
@@ -33,9 +34,9 @@ class TailProbeTimer {
     deadline_ = now + wait_;
   }
 
-  // Packets that are refused and resent over and over bring no SACK, so they must not put off the
-  // probe that would find what they are waiting for.
-  void OnResend(Nanos now, Nanos reorder_window) {
+  // Ends the back-off, but never puts off the deadline. Packets that are refused and resent over
+  // and over bring no SACK, and must not delay the probe that would find what they are waiting for.
+  void Refresh(Nanos now, Nanos reorder_window) {
     const Nanos former = deadline_;
     Restart(now, reorder_window);
     Hasten(former);

@@ -40,7 +40,7 @@ class Sender {
   size_t state_bytes() const;
   // A path for a control packet.
   Path AnyPath() { return link_.channel().paths().PathOf(AnyEv()); }
-  void SendProbe(Ev ev, uint16_t id);
+  void SendProbe(Ev ev, uint16_t id) { SendProbe(ev, id, ProbeClass()); }
 
   bool Ready() const { return recovery_.probe_due() || DataReady() || MustAskForCredit(); }
   uint32_t Transmit(const TxRoom& room, uint32_t limit, Nanos now);
@@ -118,11 +118,13 @@ class Sender {
   void SendTailProbe(Nanos now);
   Ev AnyEv();
   uint8_t ProbeClass() const;
-  void AskForSack(Nanos now) { SendProbe(AnyEv(), recovery_.OnAsk(now)); }
-  void AskAbout(Psn psn);
+  void SendProbe(Ev ev, uint16_t id, uint8_t traffic_class);
+  void AskForSack(Nanos now, uint32_t copies = 1);
+  void AskAbout(Psn psn, uint32_t copies = 1);
   void AskForCredit(Nanos now);
   void SendClear();
   void TestRetiredEvs(Nanos now);
+  void Survey(Nanos sent_at, Nanos now);
 
   // sender_feedback.cc
   std::optional<Ev> EchoedEv(const Received& received) const;

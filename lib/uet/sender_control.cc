@@ -5,7 +5,7 @@ namespace spraynic::uet {
 
 Ev Sender::AnyEv() {
   EvSet& evs = ccc_->paths().evs();
-  return evs.Next(evs.UsablePlanes(link_.node().live_ports));
+  return evs.Any(evs.UsablePlanes(link_.node().live_ports));
 }
 
 // Nothing has been heard for a while. Asks whatever will get things moving.
@@ -20,14 +20,15 @@ void Sender::SendTailProbe(Nanos now) {
     if (!window().empty() && recovery_.ResendOldest()) ccc_->nscc().Forget(Discharge(oldest));
     return;
   }
+  const uint32_t copies = recovery_.ProbeCopies(ccc_->paths().evs());
   if (!link_.established()) {
-    if (window().IsOutstanding(oldest)) AskAbout(oldest);
+    if (window().IsOutstanding(oldest)) AskAbout(oldest, copies);
     return;
   }
   if (Before(cumulative_, oldest - 1)) SendClear();
   const bool lacks_response = !window().empty() && !window().IsOutstanding(oldest);
-  if (lacks_response) AskAbout(oldest);
-  if (!lacks_response || recovery_.packets_in_flight() != 0) AskForSack(now);
+  if (lacks_response) AskAbout(oldest, copies);
+  if (!lacks_response || recovery_.packets_in_flight() != 0) AskForSack(now, copies);
   if (ccc_->paths().evs().bad_count() != 0) TestRetiredEvs(now);
 }
 
@@ -36,10 +37,24 @@ uint8_t Sender::ProbeClass() const {
   return recovery_.probe_may_overtake() ? channel.ControlClass() : channel.UntrimmedClass();
 }
 
-void Sender::SendProbe(Ev ev, uint16_t id) {
+void Sender::SendProbe(Ev ev, uint16_t id, uint8_t traffic_class) {
   link_.SendControl(Control::kProbe,
                     {.flags = flag::kAckRequest, .word = id, .payload = window().oldest()},
-                    link_.channel().paths().PathOf(ev), ProbeClass());
+                    link_.channel().paths().PathOf(ev), traffic_class);
+}
+
+void Sender::AskForSack(Nanos now, uint32_t copies) {
+  const uint16_t id = recovery_.OnAsk(now);
+  for (; copies != 0; --copies) SendProbe(AnyEv(), id);
+}
+
+void Sender::Survey(Nanos sent_at, Nanos now) {
+  PathSelector& paths = ccc_->paths();
+  const auto send = [this](Ev ev) {
+    SendProbe(ev, Recovery::kProbeIds, link_.channel().ControlClass());
+  };
+  link_.Count(Counter::kEvsRetired, paths.rounds().survey().OnEvidence(
+                                        paths.evs(), link_.node().live_ports, sent_at, now, send));
 }
 
 void Sender::TestRetiredEvs(Nanos now) {
@@ -50,12 +65,15 @@ void Sender::TestRetiredEvs(Nanos now) {
 }
 
 // The answer echoes the retransmission flag, and so says which copy it means.
-void Sender::AskAbout(Psn psn) {
+void Sender::AskAbout(Psn psn, uint32_t copies) {
   const bool resent = window().IsOutstanding(psn) && retransmitter().WasResent(psn);
   const uint8_t flags = flag::kAckRequest | (resent ? flag::kRetransmission : 0);
-  link_.SendControl(Control::kAckRequest,
-                    {.flags = flags, .psn = psn, .payload = messages_.Find(psn).request.message_id},
-                    AnyPath(), ProbeClass());
+  for (; copies != 0; --copies) {
+    link_.SendControl(
+        Control::kAckRequest,
+        {.flags = flags, .psn = psn, .payload = messages_.Find(psn).request.message_id}, AnyPath(),
+        ProbeClass());
+  }
 }
 
 void Sender::SendClear() {

@@ -95,6 +95,7 @@ void Sender::JudgePath(const Received& received, Nanos now) {
   if (!ev) return;
   const Pds& pds = received.packet.pds;
   PathSelector& paths = ccc_->paths();
+  paths.evs().OnAnswered(*ev);
   // No other path would have helped a packet that was trimmed at the last hop.
   const bool congested =
       pds.Has(flag::kMarked) || (pds.is_nack() && pds.nack_code() == NackCode::kTrimmed);
@@ -199,7 +200,9 @@ void Sender::OnLost(Psn psn, Nanos now) {
 }
 
 void Sender::DetectLosses(const Retransmitter::Evidence& evidence, Nanos now) {
-  if (recovery_.DetectLosses(evidence, [&](Psn psn) { OnLost(psn, now); })) AskForSack(now);
+  if (recovery_.DetectLosses(evidence, now, [&](Psn psn) { OnLost(psn, now); })) AskForSack(now);
+  PathSelector& paths = ccc_->paths();
+  if (paths.rounds().survey().Concerns(paths.evs())) Survey(evidence.sent_at, now);
 }
 
 // A cumulative PSN that stays just below a packet which has arrived shows a kept response. Its ACK

@@ -197,11 +197,13 @@ TEST_F(Requester, FindsALostTailByProbing) {
   Wait(kRtt);
   Feed(SackFor(sent.at(0), 0));
   const Frames probes = Wait(8 * kRtt);
-  ASSERT_THAT(Column(probes, &F::opcode), ElementsAre(kProbe, kProbe));
+  ASSERT_THAT(Column(probes, &F::opcode), ElementsAre(kProbe, kProbe, kProbe));
   const Frame& probe = probes[0];
+  EXPECT_EQ(probe.ev(), sent[0].ev());
   EXPECT_EQ((Values{probe.qpn, probe.psn, probe.spdcid, probe.dpdcid, probe.dscp}),
             (Values{kPeerQpn, 0, qpn() & 0xffff, 0x3456, kDscp.trimmable}));
   EXPECT_NE(probe.probe_id, probes[1].probe_id);
+  EXPECT_EQ(probes[1].probe_id, probes[2].probe_id);
   // Neither the answer's PSN nor its probe id, which is 1, may be taken to acknowledge packet 1.
   EXPECT_EQ(One(Feed(SackFor(probes[1], 0).With(&F::psn, Seq(1))), kLast).psn, Seq(1));
   EXPECT_EQ(One(Post(8), kOnly).psn, Seq(2));

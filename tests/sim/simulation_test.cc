@@ -225,6 +225,56 @@ TEST(Simulation, PausingChangesNothingWithoutCongestion) {
   EXPECT_NEAR(experiment.Run().tail, paused, 10);
 }
 
+// The slowest of several seeds, since slow recovery is a matter of luck.
+Nanos SlowestWithDeadPart(const std::string& topology, const std::string& traffic,
+                          Transport transport, EvMode mode, const std::string& part, Nanos at) {
+  Nanos slowest = 0;
+  for (uint64_t seed = 1; seed <= 8; ++seed) {
+    Experiment experiment(topology, traffic, transport, seed);
+    experiment.scenario.nic.uet.ev_mode = experiment.scenario.nic.mrc.ev_mode = mode;
+    experiment.scenario.changes = {{.at = at, .part = part, .up = false}};
+    const workload::GroupSummary& all = experiment.Run();
+    EXPECT_EQ(all.completed, all.flows);
+    slowest = std::max(slowest, all.tail);
+  }
+  return slowest;
+}
+
+TEST(Simulation, LosingHalfThePathsCostsRoundTripsAndNotMilliseconds) {
+  const std::string two_spines = "leaf-spine:leaves=4,hosts-per-leaf=2,spines=2";
+  const std::string uplink = "link:leaf:0-spine:0";
+  for (const Transport transport : {Transport::kUet, Transport::kMrc}) {
+    // Where switches hash, answers are lost apart from data, and only a quarter of the EVs work.
+    for (const EvMode mode : {EvMode::kSrv6, EvMode::kUdpPort}) {
+      SCOPED_TRACE(::testing::Message() << "transport " << static_cast<int>(transport) << ", mode "
+                                        << static_cast<int>(mode));
+      // The other uplink can carry this flow, in 176 µs. A round trip is 9.4 µs.
+      EXPECT_LT(SlowestWithDeadPart(two_spines, "flow:from=0,to=2,size=2MB", transport, mode,
+                                    uplink, 20 * kMicrosecond),
+                320 * kMicrosecond);
+      // Two flows share it each way, which takes 320 µs.
+      EXPECT_LT(SlowestWithDeadPart(two_spines, "permutation:size=2MB", transport, mode, uplink,
+                                    20 * kMicrosecond),
+                600 * kMicrosecond);
+    }
+    // These lose too few packets for a survey, and depend on their tail probes.
+    EXPECT_LT(SlowestWithDeadPart(two_spines, "permutation:size=16kB", transport, EvMode::kSrv6,
+                                  "spine:0", 0),
+              400 * kMicrosecond);
+  }
+}
+
+// Its paths differ so much that many probes are sent early, which must not count as silence.
+TEST(Simulation, ACongestedTorusRecoversFromADeadLink) {
+  for (const Transport transport : {Transport::kUet, Transport::kMrc}) {
+    Experiment experiment("torus", "permutation:size=2MB", transport);
+    experiment.scenario.changes = {
+        {.at = 20 * kMicrosecond, .part = "link:node:0.0.0-node:0.0.1", .up = false}};
+    EXPECT_EQ(experiment.Run().completed, 64);
+    EXPECT_LT(experiment.summary.all.tail, 900 * kMicrosecond);
+  }
+}
+
 TEST(Simulation, ServersPassDataBetweenRailsAndRoundADeadSwitch) {
   Experiment experiment("rail-only:hosts=64,radix=8", "flow:from=0,to=11,size=1MB");
   const Nanos across = experiment.Run().tail;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "lib/transport/ev_set.h"
+#include "lib/transport/ev_survey.h"
 #include "lib/transport/path_map.h"
 #include "tests/support/seeds.h"
 
@@ -66,6 +67,69 @@ TEST(EvSet, KeepsPlanesEvenWhenOneHasFewEvs) {
   evs.Retire({.plane = 2, .slot = 0});
   EXPECT_EQ(evs.UsablePlanes(kAll), 0b1011U);
   EXPECT_EQ(evs.UsablePlanes(0b0110), 0b0010U);
+}
+
+class Survey : public ::testing::Test {
+ protected:
+  static constexpr Nanos kRtt = 1000;
+
+  void Lose(int count) {
+    while (count-- > 0) evs_.Retire({.plane = 1, .slot = next_slot_++});
+  }
+  uint32_t Hear(Nanos sent_at, Nanos delay = kRtt) {
+    probed_.clear();
+    return survey_.OnEvidence(evs_, kAll, sent_at, sent_at + delay,
+                              [&](Ev ev) { probed_.push_back(ev); });
+  }
+
+  EvSet evs_{128, 2, 1};
+  EvSurvey survey_{kRtt};
+  std::vector<Ev> probed_;
+  uint16_t next_slot_ = 0;
+};
+
+TEST_F(Survey, RetiresTheSilentEvsOfAnAilingPlane) {
+  Lose(8);
+  Hear(0);
+  ASSERT_EQ(probed_.size(), 56U);
+  for (const Ev ev : probed_) {
+    if (ev.slot % 2 == 0) survey_.OnAnswer(evs_, ev);
+  }
+  EXPECT_EQ(evs_.StateOf({1, 8}), kGood);
+  EXPECT_EQ(evs_.StateOf({1, 9}), kSkip);
+  // However late it comes, an answer to something sent with the probes proves nothing.
+  EXPECT_EQ(Hear(2 * kRtt, kSecond), 0U);
+  EXPECT_EQ(Hear(2 * kRtt + 1), 28U);
+  EXPECT_EQ(evs_.StateOf({1, 8}), kGood);
+  EXPECT_EQ(evs_.StateOf({1, 9}), kAssumedBad);
+  EXPECT_FALSE(survey_.Concerns(evs_));
+}
+
+TEST_F(Survey, NeedsEightBadEvsAndShortQueues) {
+  Lose(7);
+  Hear(0);
+  EXPECT_EQ(probed_.size(), 0U);
+  evs_.Renew({1, 0});
+  Lose(1);
+  Hear(0);
+  EXPECT_EQ(probed_.size(), 0U);
+  Lose(1);
+  Hear(0, 2 * kRtt + 1);
+  EXPECT_EQ(probed_.size(), 0U);
+  Hear(0, 2 * kRtt);
+  EXPECT_EQ(probed_.size(), 56U);
+}
+
+TEST_F(Survey, NeedsTwiceAsManySoonAfterAnother) {
+  Lose(8);
+  Hear(0);
+  for (const Ev ev : probed_) survey_.OnAnswer(evs_, ev);
+  EXPECT_EQ(Hear(3 * kRtt), 0U);
+  Lose(15);
+  Hear(255 * kRtt);
+  EXPECT_EQ(probed_.size(), 0U);
+  Hear(256 * kRtt);
+  EXPECT_EQ(probed_.size(), 41U);
 }
 
 TEST(EvSet, PassesOverASkippedEvOnce) {
