@@ -123,6 +123,7 @@ ProcessDevice::ProcessDevice(std::unique_ptr<Driver> driver, std::unique_ptr<Cou
                                             : std::optional(options.polling_cores[queue]),
               helper) {}
 
+// NOLINTNEXTLINE(bugprone-exception-escape): the JSON has no value of the wrong type.
 ProcessDevice::~ProcessDevice() { Report(); }
 
 absl::StatusOr<std::vector<std::unique_ptr<ProcessDevice>>> ProcessDevice::Open(

@@ -56,8 +56,7 @@ class Session {
         plan_(plan),
         ranks_(std::move(ranks)),
         stage_{plan.workload, Payload(options.seed), Progress(plan.workload, plan.own_hosts),
-               static_cast<uint8_t>(options.gid_index), AckTimeout(options, plan)} {
-  }
+               static_cast<uint8_t>(options.gid_index), AckTimeout(options, plan)} {}
 
   absl::Status Run(const std::string& transport) {
     for (const uint32_t number : plan_.own_hosts) {
