@@ -49,6 +49,8 @@ void Sender::AskForSack(Nanos now, uint32_t copies) {
 }
 
 void Sender::Survey(Nanos sent_at, Nanos now) {
+  // With no window for losses to shut, one lap of data finds the dead EVs.
+  if (!link_.context.config.uses_nscc()) return;
   PathSelector& paths = ccc_->paths();
   const auto send = [this](Ev ev) {
     SendProbe(ev, Recovery::kProbeIds, link_.channel().ControlClass());
