@@ -18,6 +18,7 @@ class Prober {
   // Asks the peer what it has, over as many paths believed good as there are `copies`.
   void AskForSack(Nanos now, uint32_t copies = 1);
 
+  void OnIncast(Nanos now) { rounds_.survey().OnIncast(now); }
   // Something sent at `sent_at` has been answered.
   void OnEvidence(Nanos sent_at, Nanos now) {
     if (rounds_.survey().Concerns(evs_)) Survey(sent_at, now);

@@ -110,7 +110,9 @@ void Requester::DetectLosses(const Sack& sack, Psn cumulative, Nanos sent_at, Na
     RetireEv(retransmitter().EvOf(psn));
   });
   if (needs_probe) prober_.AskForSack(now);
-  prober_.OnEvidence(sent_at, now);
+  // A survey is out of proportion to a short flow, and an incast has many that lose most packets.
+  constexpr uint32_t kUnitsBeforeSurvey = (128 << 10) / Sack::kReceivedBytesUnit;
+  if (received_units_ >= kUnitsBeforeSurvey) prober_.OnEvidence(sent_at, now);
 }
 
 void Requester::RetireEv(Ev ev) {
@@ -134,6 +136,7 @@ void Requester::OnNack(const Received& received, Nanos now) {
   const Psn psn = Widen24(nack.psn, window().oldest());
   const std::optional<Ev> ev = EchoedEv(nack.entropy, RecordedEv(psn));
   if (ev && nack.reason == NackReason::kTrimmed) evs_.Skip(*ev);
+  if (nack.reason == NackReason::kTrimmedLastHop) prober_.OnIncast(now);
   if (nack.reason == NackReason::kTrimmedLastHop && nscc_.window() < kFewPackets * context_.mtu) {
     prober_.HoldTests(now);
   }

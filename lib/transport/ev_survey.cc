@@ -39,6 +39,13 @@ uint32_t EvSurvey::OnEvidence(EvSet& evs, PortMask planes, Nanos sent_at, Nanos 
   return 0;
 }
 
+void EvSurvey::OnIncast(Nanos now) {
+  constexpr uint8_t kDoublings = 3;
+  if (under_way()) return;
+  doublings_ = std::max(doublings_, kDoublings);
+  started_at_ = now;
+}
+
 void EvSurvey::OnAnswer(EvSet& evs, Ev ev) {
   // One loss was by chance, and so probably was another whose probe has yet to be answered.
   if (evs.StateOf(ev) == EvState::kAssumedBad && explained_ < evs.bad_count()) ++explained_;

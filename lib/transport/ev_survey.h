@@ -23,6 +23,9 @@ class EvSurvey {
   uint32_t OnEvidence(EvSet& evs, PortMask planes, Nanos sent_at, Nanos now,
                       absl::FunctionRef<void(Ev)> send);
 
+  // A packet was trimmed at the last hop, where an incast may drop others on every path alike.
+  void OnIncast(Nanos now);
+
   // A probe on `ev` has been answered.
   void OnAnswer(EvSet& evs, Ev ev);
 
@@ -30,7 +33,7 @@ class EvSurvey {
   bool under_way() const { return awaiting_ != Awaiting::kNothing; }
 
   Nanos round_trip_;
-  Nanos started_at_ = 0;
+  Nanos started_at_ = 0;  // The last survey, or sign of an incast.
   // How many bad EVs are put down to chance, or were known at the last survey.
   uint16_t explained_ = 0;
   // How often the threshold has been doubled.

@@ -96,6 +96,9 @@ void Sender::JudgePath(const Received& received, Nanos now) {
   const Pds& pds = received.packet.pds;
   PathSelector& paths = ccc_->paths();
   paths.evs().OnAnswered(*ev);
+  if (pds.is_nack() && pds.nack_code() == NackCode::kTrimmedLastHop) {
+    paths.rounds().survey().OnIncast(now);
+  }
   // No other path would have helped a packet that was trimmed at the last hop.
   const bool congested =
       pds.Has(flag::kMarked) || (pds.is_nack() && pds.nack_code() == NackCode::kTrimmed);
