@@ -137,6 +137,9 @@ void Requester::OnNack(const Received& received, Nanos now) {
   const std::optional<Ev> ev = EchoedEv(nack.entropy, RecordedEv(psn));
   if (ev && nack.reason == NackReason::kTrimmed) evs_.Skip(*ev);
   if (nack.reason == NackReason::kTrimmedLastHop) prober_.OnIncast(now);
+  const bool trimmed =
+      nack.reason == NackReason::kTrimmed || nack.reason == NackReason::kTrimmedLastHop;
+  if (trimmed) recovery_.OnTrim(now);
   if (nack.reason == NackReason::kTrimmedLastHop && nscc_.window() < kFewPackets * context_.mtu) {
     prober_.HoldTests(now);
   }
@@ -146,9 +149,7 @@ void Requester::OnNack(const Received& received, Nanos now) {
       retransmitter().WasResent(psn) && !received.packet.bth.retransmission;
   if (about_older_copy || !recovery_.retransmitter().Queue(psn)) return;
   stuck_ = false;
-  nscc_.OnNack(segmenter_.Find(psn).nominal_size(),
-               nack.reason == NackReason::kTrimmed || nack.reason == NackReason::kTrimmedLastHop,
-               now);
+  nscc_.OnNack(segmenter_.Find(psn).nominal_size(), trimmed, now);
   // The QP's one retry count belongs to its oldest packet.
   if (psn == window().oldest() && !recovery_.retry_timer().OnNack(now)) Fail(IBV_WC_RETRY_EXC_ERR);
 }

@@ -86,7 +86,7 @@ bool Requester::Resend(Turn& turn, Nanos now) {
 }
 
 void Requester::SendTailProbe(Nanos now) {
-  const uint32_t copies = recovery_.ProbeCopies(evs_);
+  const uint32_t copies = recovery_.ProbeCopies(evs_, now);
   if (window().empty()) {
     for (uint32_t copy = 0; copy < copies; ++copy) RepeatLastPacket(now);
   } else {

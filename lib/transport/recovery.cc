@@ -8,6 +8,7 @@ namespace {
 // A probe needs a working path each way. With many paths dead, a few tries would not be enough.
 constexpr int kProbesPerTimeout = 16;
 constexpr int kLongestWaitInMeans = 4;
+constexpr int kCrowdedRoundTrips = 32;
 
 }  // namespace
 
@@ -30,12 +31,16 @@ size_t Recovery::state_bytes() const {
 
 // Where half the paths are dead, single tries at doubling intervals would take unbounded time on
 // average. So the copies double too, but not far while a stopped peer is the likelier cause.
-uint32_t Recovery::ProbeCopies(const EvSet& evs) const {
+uint32_t Recovery::ProbeCopies(const EvSet& evs, Nanos now) const {
+  if (now < crowded_until_) return 1;
   // With no path under suspicion, packets to resend were trimmed, and the queues are full enough.
   if (evs.bad_count() == 0 && has_resends()) return 1;
   const uint32_t most = evs.bad_count() != 0 ? 16 : 8;
   return std::min(most, 1U << (std::clamp(tail_timer_.silences(), 1U, 32U) - 1));
 }
+
+// Full queues explain a silence, and copies of a probe would only add to them.
+void Recovery::OnTrim(Nanos now) { crowded_until_ = now + kCrowdedRoundTrips * base_rtt_; }
 
 uint16_t Recovery::OnAsk(Nanos now) {
   const uint16_t id = NextProbeId();

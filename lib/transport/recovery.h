@@ -68,7 +68,9 @@ class Recovery {
   // packets are no longer in any, and the next may go in the control class.
   bool probe_may_overtake() const { return trims_ && tail_timer_.overdue(); }
   // On how many of `evs` a tail probe should go.
-  uint32_t ProbeCopies(const EvSet& evs) const;
+  uint32_t ProbeCopies(const EvSet& evs, Nanos now) const;
+  // A NACK says that a switch trimmed a packet.
+  void OnTrim(Nanos now);
   uint16_t NextProbeId() { return next_probe_id_++ % kProbeIds; }
   // Notes a probe that asks what the receiver has, and returns its id.
   uint16_t OnAsk(Nanos now);
@@ -114,6 +116,7 @@ class Recovery {
   Nanos idle_round_trip_;  // With the time in hosts.
   Nanos last_sent_at_ = 0;
   Nanos last_asked_ = 0;
+  Nanos crowded_until_ = 0;
   Nanos idle_at_ = kNever;
   bool trims_;
   bool probe_due_ = false;

@@ -20,7 +20,7 @@ void Sender::SendTailProbe(Nanos now) {
     if (!window().empty() && recovery_.ResendOldest()) ccc_->nscc().Forget(Discharge(oldest));
     return;
   }
-  const uint32_t copies = recovery_.ProbeCopies(ccc_->paths().evs());
+  const uint32_t copies = recovery_.ProbeCopies(ccc_->paths().evs(), now);
   if (!link_.established()) {
     if (window().IsOutstanding(oldest)) AskAbout(oldest, copies);
     return;

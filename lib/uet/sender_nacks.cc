@@ -65,6 +65,7 @@ Sender::Fate Sender::OnRefusal(const Received& received, Psn psn, Nanos now) {
   const Pds& pds = received.packet.pds;
   const NackCode code = pds.nack_code();
   if (code == NackCode::kTrimmed || pds.Has(flag::kMarked)) JudgePath(received, now);
+  if (code == NackCode::kTrimmed || code == NackCode::kTrimmedLastHop) recovery_.OnTrim(now);
   if (!window().IsOutstanding(psn)) return Fate::kAlive;
   const bool about_older_copy = retransmitter().WasResent(psn) && !pds.Has(flag::kRetransmission);
   if (about_older_copy || !recovery_.retransmitter().Queue(psn)) return Fate::kAlive;
