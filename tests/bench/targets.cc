@@ -30,6 +30,10 @@ Row WithLoss(const std::string& transport, const char* operation, double loss,
                  PerftestSpeed({{transport}, operation}), target);
 }
 
+Row BesideMrc(const char* operation) {
+  return {operation, PerftestSpeed({{"uet"}, operation}), {{PerftestSpeed({{"mrc"}})}}};
+}
+
 Row WithQps(const std::string& transport, const char* option, double target) {
   return Against(WritesSpeed({transport}, 64 * kKiB, {option}), WritesSpeed({transport}, 64 * kKiB),
                  target);
@@ -85,6 +89,7 @@ std::vector<Group> OtherGroups() {
   return {
       ByTransport("tcp", kAll, [](T t) {
         return Row{"", PerftestSpeed({{t}}), {{KernelTcp("cubic")}, {KernelTcp("reno")}}}; }),
+      {"uet-beside-mrc", {BesideMrc("write"), BesideMrc("send"), BesideMrc("read")}},
       ByTransport("send-loss-1", {"uet"}, [](T t) { return WithLoss(t, "send", 0.01); }),
       ByTransport("send-loss-5", {"uet"}, [](T t) { return WithLoss(t, "send", 0.05); }),
       ByTransport("encrypted", {"uet"}, [](T t) {

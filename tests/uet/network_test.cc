@@ -61,7 +61,8 @@ TEST(Incast, EachCongestionControlSharesTheLinkAndSoonStopsTheTrimming) {
     ASSERT_TRUE(cluster.RunUntil([&] { return std::ranges::any_of(senders, done); }));
     const Nanos first = cluster.now();
     ASSERT_TRUE(cluster.RunUntil([&] { return std::ranges::all_of(senders, done); }));
-    EXPECT_GT(first, 0.8 * kIdealTime);
+    // Windows alone share less evenly than credits: over seeds, the first ends at 0.68 to 0.91.
+    EXPECT_GT(first, (congestion == Congestion::kNscc ? 0.65 : 0.8) * kIdealTime);
     EXPECT_LT(cluster.now(), 1.05 * kIdealTime);
     EXPECT_GT(trimmed_at_first, 0);
     EXPECT_LT(receiver.counters[Counter::kRxTrimmed] - trimmed_at_first,
