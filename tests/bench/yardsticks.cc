@@ -65,7 +65,8 @@ double TestpmdGbps(Wire wire, uint64_t frame_size) {
   const Prompt sender(TestpmdOn(wire, kernel, kClient,
                                 {"--forward-mode=txonly", absl::StrCat("--txpkts=", frame_size)}));
   sender.Await("RX desc=");
-  for (const int milliseconds : {100, 300}) {
+  // A bridge may take a second to notice that a tap has a carrier.
+  for (const int milliseconds : {wire == Wire::kTap ? 1300 : 100, 300}) {
     std::this_thread::sleep_for(std::chrono::milliseconds(milliseconds));
     receiver.Type("show port stats 0\n");
   }
