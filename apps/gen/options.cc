@@ -3,12 +3,12 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <cstdlib>
-#include <iostream>
 #include <map>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "apps/common/device_flags.h"
+#include "apps/common/parse_arguments.h"
 #include "apps/gen/cores.h"
 #include "lib/base/status.h"
 #include "lib/workload/traffic_spec.h"
@@ -133,14 +133,8 @@ absl::StatusOr<std::optional<Options>> ParseCommandLine(std::vector<std::string>
   AddTrafficFlags(app, settings);
   AddWorkloadFlags(app, options);
   AddDeviceFlags(app);
-  try {
-    app.parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));
-  } catch (const CLI::CallForHelp&) {
-    std::cout << app.help();
-    return std::nullopt;
-  } catch (const CLI::ParseError& error) {
-    return absl::InvalidArgumentError(absl::StrCat(error.what(), "; see `spraynic gen --help`"));
-  }
+  ASSIGN_OR_RETURN(const bool runs, ParseArguments(app, "gen", arguments));
+  if (!runs) return std::nullopt;
 
   options.ack_timeout_given = app.count("--ack-timeout") > 0;
   RETURN_IF_ERROR(ApplyEal(app, eal, options));

@@ -2,14 +2,15 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <iostream>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "apps/common/parse_arguments.h"
 #include "apps/sim/faults.h"
 #include "apps/sim/settings.h"
+#include "lib/base/status.h"
 #include "lib/fabric/settings.h"
 #include "lib/workload/traffic_spec.h"
 
@@ -63,14 +64,8 @@ absl::StatusOr<std::optional<Options>> ParseCommandLine(const std::vector<std::s
   AddOwnFlags(app, options);
   AddSettingFlags(app, options.settings);
   app.footer(absl::StrCat(workload::TrafficHelp(), "\n", kFaultHelp));
-  try {
-    app.parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));
-  } catch (const CLI::CallForHelp&) {
-    std::cout << app.help();
-    return std::nullopt;
-  } catch (const CLI::ParseError& error) {
-    return absl::InvalidArgumentError(absl::StrCat(error.what(), "; see `spraynic sim --help`"));
-  }
+  ASSIGN_OR_RETURN(const bool runs, ParseArguments(app, "sim", arguments));
+  if (!runs) return std::nullopt;
   if (options.topologies.empty()) options.topologies = {ToString(TopologySpec())};
   if (options.transports.empty()) options.transports = {"uet"};
   return options;

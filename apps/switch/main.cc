@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_join.h"
 #include "apps/common/interrupt.h"
+#include "apps/common/parse_arguments.h"
 #include "apps/common/prompt.h"
 #include "apps/switch/report.h"
 #include "apps/switch/shell.h"
@@ -65,14 +66,8 @@ absl::StatusOr<std::optional<Arguments>> ParseCommandLine(int argc, char** argv)
   app.add_flag("--json", arguments.json, "Print the last statistics as JSON");
   AddSettings(app, SwitchSettings(), "Switch", arguments);
   AddSettings(app, FabricSettings(), "Links, queues and impairments", arguments);
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::CallForHelp&) {
-    std::cout << app.help();
-    return std::nullopt;
-  } catch (const CLI::ParseError& error) {
-    return Invalid(error.what(), "; see `", kProgram, " --help`");
-  }
+  ASSIGN_OR_RETURN(const bool runs, ParseArguments(app, "switch", {argv + 1, argv + argc}));
+  if (!runs) return std::nullopt;
   return arguments;
 }
 
