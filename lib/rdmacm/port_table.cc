@@ -167,14 +167,27 @@ void PortTable::Lapse(const Binding& entry) {
   Own(entry).lapsed = true;
 }
 
+bool PortTable::IsAt(const Binding& entry, uint16_t port_space, const IpAddress& address,
+                     uint16_t port) const {
+  if (entry.port != port || entry.port_space != port_space || !entry.Covers(address)) return false;
+  const uint32_t host = HostOf(address);
+  return (host == kNoHost || host == entry.host) && IsAlive(entry.owner);
+}
+
+bool PortTable::IsBoundByAnother(uint16_t port_space, const IpAddress& address, uint16_t port) {
+  const Exclusive exclusive(*this);
+  return std::ranges::any_of(entries(), [&](const Binding& entry) {
+    return !entry.listening && entry.owner != 0 && entry.owner != guid_ &&
+           IsAt(entry, port_space, address, port);
+  });
+}
+
 std::optional<Binding> PortTable::FindListener(uint16_t port_space, const IpAddress& address,
                                                uint16_t port) {
-  const uint32_t host = HostOf(address);
   const Exclusive exclusive(*this);
   std::optional<Binding> found;
   for (const Binding& entry : entries()) {
-    if (entry.listening && entry.port == port && entry.port_space == port_space &&
-        entry.Covers(address) && (host == kNoHost || host == entry.host) && IsAlive(entry.owner)) {
+    if (entry.listening && IsAt(entry, port_space, address, port)) {
       if (!entry.lapsed) return entry;
       found = entry;
     }

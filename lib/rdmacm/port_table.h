@@ -49,6 +49,8 @@ class PortTable {
 
   // A lapsed one only if there is no other.
   std::optional<Binding> FindListener(uint16_t port_space, const IpAddress& address, uint16_t port);
+  // Whether another process has bound the port, and does not listen yet.
+  bool IsBoundByAnother(uint16_t port_space, const IpAddress& address, uint16_t port);
   bool IsAlive(uint64_t guid) const;
 
   // A forked child would otherwise keep its parent's ports after the parent's death.
@@ -61,6 +63,8 @@ class PortTable {
   PortTable(std::optional<SharedFile> file, Mapping mapping, uint64_t guid, uint32_t host);
 
   std::span<Binding> entries() const;
+  bool IsAt(const Binding& entry, uint16_t port_space, const IpAddress& address,
+            uint16_t port) const;
   Binding& Own(const Binding& entry) const;
   bool Conflicts(const Binding& wanted, const Binding* except) const;
   bool ChoosePort(Binding& wanted);

@@ -302,6 +302,34 @@ TEST_F(Rdmacm, AServerWithConnectionsHasTimeToListenAgain) {
   EXPECT_EQ(Take(near_, RDMA_CM_EVENT_REJECTED).status, 8);
 }
 
+TEST_F(Rdmacm, AServerThatHasBoundItsPortHasTimeToListen) {
+  std::array<int, 2> ends{};
+  Must(pipe(ends.data()));
+  const pid_t server = fork();
+  if (server == 0) {
+    alarm(90);  // In case the test fails before it can end this process.
+    rdma_event_channel* channel = rdma_create_event_channel();
+    rdma_cm_id* listener = NewId(channel);
+    Must(rdma_bind_addr(listener, Address("0.0.0.0").get()));
+    const uint16_t port = Port(listener);
+    if (write(ends[1], &port, sizeof port) != sizeof port) _exit(1);
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    Must(rdma_listen(listener, 0));
+    if (Readable(channel, 60'000))
+      rdma_reject(Take(channel, RDMA_CM_EVENT_CONNECT_REQUEST).id, nullptr, 0);
+    pause();
+    _exit(1);
+  }
+  close(ends[1]);
+  uint16_t port = 0;
+  ASSERT_EQ(read(ends[0], &port, sizeof port), sizeof port);
+  close(ends[0]);
+  Must(rdma_connect(WithQp(Routed("127.0.0.1", port)), nullptr));
+  EXPECT_EQ(Take(near_, RDMA_CM_EVENT_REJECTED).status, 28);  // By the server, not the CM.
+  kill(server, SIGKILL);
+  waitpid(server, nullptr, 0);
+}
+
 TEST_F(Rdmacm, PortsFollowTheRulesOfSockets) {
   const auto with = [&](int option) {
     rdma_cm_id* id = NewId(near_);
