@@ -14,6 +14,7 @@ namespace spraynic::rdmacm {
 namespace {
 
 using Kind = CmMessage::Kind;
+using Transport = CmMessage::Transport;
 
 // qperf binds a port, tells its client to go ahead, and only then listens. Hardware is slow enough
 // to set up for that to work, so here the client waits a little.
@@ -24,7 +25,6 @@ void AwaitListener(PortTable& ports, uint16_t port_space, const sockaddr& destin
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
 }
-using Transport = CmMessage::Transport;
 
 constexpr uint8_t kMostRetries = 7;
 
