@@ -34,30 +34,41 @@ verbs_headers_dep = dependency('libibverbs').partial_dependency(compile_args: tr
 # Holds the replacement libibverbs and the other parts that only `spraynic` should find.
 private_libdir = get_option('libdir') / 'spraynic'
 
-# Lowest layer first. A folder includes only from the folders above it in this list.
+# The layers, lowest first. A folder includes only from those before it, as tests/layers checks.
 subdir('include')
 subdir('lib/base')
+
+# Protocol and forwarding code: no DPDK, no clock and no ambient randomness.
 subdir('lib/wire')
 subdir('lib/neighbor')
 subdir('lib/fabric')
-subdir('drivers')
+subdir('lib/cm')
+subdir('drivers')  # What a driver is. Each driver is a layer of its own.
 subdir('lib/rdma')
 subdir('lib/transport')
 subdir('lib/mrc')
 subdir('lib/roce')
 subdir('lib/uet')
-subdir('lib/tss')
 subdir('lib/nic')
-subdir('lib/workload')
-subdir('lib/sim')
 subdir('lib/endpoint')
+subdir('lib/workload')
+subdir('drivers/virtual_time')
+subdir('lib/sim')
+
+# What runs that code in real time.
+subdir('lib/tss')
+subdir('drivers/local')
+subdir('drivers/ethdev')
+subdir('drivers/capture')
 subdir('lib/control')
 subdir('lib/runtime')
 subdir('lib/sysfs')
-subdir('lib/libmrc')  # This and the next are parts of lib/verbs, and so include from it.
-subdir('lib/provider')
+
+# What programs call, and the commands.
 subdir('lib/verbs')
-subdir('lib/cm')
+subdir('lib/libmrc')
+subdir('lib/provider')
+subdir('lib/libibverbs')
 subdir('lib/rdmacm')
 subdir('lib/pkgconfig')
 subdir('apps')

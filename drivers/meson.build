@@ -9,8 +9,3 @@ module_lib = static_library('module', 'module.cc',
   cpp_args: install_path_args,
   dependencies: base_dep)
 module_dep = declare_dependency(link_with: module_lib, dependencies: driver_dep)
-
-subdir('capture')
-subdir('ethdev')
-subdir('local')
-subdir('virtual_time')

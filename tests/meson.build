@@ -6,6 +6,7 @@ gtest_dep = declare_dependency(
 # Suite `unit` needs no other program and runs again under the sanitizers. Suite `system` starts
 # the built commands.
 subdir('support')
+subdir('layers')
 subdir('bench')
 subdir('base')
 subdir('wire')

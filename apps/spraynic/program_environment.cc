@@ -26,7 +26,7 @@ struct Library {
 
 constexpr Library kSysfs{"libspraynic-sysfs.so", "lib/sysfs"};
 constexpr Library kRdmacm{"librdmacm.so.1", "lib/rdmacm"};
-constexpr Library kVerbs{"libibverbs.so.1", "lib/verbs"};
+constexpr Library kVerbs{"libibverbs.so.1", "lib/libibverbs"};
 
 void Remove(const char* variable, const char* separators, const fs::path& unwanted) {
   const char* set = std::getenv(variable);
@@ -89,7 +89,7 @@ absl::Status SubstituteLibraries() {
 // libfabric lists a provider that it was not built with after all of its own, so Open MPI is told
 // which to take unless the user has chosen.
 absl::Status OfferProvider() {
-  ASSIGN_OR_RETURN(const fs::path provider, PrivateFile("libspraynic-fi.so", "lib/verbs"));
+  ASSIGN_OR_RETURN(const fs::path provider, PrivateFile("libspraynic-fi.so", "lib/libibverbs"));
   Append("FI_PROVIDER_PATH", provider.parent_path());
   if (std::getenv("FI_PROVIDER") == nullptr &&
       std::getenv("OMPI_MCA_mtl_ofi_provider_exclude") == nullptr) {

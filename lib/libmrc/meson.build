@@ -1,5 +1,4 @@
-# Built into libibverbs, so that a process has one NIC whichever API it calls. The names that MRC
-# programs link or open are links to that library.
+# Built into libibverbs. The names that MRC programs link or open are links to that library.
 libmrc_sources = files(
   'context.cc', 'cq.cc', 'ev_events.cc', 'hint.cc', 'probes.cc', 'profiles.cc', 'qp.cc')
 

@@ -1,5 +1,5 @@
-# Built into libibverbs, so that a process has one NIC whichever API it calls. It uses libfabric's
-# headers and none of its symbols, since libfabric itself links libibverbs.
+# Built into libibverbs. It uses libfabric's headers and none of its symbols, since libfabric itself
+# links libibverbs.
 provider_sources = files(
   'address_vector.cc', 'atomics.cc', 'completions.cc', 'domain.cc', 'endpoint.cc', 'event_queue.cc',
   'fabric.cc', 'info.cc', 'messages.cc', 'name.cc', 'region.cc', 'reporter.cc', 'rma.cc',

@@ -166,7 +166,7 @@ std::set<std::string> Exports(const std::string& library) {
 }
 
 TEST(Library, ExportsWhatTheSystemsDoesAndOnlyOurOwnVersionsBesides) {
-  std::set<std::string> ours = Exports(SPRAYNIC_BUILD_DIR "/lib/verbs/libibverbs.so.1");
+  std::set<std::string> ours = Exports(SPRAYNIC_BUILD_DIR "/lib/libibverbs/libibverbs.so.1");
   std::erase_if(ours, [](const std::string& symbol) {
     return symbol.ends_with("SPRAYNIC_1.0") || symbol.ends_with("MRC_1.0");
   });

@@ -43,7 +43,7 @@ Finding Loaded(const absl::StatusOr<fs::path>& library) {
 }
 
 absl::StatusOr<fs::path> LoadVerbs() {
-  return LoadOwn("libibverbs.so.1", "lib/verbs", "spraynic_query_qp");
+  return LoadOwn("libibverbs.so.1", "lib/libibverbs", "spraynic_query_qp");
 }
 
 }  // namespace
