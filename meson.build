@@ -72,6 +72,7 @@ subdir('lib/libibverbs')
 subdir('lib/rdmacm')
 subdir('lib/pkgconfig')
 subdir('apps')
+subdir('docs')
 if get_option('tests')
   subdir('tests')
 endif

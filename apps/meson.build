@@ -6,3 +6,5 @@ subdir('sim')
 subdir('spraynic')
 subdir('switch')
 subdir('wireshark')
+
+subdir('manual')  # After the commands that it describes.
