@@ -1,12 +1,12 @@
 # shellcheck shell=bash disable=SC2034
-# What scripts/test, scripts/demo and scripts/bench share. Source it.
+# What the scripts here share. Source it.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build_dir=$(realpath -m "${BUILD_DIR:-$root/build}")
 
 # Debian 12 packages: to build and run the product, to test, lint and measure it, and to plot.
 product_packages=(
-  g++ meson ninja-build pkg-config
+  dpkg-dev g++ meson ninja-build pkg-config
   libabsl-dev libcli11-dev libdpdk-dev libedit-dev libibverbs-dev libisal-dev libpcap-dev
   libbpf-dev libfabric-dev libmnl-dev libncurses-dev libxdp-dev
   librdmacm-dev libspdlog-dev libssl-dev libtomlplusplus-dev nlohmann-json3-dev
@@ -18,6 +18,7 @@ test_packages=(
   dpdk-dev ethtool iperf3 iputils-ping python3-prometheus-client python3-pyverbs ucx-utils
   libfabric-bin libopenmpi-dev openmpi-bin openssl qperf rdmacm-utils time tshark
   busybox-static chromium kmod nftables python3-scapy qemu-system-x86
+  man-db python3 zsh
 )
 bench_packages=(gnuplot-nox)
 
@@ -31,13 +32,14 @@ die() {
   exit 1
 }
 
-# install_packages PACKAGE...: touches apt only if one is missing.
+# install_packages PACKAGE...: touches apt only if one is missing. A package that apt does not offer
+# is left out with a warning, so that only the step that needs it fails.
 install_packages() {
   if ! command -v dpkg-query >/dev/null; then
     echo "This is not Debian, so install the equivalents of these yourself: $*" >&2
     return
   fi
-  local package missing=() apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
+  local package missing=() offered=() apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
   for package; do
     [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] ||
       missing+=("$package")
@@ -49,8 +51,13 @@ install_packages() {
   fi
   heading "Installing ${missing[*]}"
   "${apt[@]}" update || echo "apt-get update failed; trying the package lists as they are" >&2
-  "${apt[@]}" install -y --no-install-recommends "${missing[@]}" ||
-    die "cannot install ${missing[*]}"
+  mapfile -t offered < <(apt-cache madison "${missing[@]}" | awk '!seen[$1]++ { print $1 }')
+  for package in "${missing[@]}"; do
+    [[ " ${offered[*]} " == *" $package "* ]] ||
+      echo "apt offers no $package; its sources should have bookworm and bookworm-security" >&2
+  done
+  "${apt[@]}" install -y --no-install-recommends "${offered[@]}" ||
+    die "cannot install ${offered[*]}"
 }
 
 # configure DIRECTORY [MESON OPTION...]
@@ -67,3 +74,11 @@ configure() {
 # compile DIRECTORY [NINJA TARGET...]: one job for each core, or JOBS.
 jobs=${JOBS:-$(nproc)}
 compile() { ninja -j "$jobs" -C "$@"; }
+
+# All that `meson install` needs. A directory that is already set up keeps its options.
+build_product() {
+  install_packages "${product_packages[@]}"
+  heading "Building"
+  [[ -f $build_dir/build.ninja ]] || configure "$build_dir" -Dtests=false
+  compile "$build_dir" product
+}
