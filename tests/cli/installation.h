@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <stdexcept>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_split.h"
@@ -37,6 +38,8 @@ inline std::filesystem::path InstalledTree() {
 
 class InstalledTest : public ::testing::Test {
  protected:
+  explicit InstalledTest(std::filesystem::path tree = InstalledTree()) : tree_(std::move(tree)) {}
+
   // `spraynic`, then the words of `line`, then `more` as they are.
   Command Installed(const std::string& line, const Words& more = {}) const {
     Command command{.argv = Split(line), .uid = user_};
@@ -55,7 +58,22 @@ class InstalledTest : public ::testing::Test {
 
   std::string File(const std::string& name) const { return directory_.path() / name; }
 
-  const std::string program_ = InstalledTree() / "bin/spraynic";
+  // Builds an installed example as its first lines say, and runs it with no launcher.
+  std::string BuildAndRunExample(const std::string& example, const std::string& package) const {
+    // pkg-config escapes a space in the tree's path for a shell to read, as make would have it.
+    constexpr char kBuild[] =
+        R"sh(eval "cc -Wall -Wextra -Werror \"\$0\" -o \"\$1\" $(pkg-config --cflags --libs "$2")")sh";
+    OutputOf({.argv = {"sh", "-ec", kBuild, tree_ / "share/spraynic/examples" / (example + ".c"),
+                       File(example), package},
+              .environment = {{"PKG_CONFIG_PATH", libraries_ / "pkgconfig"}}});
+    return OutputOf({.argv = {File(example)},
+                     .environment = {{"SPRAYNIC_DIR", directory_.path()}, {"LD_LIBRARY_PATH", ""}},
+                     .uid = user_});
+  }
+
+  const std::filesystem::path tree_;
+  const std::filesystem::path libraries_ = tree_ / SPRAYNIC_LIBDIR;
+  const std::string program_ = tree_ / "bin/spraynic";
   std::optional<uid_t> user_ = OrdinaryUser();
   const TemporaryDirectory directory_{user_};
 };

@@ -1,21 +1,35 @@
 system_verbs = dependency('libibverbs').get_variable('libdir') / 'libibverbs.so.1'
 
-# For installation.h, which runs `meson install`, so everything must have been built.
+# For installation.h, which runs `meson install`. The manual is built after all else that it needs.
 installation_dep = declare_dependency(
+  sources: manual,
   compile_args: [
     '-DSPRAYNIC_BUILD_DIR="@0@"'.format(meson.project_build_root()),
+    '-DSPRAYNIC_LIBDIR="@0@"'.format(get_option('libdir')),
     '-DSPRAYNIC_PREFIX="@0@"'.format(get_option('prefix')),
   ],
   dependencies: test_support_dep)
 
 test('cli',
-  executable('cli_test', 'perftest_test.cc', 'run_test.cc',
+  executable('cli_test',
+    'package_test.cc', 'perftest_test.cc', 'run_test.cc',
     cpp_args: [
+      '-DSPRAYNIC_SOURCE_DIR="@0@"'.format(meson.project_source_root()),
       '-DSPRAYNIC_SYSTEM_VERBS="@0@"'.format(system_verbs),
     ],
     dependencies: [installation_dep, json_dep]),
   suite: 'system',
   env: system_test_env,
-  depends: [gen_exe, spraynic_exe],
   is_parallel: false,
   timeout: 300)
+
+foreach name : ['docs', 'manual']
+  test(name, find_program(name + '_test.py'),
+    suite: 'system',
+    env: {
+      'SPRAYNIC_BIN': spraynic_exe.full_path(),
+      'SPRAYNIC_MANUAL': meson.project_build_root() / 'apps/manual',
+    },
+    depends: manual,
+    timeout: 120)
+endforeach

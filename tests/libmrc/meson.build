@@ -6,7 +6,6 @@ test('libmrc',
 
 test('libmrc_system',
   executable('libmrc_system_test', 'system_test.cc',
-    cpp_args: '-DSPRAYNIC_LIBDIR="@0@"'.format(get_option('libdir')),
     dependencies: [installation_dep, json_dep]),
   suite: 'system',
   env: system_test_env,

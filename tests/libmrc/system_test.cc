@@ -172,37 +172,16 @@ TEST_F(Ctl, ExplainsMistakesAndLeavesNothingHalfMade) {
   EXPECT_EQ(Json::parse(Succeed("ctl list --json"))["profiles"].size(), 1);
 }
 
-class Linking : public InstalledTest {
- protected:
-  // Builds an installed example as its first lines say, and runs it with no launcher.
-  std::string Run(const std::string& example, const std::string& package) const {
-    const std::string program = File(example);
-    // pkg-config escapes the space in the tree's path for a shell to read, as make would have it.
-    const ProcessResult built = Finish(
-        {.argv =
-             {"sh", "-ec",
-              R"sh(eval "cc -Wall -Wextra -Werror \"\$1\" -o \"\$2\" $(pkg-config --cflags --libs "$3")")sh",
-              "sh", InstalledTree() / "share/spraynic/examples" / (example + ".c"), program,
-              package},
-         .environment = {{"PKG_CONFIG_PATH", libraries_ / "pkgconfig"}}});
-    EXPECT_EQ(built.exit_code, 0) << built;
-    const ProcessResult ran =
-        Finish({.argv = {program},
-                .environment = {{"SPRAYNIC_DIR", directory_.path()}, {"LD_LIBRARY_PATH", ""}},
-                .uid = user_});
-    EXPECT_EQ(ran.exit_code, 0) << ran;
-    return ran.out;
-  }
-
-  const std::filesystem::path libraries_ = InstalledTree() / SPRAYNIC_LIBDIR;
-};
+using Linking = InstalledTest;
 
 TEST_F(Linking, TheVerbsExampleRuns) {
-  EXPECT_EQ(Run("verbs_send", "spraynic-verbs"), "spray0 received: Hello over verbs\n");
+  EXPECT_EQ(BuildAndRunExample("verbs_send", "spraynic-verbs"),
+            "spray0 received: Hello over verbs\n");
 }
 
 TEST_F(Linking, TheMrcExampleRuns) {
-  EXPECT_EQ(Run("mrc_write", "spraynic-mrc"), "1048576 bytes arrived intact, with immediate 42\n");
+  EXPECT_EQ(BuildAndRunExample("mrc_write", "spraynic-mrc"),
+            "1048576 bytes arrived intact, with immediate 42\n");
 }
 
 TEST_F(Linking, EveryNameIsTheOneLibraryAndNoneIsInTheLoadersPath) {
