@@ -1,18 +1,13 @@
 // Making, finding, changing and deleting fabrics. Seats are in membership.cc.
 #include "drivers/local/local_fabric.h"
 
-#include <algorithm>
-#include <cstring>
 #include <system_error>
 #include <utility>
 
-#include "absl/cleanup/cleanup.h"
-#include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "drivers/local/fabric_directory.h"
 #include "drivers/local/ring.h"
 #include "lib/base/status.h"
-#include "lib/base/user_directory.h"
 #include "lib/fabric/settings.h"
 #include "lib/fabric/topologies/graph_file.h"
 
@@ -21,54 +16,20 @@ namespace {
 
 namespace fs = std::filesystem;
 
+using fabric_directory::Exists;
+using fabric_directory::kStateFile;
+
 // Raise the last byte whenever anything in shared memory changes its layout or meaning.
-constexpr uint64_t kFormat = uint64_t{sizeof(Ring)} << 32 | 0x53465205;
-constexpr size_t kMaxNameSize = 64;
+constexpr uint64_t kFormat = uint64_t{Ring::FileSize(kRingBytes)} << 32 | 0x53465206;
 constexpr size_t kPageSize = 4096;
-// A fabric exists exactly when its directory has this file, which appears whole or not at all.
-constexpr char kStateFile[] = "state";
 constexpr char kWiringFile[] = "wiring";
 constexpr char kGraphFile[] = "graph";  // The path that it came from, a zero byte, and its text.
 
 constexpr size_t WholePages(size_t size) { return (size + kPageSize - 1) / kPageSize * kPageSize; }
 
-absl::Status MakeDirectory(const fs::path& path) {
-  std::error_code error;
-  fs::create_directory(path, error);
-  return absl::ErrnoToStatus(error.value(), absl::StrCat("cannot create ", path.string()));
-}
-
-absl::StatusOr<fs::path> FabricsDirectory() {
-  ASSIGN_OR_RETURN(const fs::path user, UserDirectory());
-  // The program may change its working directory later.
-  fs::path fabrics = fs::absolute(user) / "fabrics";
-  RETURN_IF_ERROR(MakeDirectory(fabrics));
-  return fabrics;
-}
-
-absl::StatusOr<fs::path> DirectoryOf(absl::string_view typed) {
-  const std::string name = absl::AsciiStrToLower(absl::StripAsciiWhitespace(typed));
-  const auto allowed = [](char c) {
-    return absl::ascii_isalnum(c) || c == '.' || c == '_' || c == '-';
-  };
-  if (name.empty() || name.size() > kMaxNameSize || !absl::ascii_isalnum(name[0]) ||
-      !std::ranges::all_of(name, allowed)) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "'", absl::CHexEscape(typed), "' cannot name a fabric; use up to ", kMaxNameSize,
-        " letters, digits, '.', '_' and '-', starting with a letter or digit"));
-  }
-  ASSIGN_OR_RETURN(const fs::path fabrics, FabricsDirectory());
-  return fabrics / name;
-}
-
-// Held to create, delete, join or change any fabric, and never while frames move.
-absl::StatusOr<ExclusiveSection> LockFabrics(const fs::path& directory) {
-  return ExclusiveSection::Enter(directory.parent_path() / ".lock");
-}
-
-bool Exists(const fs::path& directory) {
-  std::error_code ignored;
-  return fs::exists(directory / kStateFile, ignored);
+bool IsInUse(const fs::path& directory) {
+  const absl::StatusOr<FileLocks> seats = FileLocks::Open(directory / kStateFile);
+  return seats.ok() && seats->LockedByAnother(0, kMaxAttachments);
 }
 
 // Whether it is of another format, and nothing is attached.
@@ -79,7 +40,7 @@ bool IsLeftByAnotherVersion(const fs::path& directory) {
   if (!mapping.ok()) return false;
   const auto format = LoadRaw<uint64_t>(mapping->get());
   const bool is_ours = static_cast<uint32_t>(format ^ kFormat) >> 8 == 0;
-  return is_ours && format != kFormat && !file->LockedByAnother(0, kMaxAttachments);
+  return is_ours && format != kFormat && !IsInUse(directory);
 }
 
 absl::Status Missing(const std::string& name) {
@@ -92,14 +53,6 @@ absl::Status Unreadable(const std::string& name) {
   return absl::FailedPreconditionError(
       absl::StrCat("fabric '", name, "' is damaged or was made by another version; remove it with ",
                    "`spraynic fabric delete ", name, "`"));
-}
-
-absl::Status WriteWhole(const fs::path& path, const void* bytes, size_t size) {
-  ASSIGN_OR_RETURN(const SharedFile file, SharedFile::Create(path, size));
-  RETURN_IF_ERROR(file.Reserve(0, size));
-  ASSIGN_OR_RETURN(const Mapping mapping, file.Map());
-  std::memcpy(mapping.get(), bytes, size);
-  return absl::OkStatus();
 }
 
 absl::StatusOr<const GraphFile*> ReadGraph(const fs::path& directory) {
@@ -133,11 +86,12 @@ LocalFabric::Layout::Layout(const FabricConfig& config, const Topology& topology
       counters_size(
           WholePages(sizeof(FabricCounters) + topology.switches().size() * sizeof(Traffic))) {}
 
-LocalFabric::LocalFabric(const fs::path& directory, SharedFile file, Mapping mapping,
-                         const FabricConfig& config)
+LocalFabric::LocalFabric(const fs::path& directory, SharedFile file, FileLocks seat_locks,
+                         Mapping mapping, const FabricConfig& config)
     : directory_(directory),
       name_(directory.filename()),
       file_(std::move(file)),
+      seat_locks_(std::move(seat_locks)),
       mapping_(std::move(mapping)),
       header_(*reinterpret_cast<Header*>(mapping_.get())),
       config_(config),
@@ -149,25 +103,20 @@ absl::Status LocalFabric::Build(const fs::path& directory, const FabricConfig& c
                                 const SwitchWiring* wiring) {
   const Topology topology(config);
   const Layout layout(config, topology);
-  std::error_code remains;
-  fs::remove_all(directory, remains);
-  RETURN_IF_ERROR(MakeDirectory(directory));
-  const absl::Cleanup undo = [&directory] {
-    std::error_code ignored;
-    if (!Exists(directory)) fs::remove_all(directory, ignored);
-  };
-  ASSIGN_OR_RETURN(SharedFile file, SharedFile::Create(directory / "draft", layout.file_size()));
-  RETURN_IF_ERROR(file.Reserve(0, layout.counters_start));
-  ASSIGN_OR_RETURN(const Mapping mapping, file.Map());
-  auto* header = new (mapping.get()) Header{.format = kFormat, .config = config};
-  FabricState(topology, header + 1).SetImpairments(config.impairments);
-  if (wiring != nullptr)
-    RETURN_IF_ERROR(WriteWhole(directory / kWiringFile, wiring, sizeof *wiring));
-  if (const GraphFile* graph = config.topology.graph) {
+  return fabric_directory::Make(directory, [&](const fs::path& draft) -> absl::Status {
+    ASSIGN_OR_RETURN(SharedFile file, SharedFile::Create(draft / kStateFile, layout.file_size()));
+    RETURN_IF_ERROR(file.Reserve(0, layout.counters_start));
+    ASSIGN_OR_RETURN(const Mapping mapping, file.Map());
+    auto* header = new (mapping.get()) Header{.format = kFormat, .config = config};
+    FabricState(topology, header + 1).SetImpairments(config.impairments);
+    if (wiring != nullptr) {
+      RETURN_IF_ERROR(SharedFile::Replace(draft / kWiringFile, wiring, sizeof *wiring));
+    }
+    const GraphFile* graph = config.topology.graph;
+    if (graph == nullptr) return absl::OkStatus();
     const std::string saved = graph->path + '\0' + graph->text;
-    RETURN_IF_ERROR(WriteWhole(directory / kGraphFile, saved.data(), saved.size()));
-  }
-  return file.RenameTo(directory / kStateFile);
+    return SharedFile::Replace(draft / kGraphFile, saved.data(), saved.size());
+  });
 }
 
 absl::StatusOr<std::unique_ptr<LocalFabric>> LocalFabric::Load(const fs::path& directory) {
@@ -192,8 +141,9 @@ absl::StatusOr<std::unique_ptr<LocalFabric>> LocalFabric::Map(const fs::path& di
                               ? ReadGraph(directory).value_or(nullptr)
                               : nullptr;
   if (!CheckConfig(config).ok()) return Unreadable(name);
-  std::unique_ptr<LocalFabric> fabric(
-      new LocalFabric(directory, std::move(file), std::move(mapping), config));
+  ASSIGN_OR_RETURN(FileLocks seat_locks, FileLocks::Open(file.path()));
+  std::unique_ptr<LocalFabric> fabric(new LocalFabric(
+      directory, std::move(file), std::move(seat_locks), std::move(mapping), config));
   if (size != fabric->layout_.file_size()) return Unreadable(name);
   ASSIGN_OR_RETURN(fabric->wiring_, ReadWiring(directory));
   return fabric;
@@ -201,8 +151,8 @@ absl::StatusOr<std::unique_ptr<LocalFabric>> LocalFabric::Map(const fs::path& di
 
 absl::Status LocalFabric::Create(absl::string_view name, const FabricConfig& config) {
   RETURN_IF_ERROR(CheckConfig(config));
-  ASSIGN_OR_RETURN(const fs::path directory, DirectoryOf(name));
-  ASSIGN_OR_RETURN(const ExclusiveSection lock, LockFabrics(directory));
+  ASSIGN_OR_RETURN(const fs::path directory, fabric_directory::Of(name));
+  ASSIGN_OR_RETURN(const ExclusiveSection lock, fabric_directory::Lock(directory));
   if (!Exists(directory)) return Build(directory, config);
   const std::string taken = directory.filename();
   return absl::AlreadyExistsError(absl::StrCat("fabric '", taken, "' exists already; remove it ",
@@ -210,20 +160,20 @@ absl::Status LocalFabric::Create(absl::string_view name, const FabricConfig& con
 }
 
 absl::StatusOr<std::unique_ptr<LocalFabric>> LocalFabric::Open(absl::string_view name) {
-  ASSIGN_OR_RETURN(const fs::path directory, DirectoryOf(name));
-  ASSIGN_OR_RETURN(const ExclusiveSection lock, LockFabrics(directory));
+  ASSIGN_OR_RETURN(const fs::path directory, fabric_directory::Of(name));
+  ASSIGN_OR_RETURN(const ExclusiveSection lock, fabric_directory::Lock(directory));
   return Load(directory);
 }
 
 absl::StatusOr<std::unique_ptr<LocalFabric>> LocalFabric::Peek(absl::string_view name) {
-  ASSIGN_OR_RETURN(const fs::path directory, DirectoryOf(name));
+  ASSIGN_OR_RETURN(const fs::path directory, fabric_directory::Of(name));
   return Map(directory);
 }
 
 absl::StatusOr<std::unique_ptr<LocalFabric>> LocalFabric::Join(absl::string_view name,
                                                                std::optional<int> host) {
-  ASSIGN_OR_RETURN(const fs::path directory, DirectoryOf(name));
-  ASSIGN_OR_RETURN(const ExclusiveSection lock, LockFabrics(directory));
+  ASSIGN_OR_RETURN(const fs::path directory, fabric_directory::Of(name));
+  ASSIGN_OR_RETURN(const ExclusiveSection lock, fabric_directory::Lock(directory));
   ASSIGN_OR_RETURN(std::unique_ptr<LocalFabric> fabric, Load(directory));
   fabric->ClearSeatsOfTheKilled();
   ASSIGN_OR_RETURN(const uint32_t chosen, fabric->ChooseHost(host));
@@ -235,8 +185,8 @@ absl::StatusOr<std::unique_ptr<LocalFabric>> LocalFabric::Join(absl::string_view
 absl::StatusOr<std::unique_ptr<LocalFabric>> LocalFabric::JoinAsSwitch(absl::string_view name,
                                                                        const FabricConfig& config,
                                                                        const SwitchWiring& wiring) {
-  ASSIGN_OR_RETURN(const fs::path directory, DirectoryOf(name));
-  ASSIGN_OR_RETURN(const ExclusiveSection lock, LockFabrics(directory));
+  ASSIGN_OR_RETURN(const fs::path directory, fabric_directory::Of(name));
+  ASSIGN_OR_RETURN(const ExclusiveSection lock, fabric_directory::Lock(directory));
   bool in_use = false;
   if (Exists(directory)) {
     ASSIGN_OR_RETURN(const std::unique_ptr<LocalFabric> earlier, Load(directory));
@@ -285,33 +235,19 @@ std::vector<IpAddress> LocalFabric::AddressesOf(uint32_t host) const {
 }
 
 absl::Status LocalFabric::Delete(absl::string_view name) {
-  ASSIGN_OR_RETURN(const fs::path directory, DirectoryOf(name));
-  ASSIGN_OR_RETURN(const ExclusiveSection lock, LockFabrics(directory));
+  ASSIGN_OR_RETURN(const fs::path directory, fabric_directory::Of(name));
+  ASSIGN_OR_RETURN(const ExclusiveSection lock, fabric_directory::Lock(directory));
   const std::string found = directory.filename();
   if (!Exists(directory)) return Missing(found);
-  ASSIGN_OR_RETURN(const SharedFile file, SharedFile::Open(directory / kStateFile));
-  if (file.LockedByAnother(0, kMaxAttachments)) {
+  if (IsInUse(directory)) {
     return absl::FailedPreconditionError(
         absl::StrCat("fabric '", found, "' is in use; end the programs that `spraynic fabric show ",
                      found, "` lists"));
   }
-  std::error_code error;
-  fs::remove_all(directory, error);
-  return absl::ErrnoToStatus(error.value(), absl::StrCat("cannot remove ", directory.string()));
+  return fabric_directory::Remove(directory);
 }
 
-absl::StatusOr<std::vector<std::string>> LocalFabric::List() {
-  ASSIGN_OR_RETURN(const fs::path fabrics, FabricsDirectory());
-  std::vector<std::string> names;
-  std::error_code error;
-  for (const fs::directory_entry& entry : fs::directory_iterator(fabrics, error)) {
-    if (Exists(entry.path())) names.push_back(entry.path().filename());
-  }
-  if (error)
-    return absl::ErrnoToStatus(error.value(), absl::StrCat("cannot list ", fabrics.string()));
-  std::ranges::sort(names);
-  return names;
-}
+absl::StatusOr<std::vector<std::string>> LocalFabric::List() { return fabric_directory::Names(); }
 
 FabricConfig LocalFabric::config() const {
   FabricConfig config = config_;
@@ -338,7 +274,7 @@ absl::Status LocalFabric::EditParts(std::span<const std::string> parts,
   for (size_t i = 0; i < parts.size(); ++i) {
     ASSIGN_OR_RETURN(found[i], topology_.FindPart(parts[i]));
   }
-  ASSIGN_OR_RETURN(const ExclusiveSection lock, LockFabrics(directory_));
+  ASSIGN_OR_RETURN(const ExclusiveSection lock, fabric_directory::Lock(directory_));
   for (const Part part : found) edit(part);
   WakeMembers();  // One that has lost or regained a port must tell its peers.
   return absl::OkStatus();
@@ -346,7 +282,7 @@ absl::Status LocalFabric::EditParts(std::span<const std::string> parts,
 
 absl::Status LocalFabric::EditImpairments(absl::FunctionRef<absl::Status(FabricConfig&)> edit) {
   RETURN_IF_ERROR(CheckOwnsFaults());
-  ASSIGN_OR_RETURN(const ExclusiveSection lock, LockFabrics(directory_));
+  ASSIGN_OR_RETURN(const ExclusiveSection lock, fabric_directory::Lock(directory_));
   FabricConfig edited = config();
   RETURN_IF_ERROR(edit(edited));
   RETURN_IF_ERROR(CheckConfig(edited));

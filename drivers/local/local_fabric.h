@@ -17,6 +17,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "drivers/local/doorbell.h"
+#include "drivers/local/file_locks.h"
 #include "drivers/local/shared_file.h"
 #include "drivers/local/switch_wiring.h"
 #include "lib/fabric/counters.h"
@@ -106,6 +107,9 @@ class LocalFabric {
   std::vector<Member> Members() const;  // By host, then share.
   MemberId MemberAt(uint32_t host, uint32_t share) const;
 
+  // Cheaper, and so counts the killed until another member joins.
+  size_t SeatsTaken() const;
+
   // Changes whenever a member joins or leaves, but not when one is killed.
   uint32_t membership() const { return header_.membership.load(std::memory_order_acquire); }
   Seat& seat(MemberId id) const { return header_.seats[SeatOf(id)]; }
@@ -134,8 +138,8 @@ class LocalFabric {
     size_t counters_size;
   };
 
-  LocalFabric(const std::filesystem::path& directory, SharedFile file, Mapping mapping,
-              const FabricConfig& config);
+  LocalFabric(const std::filesystem::path& directory, SharedFile file, FileLocks seat_locks,
+              Mapping mapping, const FabricConfig& config);
 
   // For a caller that has locked the fabrics.
   static absl::Status Build(const std::filesystem::path& directory, const FabricConfig& config,
@@ -157,6 +161,7 @@ class LocalFabric {
   const std::filesystem::path directory_;
   const std::string name_;
   const SharedFile file_;
+  const FileLocks seat_locks_;
   const Mapping mapping_;
   Header& header_;
   const FabricConfig config_;  // As the header has it, but with this process's pointer to a graph.

@@ -14,15 +14,16 @@
 namespace spraynic {
 
 LocalFabric::~LocalFabric() {
-  // A forked child shares its parent's seat, and must not give it up.
+  // A forked child must not give up its parent's seat.
   if (self_.id == 0 || self_.pid != getpid()) return;
   seat(self_.id).member = 0;
-  file_.Unlock(SeatOf(self_.id));
+  seat_locks_.Unlock(SeatOf(self_.id));
   AnnounceDeparture();
 }
 
 bool LocalFabric::IsPresent(MemberId id) const {
-  return id != 0 && seat(id).member == id && (id == self_.id || file_.LockedByAnother(SeatOf(id)));
+  return id != 0 && seat(id).member == id &&
+         (id == self_.id || seat_locks_.LockedByAnother(SeatOf(id)));
 }
 
 std::vector<Member> LocalFabric::Members() const {
@@ -42,6 +43,11 @@ MemberId LocalFabric::MemberAt(uint32_t host, uint32_t share) const {
     if (each.host == host && each.share == share && IsPresent(id)) return id;
   }
   return 0;
+}
+
+size_t LocalFabric::SeatsTaken() const {
+  return std::ranges::count_if(std::span(header_.seats).first(seats_used()),
+                               [](const Seat& each) { return each.member != 0; });
 }
 
 absl::StatusOr<uint32_t> LocalFabric::ChooseHost(std::optional<int> wanted) const {
@@ -91,8 +97,9 @@ absl::StatusOr<uint32_t> LocalFabric::ChooseShare(uint32_t host) const {
 absl::Status LocalFabric::TakeSeat(uint32_t host, uint32_t share) {
   for (uint32_t index = 0; index < kMaxAttachments; ++index) {
     Seat& chosen = header_.seats[index];
-    if (chosen.member != 0 || !file_.TryLock(index)) continue;
-    RETURN_IF_ERROR(file_.Reserve(layout_.CountersOffset(index), layout_.counters_size));
+    if (chosen.member != 0 || !seat_locks_.TryLock(index)) continue;
+    // Watchers read every seat below this one, even one whose taker died before it got this far.
+    RETURN_IF_ERROR(file_.Reserve(layout_.counters_start, (index + 1) * layout_.counters_size));
     header_.seats_used = std::max(seats_used(), index + 1);
     header_.last_member += kMaxAttachments;
     self_ = {.id = header_.last_member + index, .host = host, .share = share, .pid = getpid()};

@@ -11,7 +11,7 @@
 namespace spraynic {
 namespace {
 
-constexpr uint32_t kControlReserve = kRingBytes / 16;
+constexpr uint32_t kControlShare = 16;  // One part in this many of a ring is not for data.
 // A reader that is merely descheduled comes back well within this.
 constexpr Nanos kPatience = 100 * kMillisecond;
 constexpr uint32_t kPretendedRoom = 16 * kMaxFrameSize;
@@ -27,11 +27,12 @@ std::span<const Member> Outbox::MembersBehind(NextHop hop) {
 uint32_t Outbox::RoomFor(NextHop to, Nanos now) {
   Peer& peer = PeerAt(to);
   if (!peer.ring.has_value()) return kPretendedRoom;
-  const uint32_t free = peer.ring->FreeBytes(kRingBytes / 2);
-  if (free >= kControlReserve + Ring::kMaxRecord) {
+  const uint32_t free = peer.ring->FreeBytes(peer.ring->capacity() / 2);
+  const uint32_t reserve = peer.ring->capacity() / kControlShare;
+  if (free >= reserve + Ring::kMaxRecord) {
     peer.full_since = kNever;
     // A small frame's record can be nearly twice its size.
-    return (free - kControlReserve) / 2;
+    return (free - reserve) / 2;
   }
   if (peer.full_since == kNever || peer.full_position != peer.ring->released_position()) {
     peer.full_since = now;
@@ -45,7 +46,8 @@ std::vector<SendRing> Outbox::Rings() {
   for (auto& [hop, peer] : peers_) {
     const Seat& seat = fabric_.seat(peer.member);
     if (!peer.ring.has_value() || seat.member != peer.member) continue;
-    rings.push_back({seat.pid, kRingBytes - peer.ring->FreeBytes(kRingBytes), kRingBytes});
+    const uint32_t capacity = peer.ring->capacity();
+    rings.push_back({seat.pid, capacity - peer.ring->FreeBytes(capacity), capacity});
   }
   return rings;
 }

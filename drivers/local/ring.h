@@ -2,8 +2,8 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <atomic>
+#include <bit>
 #include <cstdint>
 #include <utility>
 
@@ -13,14 +13,16 @@
 
 namespace spraynic {
 
-inline constexpr uint32_t kRingBytes = 512 << 10;  // A power of two.
+// How many bytes of records a ring holds: a power of two, and the largest unless memory is short.
+inline constexpr uint32_t kRingBytes = 512 << 10;
+inline constexpr uint32_t kSmallestRingBytes = 32 << 10;
 
-// All zeros is an empty ring. Positions and indices run freely and wrap at 2^32.
+// The start of a ring's file, which its entries and then its records follow. All zeros is an empty
+// ring. Positions and indices run freely and wrap at 2^32.
 struct Ring {
   static constexpr uint32_t kLine = 64;
   static constexpr uint32_t kMinRecord = 2 * kLine;
   static constexpr uint32_t kMaxRecord = kMaxFrameSize + 2 * kLine;
-  static constexpr uint32_t kEntryCount = kRingBytes / kMinRecord;
 
   // Entries lie apart from the frames, so that the reader can start to fetch a whole burst at once
   // instead of finding each frame through a cache miss on the one before.
@@ -37,19 +39,46 @@ struct Ring {
     bool delayed;  // Whether the reader must keep it until `arrival`.
   };
 
-  uint8_t* At(uint32_t position) { return &records[position % kRingBytes]; }
+  // The last record runs on past the end, so that no frame is split.
+  static constexpr size_t FileSize(uint32_t capacity) {
+    return sizeof(Ring) + capacity / kMinRecord * sizeof(Entry) + capacity + kMaxRecord;
+  }
+  static constexpr uint32_t CapacityOf(size_t file_size) { return std::bit_floor(file_size); }
 
   // Two lines each, because processors fetch lines in pairs.
   alignas(2 * kLine) std::atomic<uint32_t> published_entries;
   alignas(2 * kLine) std::atomic<uint32_t> released_position;
-  alignas(2 * kLine) std::array<Entry, kEntryCount> entries;
-  // The last record runs on past the end, so that no frame is split.
-  std::array<uint8_t, kRingBytes + kMaxRecord> records;
+};
+static_assert(Ring::CapacityOf(Ring::FileSize(kSmallestRingBytes)) == kSmallestRingBytes);
+
+// One end's view of a ring.
+class RingEnd {
+ public:
+  explicit RingEnd(Mapping mapping)
+      : mapping_(std::move(mapping)),
+        capacity_(Ring::CapacityOf(mapping_.get_deleter().size)),
+        entry_mask_(capacity_ / Ring::kMinRecord - 1),
+        records_(reinterpret_cast<uint8_t*>(&EntryAt(entry_mask_) + 1)) {}
+
+  uint32_t capacity() const { return capacity_; }
+
+ protected:
+  Ring& ring() const { return *reinterpret_cast<Ring*>(mapping_.get()); }
+  Ring::Entry& EntryAt(uint32_t index) const {
+    return reinterpret_cast<Ring::Entry*>(&ring() + 1)[index & entry_mask_];
+  }
+  uint8_t* RecordAt(uint32_t position) const { return records_ + (position & (capacity_ - 1)); }
+
+ private:
+  Mapping mapping_;
+  uint32_t capacity_;
+  uint32_t entry_mask_;
+  uint8_t* records_;
 };
 
-class RingWriter {
+class RingWriter : public RingEnd {
  public:
-  explicit RingWriter(Mapping mapping) : mapping_(std::move(mapping)) {}
+  using RingEnd::RingEnd;
 
   // Looks at the reader's position only if fewer than `wanted` bytes are known to be free.
   uint32_t FreeBytes(uint32_t wanted) {
@@ -66,25 +95,23 @@ class RingWriter {
     if (FreeBytes(length) < length) [[unlikely]]
       return nullptr;
     position_ += length;
-    ring().entries[appended_++ % Ring::kEntryCount] = entry;
-    return ring().At(entry.position);
+    EntryAt(appended_++) = entry;
+    return RecordAt(entry.position);
   }
 
   void Publish() { ring().published_entries.store(appended_, std::memory_order_release); }
 
  private:
-  Ring& ring() const { return *reinterpret_cast<Ring*>(mapping_.get()); }
-  uint32_t known_free() const { return kRingBytes - (position_ - released_); }
+  uint32_t known_free() const { return capacity() - (position_ - released_); }
 
-  Mapping mapping_;
   uint32_t appended_ = 0;
   uint32_t position_ = 0;
   uint32_t released_ = 0;
 };
 
-class RingReader {
+class RingReader : public RingEnd {
  public:
-  explicit RingReader(Mapping mapping) : mapping_(std::move(mapping)) {}
+  using RingEnd::RingEnd;
 
   // Looks at the writer's index only if fewer than `wanted` frames are known to be there.
   uint32_t Available(uint32_t wanted = 1) {
@@ -95,11 +122,11 @@ class RingReader {
 
   // One of those available. It and its bytes are valid until Release.
   const Ring::Entry& Take() {
-    const Ring::Entry& entry = ring().entries[taken_++ % Ring::kEntryCount];
+    const Ring::Entry& entry = EntryAt(taken_++);
     position_ = entry.end();
     return entry;
   }
-  Bytes BytesOf(const Ring::Entry& entry) const { return {ring().At(entry.position), entry.size}; }
+  Bytes BytesOf(const Ring::Entry& entry) const { return {RecordAt(entry.position), entry.size}; }
 
   void Release() {
     if (std::exchange(released_, position_) == position_) return;
@@ -107,9 +134,6 @@ class RingReader {
   }
 
  private:
-  Ring& ring() const { return *reinterpret_cast<Ring*>(mapping_.get()); }
-
-  Mapping mapping_;
   uint32_t published_ = 0;
   uint32_t taken_ = 0;
   uint32_t position_ = 0;

@@ -13,6 +13,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "lib/base/status.h"
+#include "lib/base/user_directory.h"
 
 namespace spraynic {
 namespace {
@@ -30,6 +31,11 @@ struct Offer {
   MemberId writer = 0;
 };
 
+bool IsSizeOfARing(size_t size) {
+  const uint32_t capacity = Ring::CapacityOf(size);
+  return capacity >= kSmallestRingBytes && size == Ring::FileSize(capacity);
+}
+
 absl::StatusOr<std::vector<Offer>> ListOffers(const LocalFabric& fabric) {
   std::vector<Offer> offers;
   std::error_code error;
@@ -42,20 +48,33 @@ absl::StatusOr<std::vector<Offer>> ListOffers(const LocalFabric& fabric) {
       offers.push_back(std::move(offer));
     }
   }
-  if (error)
-    return absl::ErrnoToStatus(error.value(), "cannot list " + fabric.directory().string());
+  RETURN_IF_ERROR(FileError(error.value(), "list", fabric.directory()));
   return offers;
 }
 
 }  // namespace
 
+uint32_t RingCapacityFor(uint64_t available, size_t members) {
+  // More may yet join a few, and many seldom all talk to each other.
+  const uint64_t expected = std::clamp<uint64_t>(members, 6, 32);
+  const uint64_t share = available / 2 / (expected * expected);
+  uint32_t capacity = kRingBytes;
+  while (capacity > kSmallestRingBytes && Ring::FileSize(capacity) > share) capacity /= 2;
+  return capacity;
+}
+
 absl::StatusOr<RingWriter> OfferRing(const LocalFabric& fabric, MemberId reader) {
+  std::error_code unknown;  // It then gives the largest number.
+  const fs::space_info space = fs::space(fabric.directory(), unknown);
+  const bool unbounded = space.capacity == 0;  // A tmpfs with no limit.
+  const size_t size = Ring::FileSize(
+      unbounded ? kRingBytes : RingCapacityFor(space.available, fabric.SeatsTaken()));
   const auto path = [&](const char* kind) {
     return fabric.directory() / absl::StrCat(kind, "-", reader, "-", fabric.self().id);
   };
   const absl::Cleanup remove_draft = [&] { unlink(path(kDraft).c_str()); };
-  ASSIGN_OR_RETURN(SharedFile file, SharedFile::Create(path(kDraft), sizeof(Ring)));
-  RETURN_IF_ERROR(file.Reserve(0, sizeof(Ring)));
+  ASSIGN_OR_RETURN(SharedFile file, SharedFile::Create(path(kDraft), size));
+  RETURN_IF_ERROR(file.Reserve(0, size));
   ASSIGN_OR_RETURN(Mapping mapping, file.Map(/*populate=*/true));
   RETURN_IF_ERROR(file.RenameTo(path(kReady)));
   ++fabric.seat(reader).rings_offered;
@@ -68,7 +87,7 @@ absl::Status ClaimRings(const LocalFabric& fabric, std::vector<IncomingRing>& ri
   for (const Offer& offer : offers) {
     if (!offer.ready || offer.reader != fabric.self().id) continue;
     ASSIGN_OR_RETURN(const SharedFile file, SharedFile::Open(offer.path));
-    if (file.size() == sizeof(Ring)) {
+    if (IsSizeOfARing(file.size())) {
       ASSIGN_OR_RETURN(Mapping mapping, file.Map(/*populate=*/true));
       rings.push_back({offer.writer, RingReader(std::move(mapping))});
     }

@@ -11,6 +11,11 @@
 
 namespace spraynic {
 
+// The capacity of a new ring, on a file system with `available` bytes free and a fabric with so
+// many members. It is less than the largest only if they could not all talk to each other in half
+// of that.
+uint32_t RingCapacityFor(uint64_t available, size_t members);
+
 absl::StatusOr<RingWriter> OfferRing(const LocalFabric& fabric, MemberId reader);
 
 struct IncomingRing {

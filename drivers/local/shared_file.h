@@ -25,52 +25,36 @@ class SharedFile {
   static absl::StatusOr<SharedFile> Open(const std::filesystem::path& path);
   // All zeros, with no memory behind it yet. Replaces any file of that name.
   static absl::StatusOr<SharedFile> Create(const std::filesystem::path& path, size_t size);
+  // The same unless it exists, for contents that start as zeros. Callers need not take turns.
+  static absl::StatusOr<SharedFile> OpenOrCreate(const std::filesystem::path& path, size_t size);
+  // Readers see the former file or the whole new one. Writers to one directory take turns.
+  static absl::Status Replace(const std::filesystem::path& path, const void* bytes, size_t size);
 
   SharedFile(SharedFile&& other) noexcept
       : path_(std::move(other.path_)), descriptor_(std::exchange(other.descriptor_, -1)) {}
   ~SharedFile();
 
+  const std::filesystem::path& path() const { return path_; }
   size_t size() const;
+  // An error that tells the user to remove the file, unless it has this size.
+  absl::Status CheckSize(size_t expected) const;
 
-  // Touching a mapped page that was not reserved raises SIGBUS if the file system is full.
+  // Touching a mapped page that was not reserved, even to read it, raises SIGBUS if the file system
+  // is full. This extends a file that is too short.
   absl::Status Reserve(size_t offset, size_t size) const;
   // `populate` takes the page faults now, and is only for a file that is wholly reserved.
   absl::StatusOr<Mapping> Map(bool populate = false) const;
   absl::Status RenameTo(const std::filesystem::path& path);
 
-  // Advisory locks on single bytes, which the kernel drops however their owner ends.
-  bool TryLock(size_t byte) const;
-  absl::Status WaitForLock(size_t byte) const;
-  void Unlock(size_t byte) const;
-  bool LockedByAnother(size_t first_byte, size_t count = 1) const;
-
  private:
   SharedFile(std::filesystem::path path, int descriptor)
       : path_(std::move(path)), descriptor_(descriptor) {}
 
-  friend class ExclusiveSection;
   static absl::StatusOr<SharedFile> OpenWith(const std::filesystem::path& path, int flags);
-  absl::Status Failure(int error, const char* action) const;
+  absl::Status Resize(size_t size) const;
 
   std::filesystem::path path_;
   int descriptor_;
-};
-
-// Excludes every other thread and process that enters with the same path.
-class ExclusiveSection {
- public:
-  static absl::StatusOr<ExclusiveSection> Enter(const std::filesystem::path& lock_file);
-
-  ExclusiveSection(ExclusiveSection&&) = default;
-  // Closing would not be enough if another thread had forked meanwhile.
-  ~ExclusiveSection() {
-    if (file_.descriptor_ >= 0) file_.Unlock(0);
-  }
-
- private:
-  explicit ExclusiveSection(SharedFile file) : file_(std::move(file)) {}
-
-  SharedFile file_;
 };
 
 }  // namespace spraynic

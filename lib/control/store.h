@@ -14,7 +14,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "drivers/local/shared_file.h"
+#include "drivers/local/file_locks.h"
+#include "drivers/local/owned_file.h"
 #include "lib/base/status.h"
 #include "lib/control/event_log.h"
 #include "lib/control/records.h"
@@ -34,15 +35,13 @@ class Store {
     // For each EV, how many of the NIC's QPs assume that it is bad.
     using BadCounts = std::array<std::atomic<uint32_t>, kMaxEvs>;
 
-    Claim(std::filesystem::path path, SharedFile file, Mapping mapping)
-        : path_(std::move(path)), file_(std::move(file)), mapping_(std::move(mapping)) {}
-    ~Claim();
+    Claim(std::unique_ptr<OwnedFile> file, Mapping mapping)
+        : file_(std::move(file)), mapping_(std::move(mapping)) {}
 
     BadCounts& bad_counts() const { return *reinterpret_cast<BadCounts*>(mapping_.get()); }
 
    private:
-    const std::filesystem::path path_;
-    const SharedFile file_;  // Holds the lock which shows that the process lives.
+    const std::unique_ptr<OwnedFile> file_;
     const Mapping mapping_;
   };
 
@@ -52,7 +51,7 @@ class Store {
     std::bitset<kMaxEvs> bad;
   };
 
-  // Makes the directory if it is missing.
+  // Makes the directory if it is missing, and removes the claims of processes that have ended.
   static absl::StatusOr<std::shared_ptr<Store>> Open(const std::filesystem::path& directory);
 
   // Grows with each change to a record.
@@ -111,7 +110,6 @@ class Store {
     return Prefix(Record::kKind, scope) + std::to_string(id);
   }
 
-  std::vector<std::string> EndingsAfter(const std::string& prefix) const;
   std::vector<uint64_t> IdsAfter(const std::string& prefix) const;
   absl::Status ReadBytes(const std::string& name, void* out, size_t size) const;
   absl::Status WriteBytes(const std::string& name, const void* bytes, size_t size);

@@ -17,7 +17,7 @@ Id::Id(std::shared_ptr<Channel> events, bool synchronous, void* user_context, rd
 
 Id::~Id() {
   DropConnection();
-  if (listening()) service_.Lapse(binding_);
+  if (listening()) service_.network().ports().Demote(*binding_, Binding::Role::kLapsed);
   binding_.reset();
   for (const std::unique_ptr<Event>& untaken : ExtractEvents()) {
     if (untaken->listen_id == this) delete &Of(untaken->id);
@@ -126,9 +126,9 @@ int Id::SetOption(int level, int name, Bytes value) {
       if (value.size() != sizeof(int) || state_ > State::kBound) return EINVAL;
       (name == RDMA_OPTION_ID_AFONLY ? one_family_ : reuse_address_) =
           LoadRaw<int>(value.data()) != 0;
-      return binding_ == nullptr
-                 ? 0
-                 : service_.network().ports().Amend(*binding_, reuse_address_, one_family_, false);
+      return binding_ == nullptr ? 0
+                                 : service_.network().ports().Amend(*binding_, reuse_address_,
+                                                                    one_family_, binding_->role);
     }
     default:
       return ENOSYS;

@@ -42,7 +42,7 @@ class Id : public rdma_cm_id {
   bool OutcomePending() const;
 
   // id_address.cc
-  int Bind(const sockaddr& address);
+  int Bind(const sockaddr& address, Binding::Role role = Binding::Role::kBound);
   int ResolveAddress(const sockaddr* source, const sockaddr& destination);
   int ResolveRoute();
   int Listen(int backlog);

@@ -23,18 +23,21 @@ void Id::UseDevice() {
   route.addr.addr.ibaddr.pkey = htons(kDefaultPkey);
 }
 
-int Id::Bind(const sockaddr& address) {
+int Id::Bind(const sockaddr& address, Binding::Role role) {
   if (state_ != State::kIdle) return EINVAL;
   if (SizeOf(&address) == 0) return EAFNOSUPPORT;
   if (const int error = service_.OpenDevice()) return error;
   const Network& network = service_.network();
   const IpAddress ip = IpOf(address);
   if (!network.CanBind(ip)) return EADDRNOTAVAIL;
+  // Requests may come from now on, and must be refused if it never listens.
+  if (const int error = role == Binding::Role::kBound ? service_.StartAgent() : 0) return error;
   const Binding wanted{.address = ip,
                        .port_space = static_cast<uint16_t>(ps),
                        .port = PortOf(address),
                        .one_family = one_family_,
-                       .reusable = reuse_address_};
+                       .reusable = reuse_address_,
+                       .role = role};
   if (const int error = network.ports().Bind(wanted, binding_)) return error;
   route.addr.src_storage = CopyOf(address);
   route.addr.src_sin.sin_port = htons(binding_->port);
@@ -55,7 +58,7 @@ int Id::ResolveAddress(const sockaddr* source, const sockaddr& destination) {
       source = reinterpret_cast<const sockaddr*>(&any);
     }
     if (source->sa_family != family) return EINVAL;
-    if (const int error = Bind(*source)) return error;
+    if (const int error = Bind(*source, Binding::Role::kClient)) return error;
   }
   if (state_ != State::kBound || route.addr.src_addr.sa_family != family) return EINVAL;
 
@@ -72,6 +75,9 @@ int Id::ResolveAddress(const sockaddr* source, const sockaddr& destination) {
   if (IsWildcard(binding_->address)) {
     route.addr.src_storage =
         SocketAddress(family, service_.network().SourceFor(ip), binding_->port);
+  }
+  if (binding_->role != Binding::Role::kClient) {
+    service_.network().ports().Demote(*binding_, Binding::Role::kClient);
   }
   UseDevice();
   LocatePeer();
@@ -126,10 +132,9 @@ int Id::Listen(int backlog) {
     if (const int error = Bind(reinterpret_cast<const sockaddr&>(any))) return error;
   }
   if (state_ != State::kBound) return EINVAL;
+  if (const int error = service_.StartAgent()) return error;
   PortTable& ports = service_.network().ports();
-  if (const int error = ports.Amend(*binding_, false, one_family_, true)) return error;
-  if (const int error = service_.StartAgent()) {
-    ports.Amend(*binding_, reuse_address_, one_family_, false);
+  if (const int error = ports.Amend(*binding_, false, one_family_, Binding::Role::kListening)) {
     return error;
   }
   backlog_room_ = backlog > 0 ? std::min(backlog, kMaxBacklog) : kMaxBacklog;

@@ -1,8 +1,6 @@
 // Between an ID's calls and events, and the CM's messages.
 #include <algorithm>
 #include <cerrno>
-#include <chrono>
-#include <thread>
 #include <utility>
 
 #include <spraynic/spraynic.h>
@@ -15,16 +13,6 @@ namespace {
 
 using Kind = CmMessage::Kind;
 using Transport = CmMessage::Transport;
-
-// qperf binds a port, tells its client to go ahead, and only then listens. Hardware is slow enough
-// to set up for that to work, so here the client waits a little.
-void AwaitListener(PortTable& ports, uint16_t port_space, const sockaddr& destination) {
-  const Nanos until = MonotonicNow() + kSecond;
-  while (ports.IsBoundByAnother(port_space, IpOf(destination), PortOf(destination)) &&
-         MonotonicNow() < until) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
-  }
-}
 
 constexpr uint8_t kMostRetries = 7;
 
@@ -105,11 +93,7 @@ void Id::TakeTerms(const CmMessage& message, Event& news) {
 int Id::Connect(const rdma_conn_param* parameters) {
   if (state_ != State::kRouteResolved) return EINVAL;
   if (const int error = service_.StartAgent()) return error;
-  Network::Peer peer = LocatePeer();
-  if (peer.refuses) {
-    AwaitListener(service_.network().ports(), ps, route.addr.dst_addr);
-    peer = LocatePeer();
-  }
+  const Network::Peer peer = LocatePeer();
   CmMessage request{.kind = datagram() ? Kind::kSidrReq : Kind::kReq,
                     .service_id = IpServiceId(ps, PortOf(route.addr.dst_addr)),
                     .transport = TransportOf(qp_type),

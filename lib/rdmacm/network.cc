@@ -97,14 +97,14 @@ Network::Peer Network::Locate(uint16_t port_space, const IpAddress& destination,
                               uint16_t port) const {
   if (destination.is_multicast() || (!IsClosed(fabric_) && !IsLoopback(destination)))
     return {destination};
-  const std::optional<Binding> listener = ports_->FindListener(port_space, destination, port);
-  if (!listener) {
+  const std::optional<Binding> server =
+      ports_->FindServer(IpServiceId(port_space, port), destination);
+  if (!server) {
     const bool names_a_host = HostOf(destination) != kNoHost;
     return {.gid = names_a_host ? destination : GidTowards(destination), .refuses = true};
   }
   if (!IsClosed(fabric_)) return {GidTowards(destination)};
-  return {destination.is_v4() ? HostIpv4(listener->host) : HostIpv6(listener->host),
-          listener->owner};
+  return {destination.is_v4() ? HostIpv4(server->host) : HostIpv6(server->host), server->owner};
 }
 
 ibv_ah_attr Network::AddressOf(const IpAddress& gid, uint8_t traffic_class) const {

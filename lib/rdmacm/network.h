@@ -43,8 +43,6 @@ class Network {
   bool AloneOnHost() const { return !fabric_ || ProcessesOn(host()) <= 1; }
   bool HasEnded(uint64_t guid) const;
 
-  void DropLocks() { ports_->DropLocks(); }
-
  private:
   Network() = default;
 

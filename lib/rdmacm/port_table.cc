@@ -15,6 +15,7 @@ namespace spraynic::rdmacm {
 namespace {
 
 namespace fs = std::filesystem;
+using Role = Binding::Role;
 
 // Linux's default range.
 constexpr uint32_t kFirstEphemeralPort = 32768, kEphemeralPorts = 28232;
@@ -27,13 +28,6 @@ bool Overlap(const Binding& a, const Binding& b) {
   if (a.port != b.port || a.port_space != b.port_space) return false;
   const bool of_one_host = HostOf(a.address) != kNoHost || HostOf(b.address) != kNoHost;
   return (a.Covers(b.address) || b.Covers(a.address)) && (!of_one_host || a.host == b.host);
-}
-
-absl::StatusOr<SharedFile> OpenOrCreate(const fs::path& directory, size_t size) {
-  ASSIGN_OR_RETURN(const ExclusiveSection alone, ExclusiveSection::Enter(directory / "ports.lock"));
-  absl::StatusOr<SharedFile> file = SharedFile::Open(directory / "ports");
-  if (file.ok() && file->size() == size) return file;
-  return SharedFile::Create(directory / "ports", size);
 }
 
 }  // namespace
@@ -50,17 +44,17 @@ struct PortTable::Contents {
 
 class PortTable::Exclusive {
  public:
-  explicit Exclusive(const PortTable& table) : file_(table.file_) {
-    if (file_) file_->WaitForLock(kTableLock).IgnoreError();
+  explicit Exclusive(const PortTable& table) : shared_(table.shared_) {
+    if (shared_) shared_->locks.Lock(kTableLock).IgnoreError();
   }
   Exclusive(const Exclusive&) = delete;
   Exclusive& operator=(const Exclusive&) = delete;
   ~Exclusive() {
-    if (file_) file_->Unlock(kTableLock);
+    if (shared_) shared_->locks.Unlock(kTableLock);
   }
 
  private:
-  const std::optional<SharedFile>& file_;
+  const std::optional<Shared>& shared_;
 };
 
 absl::StatusOr<std::unique_ptr<PortTable>> PortTable::Open(const std::optional<fs::path>& directory,
@@ -72,15 +66,18 @@ absl::StatusOr<std::unique_ptr<PortTable>> PortTable::Open(const std::optional<f
     Mapping mapping(static_cast<uint8_t*>(memory), Unmapper{sizeof(Contents)});
     return std::unique_ptr<PortTable>(new PortTable(std::nullopt, std::move(mapping), guid, host));
   }
-  ASSIGN_OR_RETURN(SharedFile file, OpenOrCreate(*directory, sizeof(Contents)));
+  ASSIGN_OR_RETURN(SharedFile file,
+                   SharedFile::OpenOrCreate(*directory / "ports", sizeof(Contents)));
   RETURN_IF_ERROR(file.Reserve(0, offsetof(Contents, entries)));
-  RETURN_IF_ERROR(file.WaitForLock(LockOf(guid)));
+  ASSIGN_OR_RETURN(FileLocks locks, FileLocks::Open(file.path()));
+  RETURN_IF_ERROR(locks.Lock(LockOf(guid)));
   ASSIGN_OR_RETURN(Mapping mapping, file.Map());
-  return std::unique_ptr<PortTable>(new PortTable(std::move(file), std::move(mapping), guid, host));
+  return std::unique_ptr<PortTable>(
+      new PortTable(Shared{std::move(file), std::move(locks)}, std::move(mapping), guid, host));
 }
 
-PortTable::PortTable(std::optional<SharedFile> file, Mapping mapping, uint64_t guid, uint32_t host)
-    : file_(std::move(file)),
+PortTable::PortTable(std::optional<Shared> shared, Mapping mapping, uint64_t guid, uint32_t host)
+    : shared_(std::move(shared)),
       mapping_(std::move(mapping)),
       contents_(*reinterpret_cast<Contents*>(mapping_.get())),
       guid_(guid),
@@ -93,7 +90,7 @@ PortTable::PortTable(std::optional<SharedFile> file, Mapping mapping, uint64_t g
 }
 
 bool PortTable::IsAlive(uint64_t guid) const {
-  return guid == guid_ || (guid != 0 && file_ && file_->LockedByAnother(LockOf(guid)));
+  return guid == guid_ || (guid != 0 && shared_ && shared_->locks.LockedByAnother(LockOf(guid)));
 }
 
 std::span<Binding> PortTable::entries() const {
@@ -106,7 +103,7 @@ Binding& PortTable::Own(const Binding& entry) const {
 
 bool PortTable::Conflicts(const Binding& wanted, const Binding* except) const {
   return std::ranges::any_of(entries(), [&](const Binding& other) {
-    return &other != except && !other.lapsed && Overlap(wanted, other) &&
+    return &other != except && other.role != Role::kLapsed && Overlap(wanted, other) &&
            !(wanted.reusable && other.reusable) && IsAlive(other.owner);
   });
 }
@@ -129,7 +126,7 @@ Binding* PortTable::FreeEntry() {
   }
   if (used.size() == contents_.entries.size()) return nullptr;
   const size_t offset = offsetof(Contents, entries) + used.size_bytes();
-  if (file_ && !file_->Reserve(offset, sizeof(Binding)).ok()) return nullptr;
+  if (shared_ && !shared_->file.Reserve(offset, sizeof(Binding)).ok()) return nullptr;
   return &contents_.entries[contents_.used++];
 }
 
@@ -151,48 +148,49 @@ int PortTable::Bind(Binding wanted, std::shared_ptr<const Binding>& entry) {
   return 0;
 }
 
-int PortTable::Amend(const Binding& entry, bool reusable, bool one_family, bool listening) {
+int PortTable::Amend(const Binding& entry, bool reusable, bool one_family, Role role) {
   Binding amended = entry;
-  amended.reusable = reusable && !listening;
+  amended.reusable = reusable && role != Role::kListening;
   amended.one_family = one_family;
-  amended.listening = listening;
+  amended.role = role;
   const Exclusive exclusive(*this);
   if (Conflicts(amended, &entry)) return EADDRINUSE;
   Own(entry) = amended;
   return 0;
 }
 
-void PortTable::Lapse(const Binding& entry) {
+void PortTable::Demote(const Binding& entry, Role role) {
   const Exclusive exclusive(*this);
-  Own(entry).lapsed = true;
+  Own(entry).role = role;
+  Own(entry).first_asked_at = kNever;
 }
 
-bool PortTable::IsAt(const Binding& entry, uint16_t port_space, const IpAddress& address,
-                     uint16_t port) const {
-  if (entry.port != port || entry.port_space != port_space || !entry.Covers(address)) return false;
-  const uint32_t host = HostOf(address);
-  return (host == kNoHost || host == entry.host) && IsAlive(entry.owner);
-}
-
-bool PortTable::IsBoundByAnother(uint16_t port_space, const IpAddress& address, uint16_t port) {
-  const Exclusive exclusive(*this);
-  return std::ranges::any_of(entries(), [&](const Binding& entry) {
-    return !entry.listening && entry.owner != 0 && entry.owner != guid_ &&
-           IsAt(entry, port_space, address, port);
-  });
-}
-
-std::optional<Binding> PortTable::FindListener(uint16_t port_space, const IpAddress& address,
-                                               uint16_t port) {
-  const Exclusive exclusive(*this);
-  std::optional<Binding> found;
-  for (const Binding& entry : entries()) {
-    if (entry.listening && IsAt(entry, port_space, address, port)) {
-      if (!entry.lapsed) return entry;
-      found = entry;
+Binding* PortTable::BestClaim(uint64_t service_id, const IpAddress& address, uint32_t host) const {
+  Binding* best = nullptr;
+  for (Binding& entry : entries()) {
+    if (entry.role > (best == nullptr ? Role::kClient : best->role) &&
+        entry.Serves(service_id, address) && (host == kNoHost || host == entry.host) &&
+        IsAlive(entry.owner)) {
+      best = &entry;
     }
   }
-  return found;
+  return best;
+}
+
+std::optional<Binding> PortTable::FindServer(uint64_t service_id, const IpAddress& address) {
+  const Exclusive exclusive(*this);
+  const Binding* best = BestClaim(service_id, address, HostOf(address));
+  return best == nullptr ? std::nullopt : std::optional(*best);
+}
+
+std::optional<Nanos> PortTable::NoteEarlyRequest(uint64_t service_id, const IpAddress& address,
+                                                 Nanos now) {
+  const Exclusive exclusive(*this);
+  Binding* best = BestClaim(service_id, address, host_);
+  if (best == nullptr || best->owner != guid_ || best->role == Role::kListening)
+    return std::nullopt;
+  best->first_asked_at = std::min(best->first_asked_at, now);
+  return best->first_asked_at;
 }
 
 }  // namespace spraynic::rdmacm

@@ -8,13 +8,23 @@
 #include <span>
 
 #include "absl/status/statusor.h"
+#include "drivers/local/file_locks.h"
 #include "drivers/local/shared_file.h"
+#include "lib/base/nanos.h"
 #include "lib/base/random.h"
 #include "lib/wire/cm_message.h"
 
 namespace spraynic::rdmacm {
 
 struct Binding {
+  // In rising order of its claim on a request.
+  enum class Role : uint8_t {
+    kClient,
+    kLapsed,  // The listener is gone, but connections that it accepted remain. The port is free.
+    kBound,   // It may yet listen.
+    kListening,
+  };
+
   // Whether a request for `destination` is meant for it.
   bool Covers(const IpAddress& destination) const;
   bool Serves(uint64_t service_id, const IpAddress& destination) const {
@@ -28,9 +38,8 @@ struct Binding {
   uint16_t port = 0;
   bool one_family = false;  // Whether the IPv6 wildcard leaves out IPv4.
   bool reusable = false;
-  bool listening = false;
-  // The listener is gone, but connections that it accepted remain. The port is free.
-  bool lapsed = false;
+  Role role = Role::kClient;
+  Nanos first_asked_at = kNever;  // By a request that found it in this role.
 };
 
 // Each process locks a byte that its GUID picks, and the entries of an owner with no lock are free.
@@ -44,33 +53,36 @@ class PortTable {
   // it.
   int Bind(Binding wanted, std::shared_ptr<const Binding>& entry);
   // EADDRINUSE if the entry would then clash with another. A listener shares with none.
-  int Amend(const Binding& entry, bool reusable, bool one_family, bool listening);
-  void Lapse(const Binding& entry);
+  int Amend(const Binding& entry, bool reusable, bool one_family, Binding::Role role);
+  // For a role that cannot clash.
+  void Demote(const Binding& entry, Binding::Role role);
 
-  // A lapsed one only if there is no other.
-  std::optional<Binding> FindListener(uint16_t port_space, const IpAddress& address, uint16_t port);
-  // Whether another process has bound the port, and does not listen yet.
-  bool IsBoundByAnother(uint16_t port_space, const IpAddress& address, uint16_t port);
+  // The binding with the best claim on a request for that address.
+  std::optional<Binding> FindServer(uint64_t service_id, const IpAddress& address);
+  // A request has reached this host. If the best claim on it is this process's, and does not
+  // listen, gives the time of the first such request.
+  std::optional<Nanos> NoteEarlyRequest(uint64_t service_id, const IpAddress& address, Nanos now);
   bool IsAlive(uint64_t guid) const;
-
-  // A forked child would otherwise keep its parent's ports after the parent's death.
-  void DropLocks() { file_.reset(); }
 
  private:
   class Exclusive;
   struct Contents;
+  struct Shared {
+    SharedFile file;
+    FileLocks locks;
+  };
 
-  PortTable(std::optional<SharedFile> file, Mapping mapping, uint64_t guid, uint32_t host);
+  PortTable(std::optional<Shared> shared, Mapping mapping, uint64_t guid, uint32_t host);
 
   std::span<Binding> entries() const;
-  bool IsAt(const Binding& entry, uint16_t port_space, const IpAddress& address,
-            uint16_t port) const;
+  // With kNoHost, on any host.
+  Binding* BestClaim(uint64_t service_id, const IpAddress& address, uint32_t host) const;
   Binding& Own(const Binding& entry) const;
   bool Conflicts(const Binding& wanted, const Binding* except) const;
   bool ChoosePort(Binding& wanted);
   Binding* FreeEntry();
 
-  std::optional<SharedFile> file_;
+  const std::optional<Shared> shared_;
   const Mapping mapping_;
   Contents& contents_;
   const uint64_t guid_;

@@ -20,7 +20,7 @@ namespace {
 
 // How long an exiting process stays for its DREQs to be answered: enough for six tries.
 constexpr std::chrono::milliseconds kLinger{100};
-constexpr Nanos kTimeToListenAgain = kSecond;
+constexpr Nanos kTimeToListen = kSecond;
 constexpr Nanos kLongestHold = 250 * kMillisecond, kHoldInterval = kMillisecond;
 
 int Unavailable(const absl::Status& status) {
@@ -62,9 +62,7 @@ int Service::RefuseInherited() {
 
 void Service::AfterForkInChild() {
   Service* parents = current_.exchange(nullptr);
-  if (parents == nullptr) return;
-  parents->inherited_ = true;
-  if (parents->network_) parents->network_->DropLocks();
+  if (parents != nullptr) parents->inherited_ = true;
 }
 
 int Service::OpenDevice() {
@@ -188,27 +186,15 @@ cm::Admission Service::Admit(cm::ConnectionId id, const IpAddress& peer, const C
   return WithoutListener(request.service_id, header->destination);
 }
 
-void Service::Lapse(const std::shared_ptr<const Binding>& listened) {
-  network_->ports().Lapse(*listened);
-  std::erase_if(lapsed_, [](const LapsedPort& port) { return port.binding.expired(); });
-  lapsed_.push_back({listened});
-}
-
-// perftest closes its listener, tells its client to go ahead, and only then listens again. Hardware
-// is slow enough to set up for that to work, so here the client is kept waiting a little.
+// qperf binds a port, and perftest closes its listener. Each then tells its client to go ahead, and
+// only then listens. Hardware is slow enough to set up for that to work, so here the client is kept
+// waiting a little.
 cm::Admission Service::WithoutListener(uint64_t service_id, const IpAddress& destination) {
-  for (LapsedPort& port : lapsed_) {
-    const std::shared_ptr<const Binding> binding = port.binding.lock();
-    if (binding == nullptr || !binding->Serves(service_id, destination)) continue;
-    const std::optional<Binding> heir =
-        network_->ports().FindListener(binding->port_space, destination, binding->port);
-    if (heir && !heir->lapsed) break;
-    const Nanos now = MonotonicNow();
-    port.refuse_from = std::min(port.refuse_from, now + kTimeToListenAgain);
-    if (now < port.refuse_from) return cm::Admission::kNotYet;
-    return cm::Admission::kClosed;
-  }
-  return cm::Admission::kNoListener;
+  const Nanos now = MonotonicNow();
+  const std::optional<Nanos> first =
+      network_->ports().NoteEarlyRequest(service_id, destination, now);
+  if (!first) return cm::Admission::kNoListener;
+  return now - *first < kTimeToListen ? cm::Admission::kNotYet : cm::Admission::kClosed;
 }
 
 void Service::AtExit() {

@@ -62,7 +62,6 @@ class Service final : cm::Owner {
   uint32_t NewPsn() { return psns_.Next() & kMask24; }
 
   void AddListener(Id& id) { listeners_.push_back(&id); }
-  void Lapse(const std::shared_ptr<const Binding>& listened);
   void AddConnection(cm::ConnectionId connection, Id& id) { connections_[connection] = &id; }
   void Forget(const Id& id, cm::ConnectionId connection);
 
@@ -85,11 +84,6 @@ class Service final : cm::Owner {
    private:
     Service& service_;
     Uncancellable uncancellable_;
-  };
-
-  struct LapsedPort {
-    std::weak_ptr<const Binding> binding;
-    Nanos refuse_from = kNever;
   };
 
   // A DISCONNECTED event that waits for the program to poll the completions which came before it.
@@ -134,7 +128,6 @@ class Service final : cm::Owner {
   Nanos asleep_until_ = 0;  // 0 unless the thread is asleep.
 
   std::vector<Id*> listeners_;
-  std::vector<LapsedPort> lapsed_;
   std::vector<HeldDisconnect> held_;
   absl::flat_hash_map<cm::ConnectionId, Id*> connections_;
   absl::flat_hash_map<Channel*, std::shared_ptr<Channel>> channels_;  // Those the program made.

@@ -1,12 +1,6 @@
 #include "lib/runtime/counter_json.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
-#include <cerrno>
 #include <nlohmann/json.hpp>
-
-#include "absl/cleanup/cleanup.h"
 
 namespace spraynic {
 
@@ -33,19 +27,6 @@ std::string ToJson(const CounterSnapshot& snapshot) {
   }
   // A program's name need not be UTF-8.
   return object.dump(-1, ' ', false, Json::error_handler_t::replace);
-}
-
-absl::Status AppendToFile(const std::string& path, absl::string_view text) {
-  const auto failure = [&] { return absl::ErrnoToStatus(errno, "cannot write to " + path); };
-  const int file = open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
-  if (file < 0) return failure();
-  const absl::Cleanup close_file = [file] { close(file); };
-  while (!text.empty()) {
-    const ssize_t written = TEMP_FAILURE_RETRY(write(file, text.data(), text.size()));
-    if (written < 0) return failure();
-    text.remove_prefix(written);
-  }
-  return absl::OkStatus();
 }
 
 }  // namespace spraynic

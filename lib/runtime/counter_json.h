@@ -3,7 +3,6 @@
 
 #include <string>
 
-#include "absl/status/status.h"
 #include "lib/runtime/counter_page.h"
 
 namespace spraynic {
@@ -13,8 +12,5 @@ std::string ToJson(const CounterSnapshot& snapshot);
 
 // Replaces each byte that is not part of a UTF-8 character with U+FFFD.
 std::string ToValidUtf8(const std::string& text);
-
-// Creates the file if need be. Text that several processes append is not interleaved.
-absl::Status AppendToFile(const std::string& path, absl::string_view text);
 
 }  // namespace spraynic

@@ -13,7 +13,6 @@
 #include <type_traits>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
 #include "lib/base/clock.h"
 #include "lib/base/status.h"
 #include "lib/base/user_directory.h"
@@ -23,7 +22,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr size_t kLivenessByte = 0;
 constexpr char kExtension[] = ".counters";
 constexpr auto kAskInterval = std::chrono::milliseconds(2);
 
@@ -48,7 +46,7 @@ struct Summary {
 };
 
 struct Layout {
-  uint64_t format;
+  std::atomic<uint64_t> format;  // 0 until the rest describes the device.
   pid_t pid;
   int queue;
   Label program;
@@ -128,27 +126,18 @@ struct Opened {
     return inspection;
   }
 
-  fs::path path;
   SharedFile file;
   Mapping mapping;
 };
 
-// Removes the pages of the dead, and opens the rest.
-std::vector<Opened> Sweep(const fs::path& directory) {
+std::vector<Opened> OpenLiving(const fs::path& directory) {
   std::vector<Opened> living;
-  std::error_code ignored;
-  for (const fs::directory_entry& entry : fs::directory_iterator(directory, ignored)) {
-    const fs::path& path = entry.path();
-    if (path.extension() != kExtension) continue;
+  for (const fs::path& path : OwnedFile::Sweep(directory, kExtension)) {
     absl::StatusOr<SharedFile> file = SharedFile::Open(path);
-    if (!file.ok()) continue;
-    if (!file->LockedByAnother(kLivenessByte)) {
-      fs::remove(path, ignored);
-    } else if (file->size() >= sizeof(Layout)) {
-      absl::StatusOr<Mapping> mapping = file->Map();
-      if (!mapping.ok() || LayoutOf(*mapping).format != kFormat) continue;
-      living.push_back({path, *std::move(file), *std::move(mapping)});
-    }
+    if (!file.ok() || file->size() < sizeof(Layout)) continue;
+    absl::StatusOr<Mapping> mapping = file->Map();
+    if (!mapping.ok() || LayoutOf(*mapping).format != kFormat) continue;
+    living.push_back({*std::move(file), *std::move(mapping)});
   }
   return living;
 }
@@ -160,7 +149,6 @@ std::vector<CounterSnapshot> InOrder(std::vector<CounterSnapshot> snapshots) {
 }
 
 void Describe(const DriverInfo& link, int queue, Layout& page) {
-  page.format = kFormat;
   page.queue = queue;
   page.pid = getpid();
   page.program.Set(program_invocation_short_name);
@@ -168,47 +156,36 @@ void Describe(const DriverInfo& link, int queue, Layout& page) {
   page.address_count = std::min(link.addresses.size(), page.addresses.size());
   std::copy_n(link.addresses.begin(), page.address_count, page.addresses.begin());
   page.plane_count = link.port_count;
+  page.format = kFormat;
 }
 
 }  // namespace
 
-CounterPage::CounterPage(fs::path path, SharedFile file, Mapping mapping)
-    : path_(std::move(path)),
-      file_(std::move(file)),
-      mapping_(std::move(mapping)),
-      owner_(getpid()) {}
+CounterPage::CounterPage(std::unique_ptr<OwnedFile> owned, Mapping mapping)
+    : owned_(std::move(owned)), mapping_(std::move(mapping)) {}
 
 absl::StatusOr<std::unique_ptr<CounterPage>> CounterPage::Create(const DriverInfo& link,
                                                                  int queue) {
   ASSIGN_OR_RETURN(const fs::path directory, UserDirectory());
-  // A page is made under one name that readers pass over, or they would take it for a dead one.
-  ASSIGN_OR_RETURN(const auto section, ExclusiveSection::Enter(directory / "counters.lock"));
-  const fs::path draft = directory / "counters.draft";
-  Sweep(directory);
-  // Containers that share the directory may have the same process ids.
-  const fs::path path =
-      fs::absolute(directory) / absl::StrCat(getpid(), "-", MonotonicNow(), kExtension);
-  ASSIGN_OR_RETURN(SharedFile file, SharedFile::Create(draft, sizeof(Layout)));
-  RETURN_IF_ERROR(file.Reserve(0, sizeof(Layout)));
-  RETURN_IF_ERROR(file.WaitForLock(kLivenessByte));
-  ASSIGN_OR_RETURN(Mapping mapping, file.Map());
+  OwnedFile::Sweep(directory, kExtension);
+  ASSIGN_OR_RETURN(auto owned, OwnedFile::Create(directory, kExtension, sizeof(Layout)));
+  ASSIGN_OR_RETURN(Mapping mapping, owned->file().Map());
   Describe(link, queue, *new (mapping.get()) Layout());
-  RETURN_IF_ERROR(file.RenameTo(path));
-  return std::unique_ptr<CounterPage>(new CounterPage(path, std::move(file), std::move(mapping)));
+  return std::unique_ptr<CounterPage>(new CounterPage(std::move(owned), std::move(mapping)));
 }
 
 absl::StatusOr<std::vector<CounterSnapshot>> CounterPage::ReadAll() {
   ASSIGN_OR_RETURN(const fs::path directory, UserDirectory());
   std::vector<CounterSnapshot> snapshots;
-  for (const Opened& each : Sweep(directory))
-    snapshots.push_back(SnapshotOf(each.path, each.page()));
+  for (const Opened& each : OpenLiving(directory))
+    snapshots.push_back(SnapshotOf(each.file.path(), each.page()));
   return InOrder(std::move(snapshots));
 }
 
 absl::StatusOr<std::vector<CounterSnapshot>> CounterPage::InspectAll(std::optional<pid_t> pid,
                                                                      Nanos patience) {
   ASSIGN_OR_RETURN(const fs::path directory, UserDirectory());
-  const std::vector<Opened> pages = Sweep(directory);
+  const std::vector<Opened> pages = OpenLiving(directory);
   std::vector<const Opened*> awaited;
   for (const Opened& each : pages) {
     if (!pid || each.page().pid == *pid) awaited.push_back(&each);
@@ -219,11 +196,11 @@ absl::StatusOr<std::vector<CounterSnapshot>> CounterPage::InspectAll(std::option
     std::this_thread::sleep_for(kAskInterval);
     const bool last_try = MonotonicNow() - asked >= patience;
     std::erase_if(awaited, [&](const Opened* each) {
-      if (!each->file.LockedByAnother(kLivenessByte)) return true;
+      if (!OwnedFile::HasOwner(each->file.path())) return true;
       if (!last_try && each->page().inspected_at < asked) return false;
       std::optional<Inspection> inspection = each->ReadInspection();
       if (!last_try && !inspection) return false;
-      snapshots.push_back(SnapshotOf(each->path, each->page()));
+      snapshots.push_back(SnapshotOf(each->file.path(), each->page()));
       snapshots.back().inspection = std::move(inspection);
       return true;
     });
@@ -237,8 +214,8 @@ absl::Status CounterPage::Publish(const Inspection& inspection) {
   const Summary summary{inspection.live_ports, static_cast<uint32_t>(inspection.qps.size()),
                         static_cast<uint32_t>(inspection.paths.size()),
                         static_cast<uint32_t>(inspection.rings.size())};
-  RETURN_IF_ERROR(file_.Reserve(0, sizeof(Layout) + summary.bytes()));
-  ASSIGN_OR_RETURN(const Mapping whole, file_.Map());
+  RETURN_IF_ERROR(owned_->file().Reserve(0, sizeof(Layout) + summary.bytes()));
+  ASSIGN_OR_RETURN(const Mapping whole, owned_->file().Map());
   Layout& page = LayoutOf(whole);
   page.inspected_at = 0;
   std::atomic_thread_fence(std::memory_order_release);
@@ -253,10 +230,8 @@ absl::Status CounterPage::Publish(const Inspection& inspection) {
 
 Counters& CounterPage::counters() const { return LayoutOf(mapping_).counters; }
 
-CounterSnapshot CounterPage::Snapshot() const { return SnapshotOf(path_, LayoutOf(mapping_)); }
-
-void CounterPage::Withdraw() const {
-  if (owner_ == getpid()) unlink(path_.c_str());
+CounterSnapshot CounterPage::Snapshot() const {
+  return SnapshotOf(owned_->file().path(), LayoutOf(mapping_));
 }
 
 }  // namespace spraynic

@@ -15,7 +15,7 @@
 #include "absl/status/statusor.h"
 #include "drivers/driver.h"
 #include "drivers/local/doorbell.h"
-#include "drivers/local/shared_file.h"
+#include "drivers/local/owned_file.h"
 #include "lib/base/counters.h"
 #include "lib/runtime/inspection.h"
 
@@ -53,8 +53,6 @@ class CounterPage {
   static absl::StatusOr<std::vector<CounterSnapshot>> InspectAll(std::optional<pid_t> pid,
                                                                  Nanos patience);
 
-  ~CounterPage() { Withdraw(); }
-
   Counters& counters() const;
   CounterSnapshot Snapshot() const;
 
@@ -63,15 +61,13 @@ class CounterPage {
   absl::Status Publish(const Inspection& inspection);
 
   // Hides the page from readers. Its counters stay usable. Does nothing in a forked child.
-  void Withdraw() const;
+  void Withdraw() const { owned_->Withdraw(); }
 
  private:
-  CounterPage(std::filesystem::path path, SharedFile file, Mapping mapping);
+  CounterPage(std::unique_ptr<OwnedFile> owned, Mapping mapping);
 
-  const std::filesystem::path path_;
-  const SharedFile file_;  // Holds the lock which shows that the process lives.
+  const std::unique_ptr<OwnedFile> owned_;
   const Mapping mapping_;
-  const pid_t owner_;
 };
 
 }  // namespace spraynic

@@ -1,10 +1,13 @@
 #include "lib/runtime/process_device.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <sys/random.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <cstdlib>
 #include <filesystem>
 #include <mutex>
@@ -13,6 +16,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "drivers/capture/capture.h"
 #include "drivers/local/local_driver.h"
@@ -47,6 +51,20 @@ Number SecureRandom() {
     std::abort();
   }
   return number;
+}
+
+// Text that several processes append is not interleaved.
+absl::Status AppendToFile(const std::string& path, absl::string_view text) {
+  const auto failure = [&] { return absl::ErrnoToStatus(errno, "cannot write to " + path); };
+  const int file = open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+  if (file < 0) return failure();
+  const absl::Cleanup close_file = [file] { close(file); };
+  while (!text.empty()) {
+    const ssize_t written = TEMP_FAILURE_RETRY(write(file, text.data(), text.size()));
+    if (written < 0) return failure();
+    text.remove_prefix(written);
+  }
+  return absl::OkStatus();
 }
 
 // One for each queue. On a local fabric they share a host, as processes can.
@@ -186,11 +204,7 @@ void ProcessDevice::Releaser::operator()(ProcessDevice* device) const {
 }
 
 void ProcessDevice::AfterForkInChild() {
-  for (ProcessDevice* queue : registry.open()) {
-    queue->inherited_ = true;
-    // Otherwise the child's share in the lock would keep the page listed after the parent's death.
-    queue->page_.reset();
-  }
+  for (ProcessDevice* queue : registry.open()) queue->inherited_ = true;
   // The mutex may belong to a thread that the child does not have.
   new (&registry) Registry;
 }

@@ -6,6 +6,6 @@ sysfs_redirect_lib = shared_module('spraynic-sysfs', 'redirect.cc',
   install: true,
   install_dir: private_libdir)
 
-sysfs_tree_lib = static_library('sysfs_tree', 'tree.cc', dependencies: base_dep)
+sysfs_tree_lib = static_library('sysfs_tree', 'tree.cc', dependencies: local_driver_dep)
 
-sysfs_tree_dep = declare_dependency(link_with: sysfs_tree_lib, dependencies: base_dep)
+sysfs_tree_dep = declare_dependency(link_with: sysfs_tree_lib, dependencies: local_driver_dep)

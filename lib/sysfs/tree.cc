@@ -4,7 +4,6 @@
 #include <net/if.h>
 
 #include <cerrno>
-#include <cstdlib>
 #include <cstring>
 #include <fstream>
 #include <string>
@@ -12,6 +11,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "drivers/local/file_locks.h"
 #include "lib/base/status.h"
 #include "lib/base/user_directory.h"
 #include "lib/sysfs/paths.h"
@@ -48,7 +48,7 @@ std::string ChooseInterface() {
 void Write(const fs::path& file, const std::string& line) {
   fs::create_directories(file.parent_path());
   if (!(std::ofstream(file) << line << '\n' << std::flush)) {
-    throw std::system_error(errno, std::generic_category());
+    throw std::system_error(errno != 0 ? errno : EIO, std::generic_category());
   }
   fs::permissions(file, fs::perms::owner_read | fs::perms::group_read | fs::perms::others_read);
 }
@@ -86,17 +86,21 @@ void Populate(const fs::path& root, const std::string& interface) {
   Link(root / kNodes.substr(1) / "uverbs0", "/dev/null");
 }
 
-// The tree appears whole or not at all. Throws std::system_error.
-void Build(const fs::path& root, const std::string& interface) {
+// The tree appears whole or not at all. Every maker uses the same draft, so that one that is killed
+// leaves nothing for good. Throws std::system_error.
+absl::Status Build(const fs::path& root, const std::string& interface) {
   fs::create_directories(root.parent_path());
-  std::string draft = root.string() + ".XXXXXX";
-  if (mkdtemp(draft.data()) == nullptr) throw std::system_error(errno, std::generic_category());
+  ASSIGN_OR_RETURN(const auto alone, ExclusiveSection::Enter(root.parent_path() / ".lock"));
+  if (fs::exists(root)) return absl::OkStatus();
+  const fs::path draft = root.parent_path() / ".draft";
+  fs::remove_all(draft);
   const absl::Cleanup remove_draft = [&] {
     std::error_code ignored;
     fs::remove_all(draft, ignored);
   };
   Populate(draft, interface);
   fs::rename(draft, root);
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -104,14 +108,11 @@ void Build(const fs::path& root, const std::string& interface) {
 absl::StatusOr<fs::path> ProvideTree() {
   ASSIGN_OR_RETURN(const fs::path user, UserDirectory());
   const std::string interface = ChooseInterface();
-  fs::path root = fs::absolute(user) / "sysfs" / absl::StrCat(SPRAYNIC_VERSION, "-", interface);
+  fs::path root = user / "sysfs" / absl::StrCat(SPRAYNIC_VERSION, "-", interface);
   try {
-    if (!fs::exists(root)) Build(root, interface);
+    if (!fs::exists(root)) RETURN_IF_ERROR(Build(root, interface));
   } catch (const std::system_error& error) {
-    // Another process may have got there first.
-    if (std::error_code ignored; !fs::exists(root, ignored)) {
-      return absl::ErrnoToStatus(error.code().value(), "cannot create " + root.string());
-    }
+    return FileError(error.code().value(), "create", root);
   }
   return root;
 }

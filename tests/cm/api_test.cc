@@ -330,6 +330,24 @@ TEST_F(Rdmacm, AServerThatHasBoundItsPortHasTimeToListen) {
   waitpid(server, nullptr, 0);
 }
 
+TEST_F(Rdmacm, ARequestWaitsAtTheServerAndIsRejectedIfThatNeverListens) {
+  rdma_cm_id *slow = NewId(far_), *mute = NewId(far_);
+  for (rdma_cm_id* id : {slow, mute}) {
+    Must(rdma_bind_addr(id, Address("0.0.0.0").get()));
+    Must(rdma_connect(WithQp(Routed("127.0.0.1", Port(id))), nullptr));
+  }
+  Must(rdma_listen(slow, 0));
+  EXPECT_EQ(Take(far_, RDMA_CM_EVENT_CONNECT_REQUEST).listen_id, slow);
+  const Taken rejection = Take(near_, RDMA_CM_EVENT_REJECTED);
+  EXPECT_EQ(rejection.status, 8);
+  EXPECT_EQ(rdma_get_dst_port(rejection.id), rdma_get_src_port(mute));
+
+  // A client's port cannot come to listen.
+  Must(rdma_connect(WithQp(Routed("127.0.0.1", Port(rejection.id))), nullptr));
+  EXPECT_TRUE(Readable(near_));
+  EXPECT_EQ(Take(near_, RDMA_CM_EVENT_REJECTED).status, 8);
+}
+
 TEST_F(Rdmacm, PortsFollowTheRulesOfSockets) {
   const auto with = [&](int option) {
     rdma_cm_id* id = NewId(near_);

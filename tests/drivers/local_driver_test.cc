@@ -18,7 +18,7 @@
 #include <vector>
 
 #include "drivers/local/local_fabric.h"
-#include "drivers/local/ring.h"
+#include "drivers/local/ring_files.h"
 #include "lib/base/clock.h"
 #include "lib/base/random.h"
 #include "tests/fabric/frames.h"
@@ -335,6 +335,27 @@ TEST_F(LocalDriverTest, AForkedChildThatExitsLeavesItsParentAttached) {
   EXPECT_EQ(Attach()->info().addresses[0], HostIpv4(8));
 }
 
+TEST_F(LocalDriverTest, AForkedChildDoesNotKeepTheLocksOfAKilledParent) {
+  std::array<int, 2> lifeline{};
+  ASSERT_EQ(pipe(lifeline.data()), 0);
+  const fs::path lock = directory_.path() / "lock", forked = directory_.path() / "forked";
+  {
+    const Child parent([&] {
+      const auto driver = Attach(0);
+      const ExclusiveSection section = Must(ExclusiveSection::Enter(lock));
+      close(lifeline[1]);
+      if (fork() == 0) fs::create_directory(forked);
+      char end = 0;
+      _exit(read(lifeline[0], &end, 1));
+    });
+    ASSERT_TRUE(Eventually([&] { return fs::exists(forked); }));
+    EXPECT_FALSE(Must(FileLocks::Open(lock)).TryLock(0));
+  }
+  EXPECT_TRUE(Must(FileLocks::Open(lock)).TryLock(0));
+  EXPECT_EQ(Attach()->info().addresses[0], HostIpv4(0));
+  for (const int end : lifeline) close(end);
+}
+
 TEST_F(LocalDriverTest, AProcessKilledAtAnyMomentLeavesItsHostUsable) {
   const auto survivor = Attach(8);
   ForEachSeed(40, [&](uint64_t seed) {
@@ -365,9 +386,17 @@ TEST_F(LocalDriverTest, AProcessKilledAtAnyMomentLeavesItsHostUsable) {
   });
 }
 
+TEST(Ring, IsSmallerOnlyWhereMemoryIsShort) {
+  EXPECT_EQ(RingCapacityFor(64 << 20, 2), kRingBytes);
+  EXPECT_EQ(RingCapacityFor(64 << 20, 16), 64 << 10);
+  EXPECT_EQ(RingCapacityFor(uint64_t{2} << 30, kMaxAttachments), kRingBytes);
+  EXPECT_EQ(RingCapacityFor(0, 2), kSmallestRingBytes);
+}
+
 TEST(Ring, KeepsFramesWholeAsItsPositionsWrap) {
   const TemporaryDirectory directory;
-  const SharedFile file = Must(SharedFile::Create(directory.path() / "ring", sizeof(Ring)));
+  const SharedFile file =
+      Must(SharedFile::Create(directory.path() / "ring", Ring::FileSize(kSmallestRingBytes)));
   RingWriter writer(Must(file.Map()));
   RingReader reader(Must(file.Map()));
   Random random(1);

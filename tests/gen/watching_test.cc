@@ -117,16 +117,13 @@ TEST_F(Watching, TopShowsAStoppedProcessAndTheRingThatWaitsForIt) {
   EXPECT_GT(Await("queues", "queue", absl::StrCat("ring>process:", receiver))["depth_bytes"], 0);
 }
 
-// If a watcher took these, stopping it would keep every program from starting.
+// If a watcher took this, stopping it would keep every program from starting.
 TEST_F(Watching, TakesNoLocks) {
   const Device device = Must(Device::Open(0));
-  const int counters = open((directory_.path() / "counters.lock").c_str(), O_RDWR);
   const int fabrics = open((directory_.path() / "fabrics/.lock").c_str(), O_RDWR);
-  ASSERT_EQ(lockf(counters, F_TLOCK, 0), 0);
   ASSERT_EQ(lockf(fabrics, F_TLOCK, 0), 0);
   EXPECT_EQ(Top()["networks"].size(), 1);
   EXPECT_THAT(Succeed(Spraynic("stat")).out, HasSubstr("fabric default"));
-  close(counters);
   close(fabrics);
 }
 

@@ -6,7 +6,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
 #include "drivers/local/local_fabric.h"
-#include "drivers/local/ring.h"
+#include "drivers/local/ring_files.h"
 #include "lib/base/random.h"
 #include "lib/base/status.h"
 #include "lib/workload/traffic_spec.h"
@@ -56,10 +56,16 @@ absl::Status CheckHostCount(const Workload& workload) {
 // Acknowledgements need a ring too, so two hosts that have a pair have a ring each way.
 absl::Status CheckRoomForRings(const LocalFabric& fabric, std::span<const Pair> pairs) {
   absl::flat_hash_set<std::pair<uint32_t, uint32_t>> neighbours;
-  for (const Pair& pair : pairs) neighbours.insert(std::minmax(pair.source, pair.destination));
-  const uint64_t needed = 2 * neighbours.size() * sizeof(Ring);
+  absl::flat_hash_set<uint32_t> hosts;
+  for (const Pair& pair : pairs) {
+    neighbours.insert(std::minmax(pair.source, pair.destination));
+    hosts.insert({pair.source, pair.destination});
+  }
+  const uint64_t available = std::filesystem::space(fabric.directory()).available;
+  const uint64_t needed =
+      2 * neighbours.size() * Ring::FileSize(RingCapacityFor(available, hosts.size()));
   // A file system in memory may be as large as all of it, so half is left for everything else.
-  const uint64_t room = std::filesystem::space(fabric.directory()).available / 2;
+  const uint64_t room = available / 2;
   if (needed <= room) return absl::OkStatus();
   return absl::ResourceExhaustedError(
       absl::StrCat("the rings between these hosts need ", needed >> 20, " MiB, and ",

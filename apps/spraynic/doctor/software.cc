@@ -52,9 +52,10 @@ Finding CheckSpace(const fs::path& user_directory) {
   std::error_code error;
   const uint64_t free = fs::space(user_directory, error).available;
   if (error) return Finding::Of(absl::ErrnoToStatus(error.value(), user_directory.native()), "");
-  const uint64_t pairs = free / (2 * sizeof(Ring));
-  const std::string fact = absl::StrCat(user_directory.native(), " has ", free >> 20,
-                                        " MiB free, for ", pairs, " pairs of programs that talk");
+  const uint64_t pairs = free / (2 * Ring::FileSize(kRingBytes));
+  const std::string fact =
+      absl::StrCat(user_directory.native(), " has ", free >> 20, " MiB free, for ", pairs,
+                   " pairs of programs at full speed");
   if (pairs >= kAmplePrograms * (kAmplePrograms - 1) / 2) return {Finding::kOk, fact};
   return {pairs == 0 ? Finding::kNo : Finding::kNote,
           fact + "; make room, give a container a larger --shm-size, or set SPRAYNIC_DIR"};
