@@ -7,6 +7,6 @@ RUN /src/scripts/package /packages
 FROM debian:12
 COPY --from=build /packages/*.deb /tmp/
 RUN apt-get update && \
-    apt-get install -y --no-install-recommends /tmp/spraynic_*.deb ibverbs-utils libfabric1 perftest && \
+    DEBIAN_FRONTEND=noninteractive apt-get install -y /tmp/spraynic_*.deb jq && \
     rm -rf /tmp/spraynic_*.deb /var/lib/apt/lists/*
 CMD ["spraynic", "doctor"]

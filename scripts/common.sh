@@ -82,3 +82,14 @@ build_product() {
   [[ -f $build_dir/build.ninja ]] || configure "$build_dir" -Dtests=false
   compile "$build_dir" product
 }
+
+# install_under DIRECTORY [MESON INSTALL OPTION...]: keeps meson's record of the last real
+# installation, which `ninja uninstall` goes by and root may own.
+install_under() {
+  local record=$build_dir/meson-logs/install-log.txt status=0
+  [[ ! -e $record ]] || mv -f "$record" "$record.kept"
+  meson install -C "$build_dir" --no-rebuild --quiet --destdir "$@" || status=$?
+  rm -f "$record"
+  [[ ! -e $record.kept ]] || mv -f "$record.kept" "$record"
+  return "$status"
+}

@@ -5,7 +5,6 @@
 #include <gtest/gtest.h>
 
 #include <filesystem>
-#include <stdexcept>
 #include <string>
 #include <utility>
 #include <vector>
@@ -25,9 +24,9 @@ inline std::filesystem::path InstalledTree() {
   static const TemporaryDirectory directory;
   static const fs::path tree = [] {
     const fs::path staging = directory.path() / "staging";
-    const ProcessResult result = Finish({.argv = {"meson", "install", "--no-rebuild", "-C",
-                                                  SPRAYNIC_BUILD_DIR, "--destdir", staging}});
-    if (result.exit_code != 0) throw std::runtime_error(result.out + result.err);
+    OutputOf({.argv = {"bash", "-ec", R"(source "$0"; install_under "$1")",
+                       SPRAYNIC_SOURCE_DIR "/scripts/common.sh", staging},
+              .environment = {{"BUILD_DIR", SPRAYNIC_BUILD_DIR}}});
     fs::path moved = directory.path() / "moved tree";
     fs::rename(staging.string() + SPRAYNIC_PREFIX, moved);
     fs::permissions(directory.path(), fs::perms::others_exec, fs::perm_options::add);

@@ -7,6 +7,7 @@ installation_dep = declare_dependency(
     '-DSPRAYNIC_BUILD_DIR="@0@"'.format(meson.project_build_root()),
     '-DSPRAYNIC_LIBDIR="@0@"'.format(get_option('libdir')),
     '-DSPRAYNIC_PREFIX="@0@"'.format(get_option('prefix')),
+    '-DSPRAYNIC_SOURCE_DIR="@0@"'.format(meson.project_source_root()),
   ],
   dependencies: test_support_dep)
 
@@ -14,7 +15,6 @@ test('cli',
   executable('cli_test',
     'package_test.cc', 'perftest_test.cc', 'run_test.cc',
     cpp_args: [
-      '-DSPRAYNIC_SOURCE_DIR="@0@"'.format(meson.project_source_root()),
       '-DSPRAYNIC_SYSTEM_VERBS="@0@"'.format(system_verbs),
     ],
     dependencies: [installation_dep, json_dep]),
