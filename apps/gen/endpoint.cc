@@ -8,8 +8,8 @@
 #include <random>
 
 #include "absl/strings/str_cat.h"
-#include "apps/gen/connection_fields.h"
 #include "lib/base/status.h"
+#include "lib/nic/qp_setup.h"
 
 namespace spraynic::gen {
 namespace {
@@ -23,6 +23,11 @@ constexpr int kRemoteAccess =
 absl::Status Verb(int error, const char* action) {
   if (error == 0) return absl::OkStatus();
   return absl::ErrnoToStatus(error, absl::StrCat("cannot ", action));
+}
+
+auto ModifierOf(ibv_qp* qp, const char* action) {
+  return
+      [=](ibv_qp_attr& change, int mask) { return Verb(ibv_modify_qp(qp, &change, mask), action); };
 }
 
 }  // namespace
@@ -40,7 +45,7 @@ Endpoint::Endpoint(const Device& device, const Traffic& traffic)
       size_(traffic.MessageSize()),
       slots_(traffic.Slots()),
       slot_stride_((std::max<size_t>(size_, 1) + kCacheLine - 1) & ~(kCacheLine - 1)),
-      first_psn_(std::random_device()() & kPsnMask) {}
+      first_psn_(std::random_device()() & QpTerms::kPsnMask) {}
 
 absl::StatusOr<std::unique_ptr<Endpoint>> Endpoint::Create(const Device& device,
                                                            const Traffic& traffic) {
@@ -79,9 +84,7 @@ absl::Status Endpoint::AddQp() {
                          .qp_type = IBV_QPT_RC};
   Owned<ibv_qp> made(ibv_create_qp(device_.pd.get(), &shape));
   if (made == nullptr) return Verb(errno, "make a QP; lower depth or qps");
-  ibv_qp_attr init{
-      .qp_state = IBV_QPS_INIT, .qp_access_flags = kRemoteAccess, .port_num = Device::kPort};
-  RETURN_IF_ERROR(Verb(ibv_modify_qp(made.get(), &init, kInitFields), "initialise a QP"));
+  RETURN_IF_ERROR(InitialiseQp(ModifierOf(made.get(), "initialise a QP"), kRemoteAccess));
   qps_.push_back(std::move(made));
   for (uint32_t posted = 0; posted < traffic_.CreditWindow(); ++posted) {
     RETURN_IF_ERROR(PostReceive(qps_.size() - 1, posted));
@@ -104,23 +107,16 @@ absl::Status Endpoint::Connect(const Json& peer) {
   peer_buffer_ = peer.at("buffer");
   peer_key_ = peer.at("rkey");
   const int mtu = std::clamp<int>(peer.at("mtu"), IBV_MTU_256, device_.mtu);
-  const ibv_global_route route{.dgid = std::bit_cast<ibv_gid>(peer.at("gid").get<GidBytes>()),
-                               .sgid_index = static_cast<uint8_t>(device_.gid_index),
-                               .hop_limit = kHopLimit};
+  QpTerms terms{.peer_gid = std::bit_cast<ibv_gid>(peer.at("gid").get<GidBytes>()),
+                .gid_index = static_cast<uint8_t>(device_.gid_index),
+                .mtu = static_cast<ibv_mtu>(mtu),
+                .receive_psn = peer.at("psn"),
+                .send_psn = first_psn_,
+                .max_fetches = device_.max_fetches,
+                .timeout = device_.ack_timeout};
   for (uint32_t index = 0; index < qps_.size(); ++index) {
-    ibv_qp_attr to{.qp_state = IBV_QPS_RTR,
-                   .path_mtu = static_cast<ibv_mtu>(mtu),
-                   .rq_psn = peer.at("psn"),
-                   .sq_psn = first_psn_,
-                   .dest_qp_num = peer.at("qpns").at(index),
-                   .ah_attr = {.grh = route, .is_global = 1, .port_num = Device::kPort},
-                   .max_rd_atomic = device_.max_fetches,
-                   .max_dest_rd_atomic = device_.max_fetches,
-                   .timeout = device_.ack_timeout,
-                   .retry_cnt = kRetries};
-    RETURN_IF_ERROR(Verb(ibv_modify_qp(qp(index), &to, kReceiveFields), "connect a QP"));
-    to.qp_state = IBV_QPS_RTS;
-    RETURN_IF_ERROR(Verb(ibv_modify_qp(qp(index), &to, kSendFields), "make a QP ready to send"));
+    terms.peer_qpn = peer.at("qpns").at(index);
+    RETURN_IF_ERROR(ConnectQp(ModifierOf(qp(index), "connect a QP"), terms));
   }
   return absl::OkStatus();
 }

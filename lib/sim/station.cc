@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <bit>
+#include <functional>
 #include <new>
 
 #include "lib/base/status.h"
+#include "lib/nic/qp_setup.h"
 
 namespace spraynic::sim {
 namespace {
@@ -58,12 +60,8 @@ absl::StatusOr<std::pair<QueuePair*, QueuePair*>> Station::Connect(Station& send
                                                                    const Scenario& scenario) {
   ASSIGN_OR_RETURN(QueuePair* const near, sender.CreateQp(scenario, true));
   ASSIGN_OR_RETURN(QueuePair* const far, receiver.CreateQp(scenario, false));
-  RETURN_IF_ERROR(sender.Join(*near, receiver, far->qpn(), scenario));
-  RETURN_IF_ERROR(receiver.Join(*far, sender, near->qpn(), scenario));
-  RETURN_IF_ERROR(sender.nic_.ModifyQp(
-      *near, {.qp_state = IBV_QPS_RTS, .timeout = scenario.timeout, .retry_cnt = 7, .rnr_retry = 7},
-      IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
-          IBV_QP_MAX_QP_RD_ATOMIC));
+  RETURN_IF_ERROR(sender.Join(*near, receiver, far->qpn(), scenario, true));
+  RETURN_IF_ERROR(receiver.Join(*far, sender, near->qpn(), scenario, false));
   return std::pair(near, far);
 }
 
@@ -85,21 +83,16 @@ absl::StatusOr<QueuePair*> Station::CreateQp(const Scenario& scenario, bool send
 }
 
 absl::Status Station::Join(QueuePair& qp, const Station& peer, uint32_t peer_qpn,
-                           const Scenario& scenario) {
-  ibv_qp_attr change{.qp_state = IBV_QPS_INIT,
-                     .path_mtu = LargestPathMtu(scenario.mtu),
-                     .dest_qp_num = peer_qpn,
-                     .qp_access_flags = IBV_ACCESS_REMOTE_WRITE,
-                     .ah_attr = {.is_global = 1},
-                     .min_rnr_timer = 1,
-                     .port_num = 1};
-  StoreRaw(change.ah_attr.grh.dgid.raw, peer.nic_.link().addresses.front());
-  RETURN_IF_ERROR(nic_.ModifyQp(
-      qp, change, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS));
-  change.qp_state = IBV_QPS_RTR;
-  return nic_.ModifyQp(qp, change,
-                       IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
-                           IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
+                           const Scenario& scenario, bool sends) {
+  const auto modify = std::bind_front(&Nic::ModifyQp, &nic_, std::ref(qp));
+  RETURN_IF_ERROR(InitialiseQp(modify, IBV_ACCESS_REMOTE_WRITE));
+  return ConnectQp(modify, {.peer_gid = std::bit_cast<ibv_gid>(peer.nic_.link().addresses.front()),
+                            .mtu = LargestPathMtu(scenario.mtu),
+                            .peer_qpn = peer_qpn,
+                            .timeout = scenario.timeout,
+                            .rnr_timer = 1,
+                            .rnr_retries = QpTerms::kMostRetries,
+                            .sends = sends});
 }
 
 absl::Status Station::Write(QueuePair& qp, const Station& receiver, QueuePair* notified,

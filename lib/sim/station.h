@@ -96,8 +96,8 @@ class Station {
   };
 
   absl::StatusOr<QueuePair*> CreateQp(const Scenario& scenario, bool sends);
-  absl::Status Join(QueuePair& qp, const Station& peer, uint32_t peer_qpn,
-                    const Scenario& scenario);
+  absl::Status Join(QueuePair& qp, const Station& peer, uint32_t peer_qpn, const Scenario& scenario,
+                    bool sends);
 
   VirtualHost& driver_;
   Nanos next_errand_ = kNever;

@@ -3,13 +3,14 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <functional>
 #include <numeric>
 #include <random>
 
 #include "absl/strings/str_cat.h"
-#include "apps/gen/connection_fields.h"
 #include "lib/base/clock.h"
 #include "lib/base/status.h"
+#include "lib/nic/qp_setup.h"
 
 namespace spraynic::gen::flows {
 namespace {
@@ -65,8 +66,8 @@ absl::StatusOr<Card> Host::Open(const Pair& pair) {
                                           .receive_cq = &completions_,
                                           .capacity = capacity,
                                           .signal_all = true}));
-  const ibv_qp_attr init{.qp_state = IBV_QPS_INIT, .qp_access_flags = kWritable, .port_num = 1};
-  RETURN_IF_ERROR(nic->ModifyQp(*end.qp, init, kInitFields));
+  RETURN_IF_ERROR(
+      InitialiseQp(std::bind_front(&Nic::ModifyQp, &*nic, std::ref(*end.qp)), kWritable));
   for (uint32_t slot = 0; receives && slot < pair.slots; ++slot) {
     RETURN_IF_ERROR(end.qp->PostReceive({}));
   }
@@ -74,7 +75,7 @@ absl::StatusOr<Card> Host::Open(const Pair& pair) {
   end.own.gid = std::bit_cast<decltype(Card::gid)>(nic->link().addresses[stage_.gid_index].bytes);
   end.own.mtu = nic->MaxPathMtu();
   end.own.qpn = end.qp->qpn();
-  end.own.psn = std::random_device()() & kPsnMask;
+  end.own.psn = std::random_device()() & QpTerms::kPsnMask;
   return end.own;
 }
 
@@ -85,21 +86,15 @@ Host::End& Host::EndOf(uint32_t source, uint32_t destination) {
 absl::Status Host::Connect(const Pair& pair, const Card& peer) {
   End& end = EndOf(pair.source, pair.destination);
   end.peer = peer;
-  const ibv_global_route route{.dgid = std::bit_cast<ibv_gid>(peer.gid),
-                               .sgid_index = stage_.gid_index,
-                               .hop_limit = kHopLimit};
-  ibv_qp_attr to{.qp_state = IBV_QPS_RTR,
-                 .path_mtu = static_cast<ibv_mtu>(std::min(peer.mtu, end.own.mtu)),
-                 .rq_psn = static_cast<uint32_t>(peer.psn),
-                 .sq_psn = static_cast<uint32_t>(end.own.psn),
-                 .dest_qp_num = static_cast<uint32_t>(peer.qpn),
-                 .ah_attr = {.grh = route, .is_global = 1, .port_num = 1},
-                 .timeout = stage_.ack_timeout,
-                 .retry_cnt = kRetries};
   const Device::Access nic = device_->device().Lock();
-  RETURN_IF_ERROR(nic->ModifyQp(*end.qp, to, kReceiveFields));
-  to.qp_state = IBV_QPS_RTS;
-  return nic->ModifyQp(*end.qp, to, kSendFields);
+  return ConnectQp(std::bind_front(&Nic::ModifyQp, &*nic, std::ref(*end.qp)),
+                   {.peer_gid = std::bit_cast<ibv_gid>(peer.gid),
+                    .gid_index = stage_.gid_index,
+                    .mtu = static_cast<ibv_mtu>(std::min(peer.mtu, end.own.mtu)),
+                    .peer_qpn = static_cast<uint32_t>(peer.qpn),
+                    .receive_psn = static_cast<uint32_t>(peer.psn),
+                    .send_psn = static_cast<uint32_t>(end.own.psn),
+                    .timeout = stage_.ack_timeout});
 }
 
 absl::StatusOr<bool> Host::GreetNext() {
