@@ -1,8 +1,26 @@
 #include "lib/workload/workload.h"
 
+#include <initializer_list>
 #include <numeric>
 
+#include "lib/base/random.h"
+
 namespace spraynic::workload {
+
+uint64_t Fingerprint(const Workload& workload) {
+  uint64_t sum = 0;
+  const auto add = [&sum](std::initializer_list<uint64_t> fields) {
+    for (const uint64_t field : fields) sum = MixBits(sum + field + 1);
+  };
+  // Bound by position, so that a new field cannot be forgotten here.
+  for (const auto& [source, destination, bytes, start, waits_for, on_sent, on_received, group] :
+       workload.flows) {
+    add({source, destination, bytes, static_cast<uint64_t>(start), waits_for, on_sent, on_received,
+         group});
+  }
+  for (const auto& [kind, count] : workload.triggers) add({kind, count});
+  return sum;
+}
 
 Launcher::Launcher(const Workload& workload)
     : triggers_(workload.triggers),

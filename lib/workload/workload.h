@@ -56,6 +56,9 @@ struct Workload {
   std::vector<Group> groups;  // At least one.
 };
 
+// The same for two workloads only if they would run, and be counted, in the same way.
+uint64_t Fingerprint(const Workload& workload);
+
 // Follows the triggers through one run.
 class Launcher {
  public:

@@ -357,5 +357,26 @@ TEST(Summary, CountsUnfinishedFlowsAsTheSlowest) {
   EXPECT_EQ(all.goodput_gbps, std::nullopt);
 }
 
+TEST(Fingerprint, ChangesWithAnythingThatChangesTheRun) {
+  const std::string spec = "allreduce:size=1MB,ranks=4";
+  const Workload usual = Parse(spec);
+  EXPECT_EQ(Fingerprint(Parse(spec)), Fingerprint(usual));
+
+  std::vector<Workload> all(12, usual);
+  ++all[1].flows[0].source;
+  ++all[2].flows[0].destination;
+  ++all[3].flows[0].bytes;
+  ++all[4].flows[0].start;
+  ++all[5].flows[0].waits_for;
+  ++all[6].flows[0].on_sent;
+  ++all[7].flows[0].on_received;
+  ++all[8].flows[0].group;
+  ++all[9].triggers.at(0).count;
+  all[10].triggers.at(0).kind = Trigger::kMultishot;
+  all[11].flows.pop_back();
+  std::set<uint64_t> seen;
+  for (size_t i = 0; i < all.size(); ++i) EXPECT_TRUE(seen.insert(Fingerprint(all[i])).second) << i;
+}
+
 }  // namespace
 }  // namespace spraynic::workload

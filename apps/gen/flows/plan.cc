@@ -140,14 +140,7 @@ DeviceOptions Plan::DeviceOf(uint32_t host) const {
 }
 
 uint64_t Plan::Fingerprint() const {
-  auto sum = static_cast<uint64_t>(device.nic.transport);
-  for (const Flow& flow : workload.flows) {
-    for (const uint64_t field : std::initializer_list<uint64_t>{flow.source, flow.destination,
-                                                                flow.bytes, flow.waits_for}) {
-      sum = MixBits(sum + field + 1);
-    }
-  }
-  return sum;
+  return MixBits(workload::Fingerprint(workload) + static_cast<uint64_t>(device.nic.transport));
 }
 
 }  // namespace spraynic::gen::flows
