@@ -10,6 +10,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "lib/base/plain_text.h"
 #include "lib/control/ev_values.h"
 #include "lib/runtime/option_values.h"
 
@@ -48,7 +49,7 @@ constexpr auto kFieldParts = std::to_array<FieldPart>({{"init", &mrc_ctl_ev_fiel
 
 template <typename Item>
 absl::StatusOr<Item> Find(std::span<const Item> items, Text text) {
-  std::string word = absl::AsciiStrToLower(absl::StripAsciiWhitespace(text));
+  std::string word = PlainWord(text);
   std::ranges::replace(word, '-', '_');
   std::vector<const char*> names;
   for (const Item& item : items) {

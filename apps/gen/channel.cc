@@ -17,6 +17,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "apps/common/json_text.h"
 #include "lib/base/clock.h"
 #include "lib/base/status.h"
 
@@ -123,7 +124,7 @@ Channel::~Channel() {
 }
 
 absl::Status Channel::Send(const Json& message) const {
-  const std::string line = message.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
+  const std::string line = JsonText(message) + '\n';
   for (absl::string_view rest = line; !rest.empty();) {
     const ssize_t sent = TEMP_FAILURE_RETRY(send(fd_, rest.data(), rest.size(), MSG_NOSIGNAL));
     if (sent < 0) return PeerGone();

@@ -4,11 +4,11 @@
 
 #include <cerrno>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "lib/base/plain_text.h"
 
 namespace spraynic::gen {
 namespace {
@@ -31,7 +31,7 @@ std::vector<int> ParseList(absl::string_view list) {
 }
 
 std::vector<int> ParseMask(absl::string_view text) {
-  const std::string lower = absl::AsciiStrToLower(absl::StripAsciiWhitespace(text));
+  const std::string lower = PlainWord(text);
   const absl::string_view digits = absl::StripPrefix(lower, "0x");
   std::vector<int> cores;
   for (size_t core = 0; core < 4 * digits.size(); ++core) {

@@ -4,11 +4,11 @@
 #include <array>
 #include <optional>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/strip.h"
+#include "lib/base/plain_text.h"
 #include "lib/workload/quantity.h"
 
 namespace spraynic::gen {
@@ -24,8 +24,6 @@ constexpr double kMaxSeconds = 1e9;
 constexpr uint64_t kMaxBufferBytes = uint64_t{4} << 30;
 // Verification takes fewer slots, down to one for each QP, to stay within this.
 constexpr uint64_t kVerifyBufferBytes = 256 << 20;
-// MRC leaves it to the application to stay within the peer's max_wimm_inflight.
-constexpr uint32_t kMaxImmediatesInFlight = 32;
 constexpr uint32_t kUnverifiedCreditWindow = 256;
 // In the order of Op.
 constexpr std::array kOpNames = {"write", "write_imm", "send", "read", "fetch_add", "cmp_swap"};
@@ -182,17 +180,14 @@ std::span<const Setting> Settings() {
 }
 
 absl::Status Set(Traffic& traffic, string_view name, string_view value) {
-  const auto clean = [](string_view text) {
-    return absl::AsciiStrToLower(absl::StripAsciiWhitespace(text));
-  };
-  const auto setting = std::ranges::find(Settings(), clean(name), &Setting::name);
+  const auto setting = std::ranges::find(Settings(), PlainWord(name), &Setting::name);
   if (setting == Settings().end()) {
     std::string message = absl::StrCat("there is no setting '", name, "'; choose from");
     for (const Setting& known : Settings()) absl::StrAppend(&message, " ", known.name);
     return absl::InvalidArgumentError(message);
   }
   Traffic changed = traffic;
-  if (const absl::Status status = setting->parse(clean(value), changed); !status.ok()) {
+  if (const absl::Status status = setting->parse(PlainWord(value), changed); !status.ok()) {
     return absl::InvalidArgumentError(
         absl::StrCat("bad ", setting->name, " '", value, "': ", status.message()));
   }

@@ -12,6 +12,9 @@
 
 namespace spraynic::gen {
 
+// MRC leaves it to the application to stay within the peer's max_wimm_inflight.
+inline constexpr uint32_t kMaxImmediatesInFlight = 32;
+
 enum class Op : uint8_t { kWrite, kWriteImm, kSend, kRead, kFetchAdd, kCmpSwap };
 
 const char* NameOf(Op op);

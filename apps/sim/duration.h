@@ -6,9 +6,9 @@
 #include <string>
 #include <utility>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
 #include "lib/base/nanos.h"
+#include "lib/base/plain_text.h"
 #include "lib/workload/quantity.h"
 
 namespace spraynic::sim {
@@ -23,7 +23,7 @@ inline std::optional<Nanos> ParseDuration(absl::string_view text) {
                                                                         {"\u03bcs", kMicrosecond},
                                                                         {"ms", kMillisecond},
                                                                         {"s", kSecond}});
-  const std::string lowered = absl::AsciiStrToLower(absl::StripAsciiWhitespace(text));
+  const std::string lowered = PlainWord(text);
   absl::string_view number = lowered;
   for (const auto& [suffix, unit] : kUnits) {
     if (absl::ConsumeSuffix(&number, suffix)) return workload::ParseStart(number, unit);

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_replace.h"
 #include "apps/common/figures_json.h"
+#include "apps/common/json_text.h"
 #include "apps/sim/page/page.h"
 #include "apps/sim/table.h"
 #include "lib/fabric/settings.h"
@@ -17,11 +18,6 @@ using Json = nlohmann::ordered_json;
 
 // Rises when a key goes or changes its meaning.
 constexpr int kFormatVersion = 1;
-
-// A file's name need not be UTF-8.
-std::string Dump(const Json& json, int indent) {
-  return json.dump(indent, ' ', false, Json::error_handler_t::replace);
-}
 
 std::string KeyOf(absl::string_view setting) { return absl::StrReplaceAll(setting, {{"-", "_"}}); }
 
@@ -158,8 +154,9 @@ Json ChartsJson(const Result& result, const ChartData& charts) {
 }  // namespace
 
 std::string ResultsJson(std::span<const Result> results) {
-  if (results.size() == 1) return Dump(ResultJson(results[0]), 2) + '\n';
-  return Dump({{"version", kFormatVersion}, {"runs", ArrayOf(results, ResultJson)}}, 2) + '\n';
+  if (results.size() == 1) return JsonText(ResultJson(results[0]), 2) + '\n';
+  return JsonText(Json{{"version", kFormatVersion}, {"runs", ArrayOf(results, ResultJson)}}, 2) +
+         '\n';
 }
 
 std::string ReportPage(const std::string& command, std::span<const Result> results,
@@ -176,7 +173,7 @@ std::string ReportPage(const std::string& command, std::span<const Result> resul
     data["runs"].push_back(ChartsJson(results[i], charts[i]));
   }
   // With no `<`, no text of the user's can end the script element that holds the data.
-  const std::string inert = absl::StrReplaceAll(Dump(data, -1), {{"<", "\\u003c"}});
+  const std::string inert = absl::StrReplaceAll(JsonText(data), {{"<", "\\u003c"}});
   return absl::StrReplaceAll(kPage, {{"@data", inert}});
 }
 

@@ -8,6 +8,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "apps/common/workload_hosts.h"
 #include "lib/base/status.h"
 #include "lib/fabric/settings.h"
 #include "lib/fabric/settings_file.h"
@@ -86,14 +87,8 @@ class TopologyPlanner {
                                                                        uint64_t seed) {
     std::shared_ptr<const workload::Workload>& shared = workloads_[{traffic, seed}];
     if (shared != nullptr) return shared;
-    const Cabling::Hosts& hosts = topology_->hosts();
-    absl::StatusOr<workload::Workload> parsed =
-        InOption("--traffic", traffic,
-                 workload::ParseTraffic(traffic,
-                                        {.count = hosts.count,
-                                         .per_leaf = hosts.per_leaf * hosts.rails,
-                                         .per_server = hosts.per_server},
-                                        seed));
+    absl::StatusOr<workload::Workload> parsed = InOption(
+        "--traffic", traffic, workload::ParseTraffic(traffic, WorkloadHosts(*topology_), seed));
     RETURN_IF_ERROR(OnThisTopology(parsed.status()));
     return shared = std::make_shared<const workload::Workload>(*std::move(parsed));
   }

@@ -5,7 +5,6 @@
 #include <cmath>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
@@ -48,17 +47,12 @@ std::string RunCountCell(const ResultRow& row, uint64_t count) {
   return row.whole_run ? absl::StrCat(count) : "";
 }
 
-uint64_t Trims(const Outcome& outcome) {
-  return outcome[FabricCounter::kTrimmed] + outcome[FabricCounter::kTrimmedLastHop] +
-         outcome[FabricCounter::kInjectedTrim];
-}
-
-uint64_t Drops(const Outcome& outcome) {
-  uint64_t drops = outcome[FabricCounter::kInjectedLoss];
+uint64_t FabricTotal(const Outcome& outcome, bool (*counts)(absl::string_view name)) {
+  uint64_t total = 0;
   for (size_t i = 0; i < kFabricCounterNames.size(); ++i) {
-    if (absl::StartsWith(kFabricCounterNames[i], "drop_")) drops += outcome.fabric_counters[i];
+    if (counts(kFabricCounterNames[i])) total += outcome.fabric_counters[i];
   }
-  return drops;
+  return total;
 }
 
 std::string SlowdownCell(const ResultRow& row) {
@@ -90,9 +84,15 @@ constexpr auto kFigureColumns = std::to_array<FigureColumn>({
      [](const ResultRow& row) {
        return RunCountCell(row, row.result.outcome[Counter::kTxRetransmits]);
      }},
-    {"Trims", [](const ResultRow& row) { return RunCountCell(row, Trims(row.result.outcome)); },
+    {"Trims",
+     [](const ResultRow& row) {
+       return RunCountCell(row, FabricTotal(row.result.outcome, CountsTrims));
+     },
      false},
-    {"Drops", [](const ResultRow& row) { return RunCountCell(row, Drops(row.result.outcome)); },
+    {"Drops",
+     [](const ResultRow& row) {
+       return RunCountCell(row, FabricTotal(row.result.outcome, CountsDrops));
+     },
      false},
     {"Pauses", [](const ResultRow& row) { return RunCountCell(row, row.result.outcome.pauses); },
      false},

@@ -10,6 +10,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "apps/common/json_text.h"
 #include "lib/fabric/drawing.h"
 #include "lib/fabric/settings.h"
 #include "lib/fabric/summary.h"
@@ -157,11 +158,6 @@ std::string TrafficRows(const Json& parts, bool idle_too) {
   return rows;
 }
 
-// A graph's path need not be UTF-8.
-std::string JsonText(const Json& report) {
-  return report.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
-}
-
 std::string Heading(const Json& report) {
   return absl::StrFormat("%s, %s hosts, %s switches, %s links\n", Text(report["topology"]),
                          Text(report["hosts"]), Text(report["switches"]), Text(report["links"]));
@@ -201,7 +197,7 @@ void AppendShape(std::string& out, const Json& report, const Topology& topology)
 
 std::string TopologyReport(const TopologySpec& spec, const Topology& topology, bool as_json) {
   const Json report = Describe(spec, topology);
-  if (as_json) return JsonText(report);
+  if (as_json) return JsonText(report, 2) + '\n';
   std::string out = Heading(report);
   AppendShape(out, report, topology);
   return out;
@@ -209,7 +205,7 @@ std::string TopologyReport(const TopologySpec& spec, const Topology& topology, b
 
 std::string FabricReport(const LocalFabric& fabric, bool as_json) {
   const Json report = Describe(fabric);
-  if (as_json) return JsonText(report);
+  if (as_json) return JsonText(report, 2) + '\n';
   std::string settings, attached, down, degraded, counters;
   for (const auto& [name, value] : report["settings"].items()) {
     absl::StrAppendFormat(&settings, "  %-12s %s\n", absl::StrReplaceAll(name, {{"_", "-"}}),

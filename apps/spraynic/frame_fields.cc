@@ -2,17 +2,15 @@
 
 #include <string>
 
-#include "absl/strings/str_format.h"
 #include "apps/spraynic/uet_fields.h"
+#include "lib/neighbor/next_hops.h"
 #include "lib/wire/mrc_packet.h"
 #include "lib/wire/roce_packet.h"
 
 namespace spraynic {
 namespace {
 
-std::string MacText(const uint8_t* at) {
-  return absl::StrFormat("%02x:%02x:%02x:%02x:%02x:%02x", at[0], at[1], at[2], at[3], at[4], at[5]);
-}
+std::string MacText(const uint8_t* at) { return neighbor::MacText(LoadRaw<MacAddress>(at)); }
 
 std::string Ipv6Text(const uint8_t* at) { return IpAddress::FromV6(at).ToString(); }
 

@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "absl/strings/str_cat.h"
 #include "apps/switch/profile.h"
 #include "lib/fabric/route_table.h"
 #include "lib/fabric/settings_file.h"
@@ -79,18 +78,7 @@ struct SwitchSetting {
 };
 std::span<const SwitchSetting> SwitchSettings();
 
-// For the parsers in config.cc and config_sections.cc.
-template <typename... Pieces>
-absl::Status Invalid(const Pieces&... pieces) {
-  return absl::InvalidArgumentError(absl::StrCat(pieces...));
-}
-std::vector<std::string> SplitList(absl::string_view text);
-absl::StatusOr<uint32_t> ParseWhole(absl::string_view text, uint32_t least, uint32_t most);
-absl::StatusOr<bool> ParseFlag(absl::string_view text);
-// IPv4 first.
-absl::StatusOr<std::vector<IpPrefix>> ParsePrefixes(absl::string_view text);
-absl::StatusOr<std::vector<IpPrefix>> ParseAddresses(absl::string_view text);
-absl::Status CheckOneOfEachFamily(const std::vector<IpPrefix>& prefixes);
+// Reads one [[port]], [[route]] or [[sid]].
 absl::Status AddSection(const SettingsTable& table, SwitchConfig& config);
 
 }  // namespace spraynic::standalone

@@ -9,6 +9,8 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "apps/switch/config.h"
+#include "apps/switch/values.h"
+#include "lib/base/invalid.h"
 #include "lib/base/ports.h"
 #include "lib/base/status.h"
 
@@ -89,15 +91,7 @@ absl::StatusOr<MacAddress> ParseMac(Text text) {
 absl::StatusOr<std::vector<neighbor::Hop>> ParseVias(Text text) {
   std::vector<neighbor::Hop> vias;
   for (const std::string& item : SplitList(text)) {
-    if (const std::optional<MacAddress> mac = neighbor::ParseMac(item)) {
-      vias.emplace_back(*mac);
-      continue;
-    }
-    const absl::StatusOr<IpAddress> address = IpAddress::Parse(item);
-    if (!address.ok() || !neighbor::IsUnicast(*address)) {
-      return Invalid("'", item, "' is not the IP or MAC address of one host");
-    }
-    vias.emplace_back(*address);
+    ASSIGN_OR_RETURN(vias.emplace_back(), neighbor::ParseHop(item));
   }
   return vias;
 }

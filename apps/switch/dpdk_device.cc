@@ -129,13 +129,8 @@ void DpdkDevice::Hold(rte_mbuf* mbuf, const Transit& transit, Addressing address
 
 rte_mbuf* DpdkDevice::Copy(Bytes frame) {
   rte_mbuf* mbuf =
-      frame.size() > port_.traits().max_frame_size ? nullptr : rte_pktmbuf_alloc(port_.pool());
-  if (mbuf == nullptr) {
-    ++counters_.tx_dropped;
-    return nullptr;
-  }
-  std::memcpy(rte_pktmbuf_mtod(mbuf, void*), frame.data(), frame.size());
-  mbuf->pkt_len = mbuf->data_len = frame.size();
+      frame.size() > port_.traits().max_frame_size ? nullptr : ethdev::MbufOf(frame, port_.pool());
+  if (mbuf == nullptr) ++counters_.tx_dropped;
   return mbuf;
 }
 

@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "absl/strings/str_join.h"
+#include "apps/switch/values.h"
+#include "lib/base/invalid.h"
 #include "lib/base/status.h"
 
 namespace spraynic::standalone {
@@ -59,12 +61,7 @@ absl::StatusOr<uint32_t> SharedHost(const SwitchConfig& config, size_t plane_cou
   if (!config.has_topology) return 0;
   const Topology topology(config.fabric);
   RETURN_IF_ERROR(topology.CheckPortCount(plane_count));
-  const uint32_t host_count = topology.host_count();
-  const auto host_of = [](const IpPrefix& own) { return own.HostOf(own.address); };
-  const uint32_t host = host_of(config.shared_addresses.front());
-  if (host < host_count && host == host_of(config.shared_addresses.back())) return host;
-  return Invalid("the address has no place in the topology; give it a host part from 1 to ",
-                 host_count, ", the same in both families");
+  return topology.HostWith(config.shared_addresses.front(), config.shared_addresses.back());
 }
 
 // Plane p of the fabric is patched through to port p.

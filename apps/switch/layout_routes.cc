@@ -4,6 +4,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "apps/switch/layout.h"
+#include "lib/base/invalid.h"
 #include "lib/base/status.h"
 
 namespace spraynic::standalone {

@@ -1,5 +1,6 @@
 switch_core_lib = static_library('switch_core',
   'config.cc', 'config_sections.cc', 'layout.cc', 'layout_routes.cc', 'link_layer.cc', 'profile.cc',
+  'values.cc',
   dependencies: fabric_dep)
 
 # The parts that need no DPDK.

@@ -8,10 +8,11 @@
 #include <memory>
 #include <string>
 
-#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "apps/switch/telemetry.h"
 #include "drivers/ethdev/eal.h"
 #include "drivers/ethdev/port_checks.h"
+#include "lib/base/invalid.h"
 #include "lib/base/status.h"
 
 namespace spraynic::standalone {
@@ -64,10 +65,7 @@ absl::Status AddSpec(const PortConfig& config, const Layout& layout, std::vector
 // files, since several switches may run.
 std::vector<std::string> EalArguments(const Layout& layout, const std::vector<PortSpec>& specs) {
   std::vector<std::string> arguments = layout.config.eal;
-  const auto has = [&](const char* option) {
-    return std::ranges::any_of(arguments,
-                               [&](auto& each) { return absl::StartsWith(each, option); });
-  };
+  const auto has = [&](const char* option) { return ethdev::HasAny(arguments, {option}); };
   const bool huge = !has("--no-huge") && (std::ranges::any_of(specs, IsPci) || has("--huge") ||
                                           has("--socket-") || has("--in-memory"));
   if (!has("--no-telemetry")) arguments.emplace_back("--telemetry");

@@ -9,6 +9,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "apps/common/json_text.h"
 #include "apps/switch/switch.h"
 #include "lib/fabric/settings.h"
 
@@ -179,7 +180,7 @@ std::string Report::Json() const {
   all["queues"] = all["ports"] = nlohmann::ordered_json::array();
   for (const Record& port : ports) all["ports"].push_back(ObjectOf(port));
   for (const Record& queue : queues) all["queues"].push_back(ObjectOf(queue));
-  return all.dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace) + "\n";
+  return JsonText(all) + "\n";
 }
 
 std::vector<Record> PortSummaries(const RunningSwitch& running) {

@@ -7,6 +7,7 @@
 #include "apps/switch/report.h"
 #include "apps/switch/switch.h"
 #include "lib/base/clock.h"
+#include "lib/base/invalid.h"
 #include "lib/base/status.h"
 #include "lib/fabric/settings.h"
 

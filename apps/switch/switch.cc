@@ -9,6 +9,7 @@
 #include "apps/switch/dpdk_device.h"
 #include "apps/switch/fabric_device.h"
 #include "lib/base/clock.h"
+#include "lib/base/invalid.h"
 #include "lib/base/status.h"
 #include "lib/fabric/settings.h"
 
@@ -18,9 +19,6 @@ namespace {
 constexpr Nanos kSlice = kMillisecond;
 // Longer than most gaps in a stream, and short enough to leave a shared core to the NICs.
 constexpr Nanos kSpinTime = 50 * kMicrosecond;
-// A port with no descriptor is polled after naps of this fraction of the time it has been idle.
-constexpr int kIdleTimePerNap = 8;
-constexpr Nanos kShortestNap = 20 * kMicrosecond;
 constexpr Nanos kLongestNap = kMillisecond;
 // No descriptor tells of a link's state, or of a line at the prompt.
 constexpr Nanos kLongestSleep = 10 * kMillisecond;
@@ -107,11 +105,10 @@ void RunningSwitch::Rest(bool waiting) {
   const Nanos now = backplane_.now;
   const Nanos deadline = backplane_.pipeline->NextDeadline();
   if (now - last_busy_ < kSpinTime || deadline <= now) return;
-  const Nanos nap = must_poll_ || waiting ? std::clamp((now - last_busy_) / kIdleTimePerNap,
-                                                       kShortestNap, kLongestNap)
-                                          : kLongestSleep;
+  const Nanos nap =
+      must_poll_ || waiting ? ethdev::NapAfter(now - last_busy_, kLongestNap) : kLongestSleep;
   // Queues catch up on lost time, so a nap delays frames without slowing their link.
-  sleeper_.SleepUntil(std::clamp(deadline, now + kShortestNap, now + nap));
+  sleeper_.SleepUntil(std::clamp(deadline, now + ethdev::kShortestNap, now + nap));
 }
 
 void RunningSwitch::Send(uint16_t link, const Transit& transit) {

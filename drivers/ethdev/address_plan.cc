@@ -64,17 +64,13 @@ absl::StatusOr<AddressPlan> AddressPlan::Make(const EthdevOptions& options, int 
   plan.topology_ = std::make_unique<Topology>(config);
   RETURN_IF_ERROR(plan.topology_->CheckPortCount(port_count));
 
-  const uint32_t host_count = plan.topology_->host_count();
-  plan.host_ = plan.subnets_[0].HostOf(plan.subnets_[0].address);
-  for (const Subnet& subnet : plan.subnets_) {
-    if (!plan.source_routed_) break;
-    if (plan.host_ < host_count && subnet.HostOf(subnet.address) == plan.host_) continue;
-    return absl::InvalidArgumentError(absl::StrCat(
-        "address ", subnet.address.ToString(), " has no place in the topology; give it a host ",
-        "part from 1 to ", host_count, ", the same in both families"));
+  const Subnet& first = plan.subnets_.front();
+  if (plan.source_routed_) {
+    ASSIGN_OR_RETURN(plan.host_, plan.topology_->HostWith(first, plan.subnets_.back()));
+  } else {
+    // Any address will do, since no switch reads the uSIDs.
+    plan.host_ = first.HostOf(first.address) % plan.topology_->host_count();
   }
-  // With no topology any address will do, since no switch reads the uSIDs.
-  plan.host_ %= host_count;
   return plan;
 }
 

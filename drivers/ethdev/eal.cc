@@ -77,13 +77,6 @@ class DpdkLog {
   Arguments lines_;
 };
 
-bool HasAny(const Arguments& arguments, std::initializer_list<const char*> options) {
-  return std::ranges::any_of(arguments, [&](const std::string& argument) {
-    return std::ranges::any_of(
-        options, [&](const char* option) { return absl::StartsWith(argument, option); });
-  });
-}
-
 // One lcore that may run wherever the caller may, so that EAL starts no workers and pins nothing.
 std::string FloatingLcore() {
   cpu_set_t allowed;
@@ -146,6 +139,13 @@ absl::Status Initialise(Arguments arguments) {
 }
 
 }  // namespace
+
+bool HasAny(const Arguments& arguments, std::initializer_list<const char*> options) {
+  return std::ranges::any_of(arguments, [&](const std::string& argument) {
+    return std::ranges::any_of(
+        options, [&](const char* option) { return absl::StartsWith(argument, option); });
+  });
+}
 
 absl::Status StartEal(const Arguments& arguments, const std::vector<PortSpec>& ports,
                       int queue_count) {

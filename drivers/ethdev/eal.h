@@ -1,6 +1,7 @@
 // DPDK's environment, started inside a program that knows nothing of it.
 #pragma once
 
+#include <initializer_list>
 #include <string>
 #include <vector>
 
@@ -9,6 +10,9 @@
 #include "drivers/ethdev/port_spec.h"
 
 namespace spraynic::ethdev {
+
+// Whether any of the EAL arguments starts with any of `options`.
+bool HasAny(const std::vector<std::string>& arguments, std::initializer_list<const char*> options);
 
 // Starts EAL with `arguments` and whatever else `ports` need. DPDK can start only once in a
 // process, so a later call just checks that it asks for nothing new.

@@ -32,9 +32,6 @@ constexpr Nanos kNeighborRetryInterval = 200 * kMicrosecond;
 // How often a new use of a destination looks again at routes and neighbours.
 constexpr Nanos kAimInterval = kSecond;
 
-// A port with no descriptor is polled after naps of this fraction of the time it has been idle.
-constexpr int kIdleTimePerNap = 8;
-constexpr Nanos kShortestNap = 20 * kMicrosecond;
 constexpr Nanos kLongestNap = 10 * kMillisecond;
 // No descriptor tells of a link's return.
 constexpr Nanos kLongestSleep = 100 * kMillisecond;
@@ -60,7 +57,7 @@ class EthdevDriver final : public Driver {
   Route RouteTo(const IpAddress& destination, uint32_t /*qpn*/) override {
     // Traffic is about to start, so naps begin again from the shortest.
     now_ = MonotonicNow();
-    if (now_ - std::exchange(last_busy_, now_) > kIdleTimePerNap * kShortestNap) Interrupt();
+    if (NapAfter(now_ - std::exchange(last_busy_, now_), kLongestNap) > kShortestNap) Interrupt();
     if (destination.is_multicast()) return {.next_hop = kGroup};
     Route route = wiring_->plan.RouteTo(destination);
     route.next_hop = wiring_->plan.IsOwn(destination) ? kSelf : Aim(destination);
@@ -129,7 +126,7 @@ class EthdevDriver final : public Driver {
     if (!arrived_.empty() || Fetch()) return now;
     sleeps_long_ = !must_poll_ && !HasBacklog();
     if (sleeps_long_) return now + kLongestSleep;
-    return now + std::clamp((now - last_busy_) / kIdleTimePerNap, kShortestNap, kLongestNap);
+    return now + NapAfter(now - last_busy_, kLongestNap);
   }
 
   void Wait(Nanos until) override { exchange_.sleeper().SleepUntil(until); }

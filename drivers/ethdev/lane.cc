@@ -27,13 +27,6 @@ NeighborTable::Config IdentityOf(const Wiring& wiring, int plane) {
   return config;
 }
 
-rte_mbuf* MbufOf(const neighbor::Frame& frame, rte_mempool* pool) {
-  rte_mbuf* mbuf = rte_pktmbuf_alloc(pool);
-  if (mbuf != nullptr)
-    std::memcpy(rte_pktmbuf_append(mbuf, frame.size()), frame.data(), frame.size());
-  return mbuf;
-}
-
 }  // namespace
 
 Lane::Lane(const Wiring& wiring, int plane, int queue)

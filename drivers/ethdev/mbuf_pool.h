@@ -1,12 +1,15 @@
 // Mbuf pools for one thread at a time.
 #pragma once
 
+#include <rte_mbuf.h>
 #include <rte_mempool.h>
 
 #include <cstdint>
+#include <cstring>
 #include <memory>
 
 #include "absl/status/statusor.h"
+#include "lib/base/bytes.h"
 
 namespace spraynic::ethdev {
 
@@ -20,5 +23,14 @@ using MbufPool = std::unique_ptr<rte_mempool, MbufPoolDeleter>;
 // A pool made by an lcore has a cache as well, which saves a call for each mbuf.
 // `room` includes the headroom. Needs a ControlLock.
 absl::StatusOr<MbufPool> MakeMbufPool(uint32_t count, uint16_t room, int socket);
+
+// Null if the pool is empty. The frame must fit its mbufs.
+inline rte_mbuf* MbufOf(Bytes frame, rte_mempool* pool) {
+  rte_mbuf* mbuf = rte_pktmbuf_alloc(pool);
+  if (mbuf == nullptr) return nullptr;
+  std::memcpy(rte_pktmbuf_mtod(mbuf, void*), frame.data(), frame.size());
+  mbuf->pkt_len = mbuf->data_len = frame.size();
+  return mbuf;
+}
 
 }  // namespace spraynic::ethdev

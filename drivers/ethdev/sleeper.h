@@ -3,12 +3,21 @@
 
 #include <poll.h>
 
+#include <algorithm>
 #include <vector>
 
 #include "drivers/ethdev/file_descriptor.h"
 #include "lib/base/nanos.h"
 
 namespace spraynic::ethdev {
+
+inline constexpr Nanos kShortestNap = 20 * kMicrosecond;
+
+// A port with no descriptor is polled after naps that grow with the time it has been idle.
+inline Nanos NapAfter(Nanos idle, Nanos longest) {
+  constexpr int kIdleTimePerNap = 8;
+  return std::clamp(idle / kIdleTimePerNap, kShortestNap, longest);
+}
 
 // Any thread may call either method at any time.
 class Sleeper {

@@ -1,8 +1,9 @@
-// Text files as editors save them.
+// Text as editors save it and people type it.
 #pragma once
 
 #include <string>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/string_view.h"
 
@@ -12,6 +13,11 @@ namespace spraynic {
 inline std::string PlainText(absl::string_view text) {
   return absl::StrReplaceAll(
       text, {{"\xef\xbb\xbf", ""}, {"\xc2\xa0", " "}, {"\r\n", "\n"}, {"\r", "\n"}});
+}
+
+// In lower case, with no surrounding spaces.
+inline std::string PlainWord(absl::string_view typed) {
+  return absl::AsciiStrToLower(absl::StripAsciiWhitespace(typed));
 }
 
 }  // namespace spraynic

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "absl/strings/match.h"
 #include "lib/base/counters.h"
 
 namespace spraynic {
@@ -41,6 +42,14 @@ inline constexpr std::array kFabricCounterNames = {
     SPRAYNIC_FABRIC_COUNTERS(SPRAYNIC_FABRIC_COUNTER_NAME)
 #undef SPRAYNIC_FABRIC_COUNTER_NAME
 };
+
+// Whether the counter of that name, which may be a switch's own, belongs in these totals.
+inline bool CountsDrops(absl::string_view name) {
+  return absl::StartsWith(name, "drop_") || name == "injected_loss";
+}
+inline bool CountsTrims(absl::string_view name) {
+  return absl::StartsWith(name, "trimmed") || name == "injected_trim";
+}
 
 struct Traffic {
   void Count(uint32_t frame_size) {

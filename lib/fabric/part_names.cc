@@ -4,12 +4,12 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "lib/base/plain_text.h"
 #include "lib/base/status.h"
 #include "lib/fabric/cabling.h"
 
@@ -17,10 +17,6 @@ namespace spraynic {
 namespace {
 
 using TextPair = std::pair<absl::string_view, absl::string_view>;
-
-std::string Lowered(absl::string_view text) {
-  return absl::AsciiStrToLower(absl::StripAsciiWhitespace(text));
-}
 
 absl::StatusOr<uint32_t> ParseIndex(absl::string_view text, absl::string_view kind,
                                     uint32_t count) {
@@ -31,7 +27,7 @@ absl::StatusOr<uint32_t> ParseIndex(absl::string_view text, absl::string_view ki
 }
 
 absl::StatusOr<LinkEnd> FindLabel(const SwitchKind& kind, absl::string_view text) {
-  const auto found = std::ranges::find(kind.labels, Lowered(text));
+  const auto found = std::ranges::find(kind.labels, PlainWord(text));
   if (found != kind.labels.end()) {
     return LinkEnd{kind.first + static_cast<uint32_t>(found - kind.labels.begin())};
   }
@@ -60,11 +56,11 @@ absl::Status Cabling::BadName(absl::string_view name) const {
 
 absl::StatusOr<LinkEnd> Cabling::FindEnd(absl::string_view name) const {
   const auto [word, rest] = TextPair(absl::StrSplit(name, absl::MaxSplits(':', 1)));
-  if (Lowered(word) == "host") {
+  if (PlainWord(word) == "host") {
     ASSIGN_OR_RETURN(const uint32_t host, ParseIndex(rest, "host", host_count()));
     return LinkEnd{host, true};
   }
-  const auto kind = std::ranges::find(kinds_, Lowered(word), &SwitchKind::name);
+  const auto kind = std::ranges::find(kinds_, PlainWord(word), &SwitchKind::name);
   if (kind == kinds_.end()) return BadName(name);
   if (kind->axes.empty()) return FindLabel(*kind, rest);
   const std::vector<absl::string_view> numbers = absl::StrSplit(rest, absl::ByAnyChar(":."));
@@ -109,7 +105,7 @@ absl::Status Cabling::NotJoined(LinkEnd from, uint32_t to_switch) const {
 }
 
 absl::StatusOr<Channel> Cabling::FindEntrance(absl::string_view ends) const {
-  const std::string lowered = Lowered(ends);
+  const std::string lowered = PlainWord(ends);
   const auto [pair, lane_text] =
       TextPair(absl::StrSplit(absl::StripPrefix(lowered, "link:"), absl::MaxSplits('/', 1)));
   // A label may have dashes, but the word before a colon has none.
@@ -134,7 +130,7 @@ absl::StatusOr<Channel> Cabling::FindEntrance(absl::string_view ends) const {
 }
 
 absl::StatusOr<Part> Cabling::FindPart(absl::string_view name) const {
-  const std::string lowered = Lowered(name);
+  const std::string lowered = PlainWord(name);
   absl::string_view rest = lowered;
   if (absl::ConsumePrefix(&rest, "plane:")) return ParseIndex(rest, "plane", plane_count());
   if (lowered.starts_with("link:")) {

@@ -13,6 +13,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
+#include "lib/base/plain_text.h"
 #include "lib/base/status.h"
 #include "lib/fabric/addresses.h"
 #include "lib/fabric/fabric_state.h"
@@ -22,10 +23,6 @@ namespace spraynic {
 namespace {
 
 using Value = FabricSetting::Value;
-
-std::string Normalised(absl::string_view text) {
-  return absl::AsciiStrToLower(absl::StripAsciiWhitespace(text));
-}
 
 absl::Status Expected(absl::string_view what) { return absl::InvalidArgumentError(what); }
 
@@ -141,7 +138,7 @@ absl::Status MustBe(const char* name, const absl::Status& expected, absl::string
 }
 
 absl::Status Apply(const FabricSetting& setting, absl::string_view value, FabricConfig& config) {
-  const absl::Status status = setting.parse(Normalised(value), config);
+  const absl::Status status = setting.parse(PlainWord(value), config);
   return status.ok() ? status : MustBe(setting.name, status, value);
 }
 
@@ -170,11 +167,11 @@ absl::Status ApplyFile(const std::string& path, FabricConfig& config) {
 std::span<const FabricSetting> FabricSettings() { return kSettings; }
 
 std::string SettingName(absl::string_view typed) {
-  return absl::StrReplaceAll(Normalised(typed), {{"_", "-"}});
+  return absl::StrReplaceAll(PlainWord(typed), {{"_", "-"}});
 }
 
 std::optional<bool> ParseOnOrOff(absl::string_view text) {
-  const std::string word = Normalised(text);
+  const std::string word = PlainWord(text);
   bool on = word == "on";
   return on || word == "off" || absl::SimpleAtob(word, &on) ? std::optional(on) : std::nullopt;
 }
@@ -205,7 +202,7 @@ absl::StatusOr<FabricConfig> ParseFabricSpec(absl::string_view spec, const Fabri
 absl::StatusOr<Degradation> ParseDegradation(absl::string_view rate, absl::string_view loss,
                                              const FabricConfig& config) {
   const auto parse = [](const char* name, absl::string_view text, const Quantity& kind) {
-    const absl::StatusOr<double> value = ParseQuantity(Normalised(text), kind);
+    const absl::StatusOr<double> value = ParseQuantity(PlainWord(text), kind);
     return value.ok() ? value : MustBe(name, value.status(), text);
   };
   Degradation degradation;

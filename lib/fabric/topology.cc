@@ -3,6 +3,7 @@
 #include <cmath>
 #include <utility>
 
+#include "lib/base/invalid.h"
 #include "lib/fabric/routing.h"
 #include "lib/fabric/topologies/kinds.h"
 #include "lib/wire/frame.h"
@@ -35,11 +36,23 @@ std::unique_ptr<Topology> Topology::LoneSwitch(uint16_t port_count) {
 absl::Status Topology::CheckPortCount(uint32_t count) const {
   if (count == port_count()) return absl::OkStatus();
   if (plane_count() == port_count()) {
-    return Impossible("the topology has ", plane_count(), " planes and the NIC has ", count,
-                      " ports; name one port for each plane");
+    return Invalid("the topology has ", plane_count(), " planes and the NIC has ", count,
+                   " ports; name one port for each plane");
   }
-  return Impossible("the topology's hosts have ", port_count(), " ports and the NIC has ", count,
-                    "; name one port for each");
+  return Invalid("the topology's hosts have ", port_count(), " ports and the NIC has ", count,
+                 "; name one port for each");
+}
+
+absl::StatusOr<uint32_t> Topology::HostWith(const IpPrefix& address,
+                                            const IpPrefix& other_family) const {
+  const uint32_t host = address.HostOf(address.address);
+  for (const IpPrefix& each : {address, other_family}) {
+    if (host < host_count() && each.HostOf(each.address) == host) continue;
+    return Invalid("address ", each.address.ToString(),
+                   " has no place in the topology; give it a host part from 1 to ", host_count(),
+                   ", the same in both families");
+  }
+  return host;
 }
 
 bool Topology::Connects(uint32_t source, uint32_t destination) const {

@@ -7,6 +7,7 @@
 #include "lib/fabric/addresses.h"
 #include "lib/fabric/cabling.h"
 #include "lib/fabric/config.h"
+#include "lib/wire/ip_prefix.h"
 #include "lib/wire/route.h"
 
 namespace spraynic {
@@ -27,6 +28,9 @@ class Topology : public Cabling {
 
   // Whether a NIC with this many ports can be one of the hosts.
   absl::Status CheckPortCount(uint32_t count) const;
+
+  // The host that a NIC with these addresses is. With only one address, it is passed twice.
+  absl::StatusOr<uint32_t> HostWith(const IpPrefix& address, const IpPrefix& other_family) const;
 
   // False if either host is missing, and between the rails of a rail-only fabric.
   bool Connects(uint32_t source, uint32_t destination) const;

@@ -26,14 +26,6 @@ std::pair<Text, std::optional<Text>> Cut(Text text, char separator) {
   return {before, absl::StripAsciiWhitespace(text.substr(at + 1))};
 }
 
-absl::StatusOr<Hop> ParseHop(Text text) {
-  if (const std::optional<MacAddress> mac = ParseMac(text)) return *mac;
-  const absl::StatusOr<IpAddress> address = IpAddress::Parse(text);
-  if (address.ok() && IsUnicast(*address)) return *address;
-  return absl::InvalidArgumentError(
-      absl::StrCat("'", text, "' is not the IP or MAC address of a neighbour"));
-}
-
 }  // namespace
 
 std::optional<MacAddress> ParseMac(Text text) {
@@ -58,6 +50,14 @@ bool IsUnicast(const IpAddress& address) {
   constexpr uint32_t kFirstIpv4Multicast = 0xe0000000;
   if (address.is_v4()) return address.low32() != 0 && address.low32() < kFirstIpv4Multicast;
   return address != IpAddress{} && !address.is_multicast();
+}
+
+absl::StatusOr<Hop> ParseHop(Text text) {
+  if (const std::optional<MacAddress> mac = ParseMac(text)) return *mac;
+  const absl::StatusOr<IpAddress> address = IpAddress::Parse(text);
+  if (address.ok() && IsUnicast(*address)) return *address;
+  return absl::InvalidArgumentError(
+      absl::StrCat("'", text, "' is not the IP or MAC address of a neighbour"));
 }
 
 absl::StatusOr<NextHops::StaticRoute> NextHops::ParseGateway(Text text, int plane_count) {

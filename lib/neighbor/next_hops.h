@@ -22,6 +22,7 @@ bool IsUnicast(const IpAddress& address);
 
 // A neighbour to look up, or its MAC address.
 using Hop = std::variant<IpAddress, MacAddress>;
+absl::StatusOr<Hop> ParseHop(absl::string_view text);
 
 class NextHops {
  public:

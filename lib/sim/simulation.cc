@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "absl/strings/str_cat.h"
+#include "lib/base/invalid.h"
 #include "lib/base/status.h"
 #include "lib/fabric/settings.h"
 #include "lib/sim/footprint.h"
@@ -10,11 +10,6 @@
 
 namespace spraynic::sim {
 namespace {
-
-template <typename... Words>
-absl::Status Invalid(const Words&... words) {
-  return absl::InvalidArgumentError(absl::StrCat(words...));
-}
 
 absl::Status CheckTransport(const Scenario& scenario) {
   if (scenario.qps == 0 || scenario.qps > Scenario::kMaxQps) {

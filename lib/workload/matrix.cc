@@ -14,6 +14,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "lib/base/invalid.h"
 #include "lib/base/plain_text.h"
 #include "lib/base/status.h"
 #include "lib/workload/patterns.h"
@@ -25,11 +26,6 @@ namespace {
 using absl::string_view;
 
 constexpr size_t kMaxLine = 4096;
-
-template <typename... Parts>
-absl::Status Bad(const Parts&... parts) {
-  return absl::InvalidArgumentError(absl::StrCat(parts...));
-}
 
 std::string Quoted(string_view word) {
   return absl::StrCat("'", absl::CHexEscape(word.substr(0, 40)), "'");
@@ -51,7 +47,7 @@ class LineWords {
 
   // Refuses a word that the line has had before.
   absl::StatusOr<string_view> TakeKey() {
-    if (Had(Peek())) return Bad(Peek(), " is given twice");
+    if (Had(Peek())) return Invalid(Peek(), " is given twice");
     return keys_.emplace_back(Take());
   }
   bool Had(string_view key) const { return std::ranges::count(keys_, key) > 0; }
@@ -60,7 +56,8 @@ class LineWords {
     const string_view word = Take();
     uint64_t value = 0;
     if (absl::SimpleAtoi(word, &value) && value >= least && value <= most) return value;
-    return Bad(what, " must be a whole number from ", least, " to ", most, ", not ", Quoted(word));
+    return Invalid(what, " must be a whole number from ", least, " to ", most, ", not ",
+                   Quoted(word));
   }
 
  private:
@@ -86,9 +83,10 @@ class MatrixReader {
         ++line_;
       }
     }
-    if (!file.is_open() || file.bad()) return Bad("cannot read ", path_, ": ", strerror(errno));
+    if (!file.is_open() || file.bad()) return Invalid("cannot read ", path_, ": ", strerror(errno));
     if (!file.eof()) {
-      return At(line_, Bad("the line is longer than ", kMaxLine, " bytes, or has no line feed"));
+      return At(line_,
+                Invalid("the line is longer than ", kMaxLine, " bytes, or has no line feed"));
     }
     return CheckWhole();
   }
@@ -114,28 +112,30 @@ class MatrixReader {
   }
 
   absl::Status ReadLine(string_view line) {
-    if (absl::StrContains(line, '\0')) return Bad("this is not plain text; save it as UTF-8");
+    if (absl::StrContains(line, '\0')) return Invalid("this is not plain text; save it as UTF-8");
     LineWords words(line);
     if (words.empty()) return absl::OkStatus();
     if (words.Peek(1) == "->") return ReadConnection(words);
     const string_view first = words.Take();
     if (first == "trigger") return ReadTrigger(words);
     if (first == "failure") {
-      return Bad("a failure line names a link of htsim's own fat tree; remove it and its count, ",
-                 "and give the fault to the fabric or the simulator instead");
+      return Invalid(
+          "a failure line names a link of htsim's own fat tree; remove it and its count, ",
+          "and give the fault to the fabric or the simulator instead");
     }
     for (Total* total : {&nodes_, &connections_, &triggers_, &failures_}) {
       if (absl::EqualsIgnoreCase(first, total->name)) return ReadTotal(words, *total);
     }
-    return Bad("expected Nodes, Connections, Triggers, trigger or a connection such as 0->1, not ",
-               Quoted(first));
+    return Invalid(
+        "expected Nodes, Connections, Triggers, trigger or a connection such as 0->1, not ",
+        Quoted(first));
   }
 
   absl::Status ReadTotal(LineWords& words, Total& total) {
-    if (total.line > 0) return Bad(total.name, " was already given on line ", total.line);
+    if (total.line > 0) return Invalid(total.name, " was already given on line ", total.line);
     total.line = line_;
     ASSIGN_OR_RETURN(total.declared, words.TakeWhole(total.name, 0, kMaxFlows));
-    if (!words.empty()) return Bad("expected the end of the line, not ", Quoted(words.Take()));
+    if (!words.empty()) return Invalid("expected the end of the line, not ", Quoted(words.Take()));
     if (&total != &nodes_) return absl::OkStatus();
     return builder_.NeedHosts(total.declared, "the matrix");
   }
@@ -154,11 +154,11 @@ class MatrixReader {
     ASSIGN_OR_RETURN(flow.source, TakeHost(words));
     words.Take();
     ASSIGN_OR_RETURN(flow.destination, TakeHost(words));
-    if (flow.source == flow.destination) return Bad("host ", flow.source, " sends to itself");
+    if (flow.source == flow.destination) return Invalid("host ", flow.source, " sends to itself");
     while (!words.empty()) RETURN_IF_ERROR(ReadAttribute(words, flow));
-    if (!words.Had("size")) return Bad("the connection has no size");
+    if (!words.Had("size")) return Invalid("the connection has no size");
     if (words.Had("start") == words.Had("trigger")) {
-      return Bad("a connection needs either a start or a trigger");
+      return Invalid("a connection needs either a start or a trigger");
     }
     RETURN_IF_ERROR(builder_.Reserve(1));
     builder_.Add(flow);
@@ -180,15 +180,15 @@ class MatrixReader {
     if (key == "id" || key == "msg" || key == "prio") {
       return words.TakeWhole(key, 0, UINT32_MAX).status();
     }
-    return Bad("a connection has no ", Quoted(key), "; it has size, start, trigger, ",
-               "send_done_trigger, recv_done_trigger, id, msg and prio");
+    return Invalid("a connection has no ", Quoted(key), "; it has size, start, trigger, ",
+                   "send_done_trigger, recv_done_trigger, id, msg and prio");
   }
 
   static absl::Status TakeSize(LineWords& words, uint64_t& bytes) {
     const string_view word = words.Take();
     bytes = ParseSize(word).value_or(0);
     if (bytes >= 1 && bytes <= kMaxFlowBytes) return absl::OkStatus();
-    return Bad("size must be ", kSizeExpected, ", not ", Quoted(word));
+    return Invalid("size must be ", kSizeExpected, ", not ", Quoted(word));
   }
 
   // htsim's UET reads microseconds. Its other transports, and the scripts that write matrices, use
@@ -196,11 +196,11 @@ class MatrixReader {
   absl::Status TakeStart(LineWords& words, Nanos& start) const {
     const string_view word = words.Take();
     if (double number = 0; !start_unit_ && absl::SimpleAtod(word, &number) && number >= 1e6) {
-      return Bad("start ", word, " may be in microseconds or in picoseconds; say which, with ",
-                 "matrix:file=", path_, ",unit=us or unit=ps");
+      return Invalid("start ", word, " may be in microseconds or in picoseconds; say which, with ",
+                     "matrix:file=", path_, ",unit=us or unit=ps");
     }
     const std::optional<Nanos> time = ParseStart(word, start_unit_.value_or(kMicrosecond));
-    if (!time) return Bad("start must be a time from 0 to an hour, not ", Quoted(word));
+    if (!time) return Invalid("start must be a time from 0 to an hour, not ", Quoted(word));
     start = *time;
     return absl::OkStatus();
   }
@@ -209,7 +209,7 @@ class MatrixReader {
     ASSIGN_OR_RETURN(const uint64_t name, words.TakeWhole("a trigger's id", 1, UINT32_MAX));
     const auto [entry, added] = named_.try_emplace(name);
     if (added) entry->second = {builder_.Add(Trigger{}), line_};
-    if (named_.size() > kMaxFlows) return Bad("the limit is ", kMaxFlows, " triggers");
+    if (named_.size() > kMaxFlows) return Invalid("the limit is ", kMaxFlows, " triggers");
     return &entry->second;
   }
 
@@ -232,16 +232,16 @@ class MatrixReader {
       } else if (key == "oneshot" || key == "multishot" || key == "barrier") {
         ++types;
       } else {
-        return Bad("a trigger has no ", Quoted(key),
-                   "; it has id, oneshot, multishot, barrier and count");
+        return Invalid("a trigger has no ", Quoted(key),
+                       "; it has id, oneshot, multishot, barrier and count");
       }
     }
-    if (named == nullptr) return Bad("the trigger has no id");
-    if (types != 1) return Bad("a trigger must be one of oneshot, multishot and barrier");
+    if (named == nullptr) return Invalid("the trigger has no id");
+    if (types != 1) return Invalid("a trigger must be one of oneshot, multishot and barrier");
     if (words.Had("barrier") != words.Had("count")) {
-      return Bad("a barrier needs a count, and no other trigger has one");
+      return Invalid("a barrier needs a count, and no other trigger has one");
     }
-    if (std::exchange(named->defined, true)) return Bad("another trigger has the same id");
+    if (std::exchange(named->defined, true)) return Invalid("another trigger has the same id");
     builder_.trigger(named->id) = {words.Had("multishot") ? Trigger::kMultishot : Trigger::kBarrier,
                                    static_cast<uint32_t>(count)};
     ++triggers_.found;
@@ -251,16 +251,16 @@ class MatrixReader {
   absl::Status CheckWhole() const {
     for (const Total* total : {&connections_, &triggers_, &failures_}) {
       if (total->line > 0 && total->declared != total->found) {
-        return At(total->line,
-                  Bad(total->name, " is ", total->declared, ", but the file has ", total->found));
+        return At(total->line, Invalid(total->name, " is ", total->declared, ", but the file has ",
+                                       total->found));
       }
     }
-    if (connections_.found == 0) return Bad(path_, " has no connections");
+    if (connections_.found == 0) return Invalid(path_, " has no connections");
     if (triggers_.found == named_.size()) return absl::OkStatus();
     const auto& [name, named] = *std::ranges::min_element(named_, {}, [](const auto& entry) {
       return std::pair(entry.second.defined, entry.second.id);
     });
-    return At(named.first_line, Bad("no line defines trigger ", name));
+    return At(named.first_line, Invalid("no line defines trigger ", name));
   }
 
   Builder& builder_;

@@ -5,14 +5,14 @@
 #include <set>
 
 #include "apps/gen/pattern.h"
+#include "apps/gen/traffic.h"
 #include "lib/base/random.h"
 
 namespace spraynic::gen::flows {
 namespace {
 
 constexpr uint32_t kCacheLine = 64;
-// MRC leaves it to the application to stay within the peer's max_wimm_inflight.
-constexpr uint64_t kMostSlots = 32;
+constexpr uint64_t kMostSlots = kMaxImmediatesInFlight;
 constexpr uint64_t kFewestSlots = 2;
 // Many pairs take fewer slots each, to stay within this.
 constexpr uint64_t kBufferBudget = 256 << 20;

@@ -5,6 +5,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
+#include "apps/common/workload_hosts.h"
 #include "drivers/local/local_fabric.h"
 #include "drivers/local/ring_files.h"
 #include "lib/base/random.h"
@@ -20,15 +21,10 @@ using workload::Workload;
 // Two leaves of the default fabric, so that traffic crosses the spines.
 constexpr uint32_t kDefaultHosts = 16;
 
-workload::Hosts ShapeOf(const Topology& topology) {
-  const Cabling::Hosts& hosts = topology.hosts();
-  return {hosts.count, hosts.per_leaf * hosts.rails, hosts.per_server};
-}
-
 // With no --hosts, on as few as will do.
 absl::StatusOr<Workload> ParseOn(const LocalFabric& fabric, const std::string& spec,
                                  const Options& options) {
-  workload::Hosts hosts = ShapeOf(fabric.topology());
+  workload::Hosts hosts = WorkloadHosts(fabric.topology());
   const uint32_t all = hosts.count;
   if (options.hosts > all) {
     return absl::InvalidArgumentError(absl::StrCat("--hosts is more than the ", all, " of fabric ",

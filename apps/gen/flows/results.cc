@@ -3,6 +3,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
 #include "apps/common/figures_json.h"
+#include "apps/common/json_text.h"
 
 namespace spraynic::gen::flows {
 namespace {
@@ -51,7 +52,7 @@ std::string ResultsJson(const Results& results) {
     object["groups"].emplace_back(Json{{"name", group.name}}).update(FiguresJson(group));
   }
   // A file's name need not be UTF-8.
-  return object.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+  return JsonText(object, 2) + '\n';
 }
 
 }  // namespace spraynic::gen::flows

@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "apps/spraynic/top/networks.h"
 #include "drivers/local/local_fabric.h"
@@ -49,9 +48,9 @@ NetworkReading Read(const LocalFabric& fabric, Nanos since) {
 }  // namespace
 
 void NetworkReading::Count(absl::string_view counter, uint64_t value) {
-  if (absl::StartsWith(counter, "drop_") || counter == "injected_loss") dropped += value;
+  if (CountsDrops(counter)) dropped += value;
   if (counter == "ecn_marked") marked += value;
-  if (absl::StartsWith(counter, "trimmed") || counter == "injected_trim") trimmed += value;
+  if (CountsTrims(counter)) trimmed += value;
 }
 
 std::vector<NetworkReading> ReadFabrics(Nanos since) {

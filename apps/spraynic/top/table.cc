@@ -9,6 +9,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
+#include "apps/common/json_text.h"
 
 namespace spraynic::top {
 namespace {
@@ -129,7 +130,7 @@ std::string ToJson(std::span<const Table> tables, double time) {
     }
   }
   // A program's name need not be UTF-8.
-  return frame.dump(-1, ' ', false, Json::error_handler_t::replace);
+  return JsonText(frame);
 }
 
 }  // namespace spraynic::top

@@ -8,7 +8,6 @@
 #include <iostream>
 #include <utility>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
@@ -17,6 +16,7 @@
 #include "apps/spraynic/top/screen.h"
 #include "apps/spraynic/top/watch.h"
 #include "lib/base/clock.h"
+#include "lib/base/plain_text.h"
 #include "lib/base/status.h"
 
 namespace spraynic::top {
@@ -32,8 +32,7 @@ absl::StatusOr<std::vector<size_t>> FindTables(const std::vector<std::string>& t
   for (const Table& table : Tabulate({}, {})) names.emplace_back(table.name);
   std::vector<size_t> found;
   for (const std::string& name : typed.empty() ? names : typed) {
-    const auto at =
-        std::ranges::find(names, absl::AsciiStrToLower(absl::StripAsciiWhitespace(name)));
+    const auto at = std::ranges::find(names, PlainWord(name));
     if (at == names.end()) {
       return absl::InvalidArgumentError(
           absl::StrCat("there is no table '", name, "'; choose from ", absl::StrJoin(names, ", ")));

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "lib/base/invalid.h"
 #include "lib/base/ports.h"
 #include "lib/base/status.h"
 #include "lib/fabric/topologies/clos_routing.h"
@@ -36,9 +37,9 @@ absl::StatusOr<Clos> LeafSpine(const TopologySpec& spec) {
   const int spines = spec.spines != 0 ? spec.spines : spec.hosts_per_leaf / per_spine;
   if ((spec.spines == 0 || spec.oversubscription != 0) &&
       spines * per_spine != spec.hosts_per_leaf) {
-    return Impossible("hosts-per-leaf (", spec.hosts_per_leaf,
-                      ") must be spines x uplink-speed x oversubscription; change it, or give "
-                      "spines and no oversubscription");
+    return Invalid("hosts-per-leaf (", spec.hosts_per_leaf,
+                   ") must be spines x uplink-speed x oversubscription; change it, or give "
+                   "spines and no oversubscription");
   }
   ClosShape shape{.uplink_speed = static_cast<uint8_t>(spec.uplink_speed)};
   shape.planes = spec.planes;
@@ -75,12 +76,12 @@ uint32_t FewestAbove(uint32_t below, uint32_t half) {
 absl::StatusOr<ClosShape> Rails(const TopologySpec& spec, int64_t most_hosts) {
   const uint32_t half = spec.radix / 2, rails = spec.rails;
   if (spec.hosts % (half * rails) != 0) {
-    return Impossible("hosts (", spec.hosts, ") must be a multiple of rails x radix/2 (",
-                      half * rails, "), so that every leaf is full");
+    return Invalid("hosts (", spec.hosts, ") must be a multiple of rails x radix/2 (", half * rails,
+                   "), so that every leaf is full");
   }
   if (spec.hosts > most_hosts) {
-    return Impossible("hosts (", spec.hosts, ") must be at most ", most_hosts, " with radix ",
-                      spec.radix, "; choose a larger radix");
+    return Invalid("hosts (", spec.hosts, ") must be at most ", most_hosts, " with radix ",
+                   spec.radix, "; choose a larger radix");
   }
   return ClosShape{.rails = rails, .hosts_per_leaf = half, .leaves = spec.hosts / half};
 }
@@ -97,8 +98,8 @@ absl::StatusOr<Clos> RailOptimised(const TopologySpec& spec) {
   if (shape.leaves <= half) {
     SizeTwoTiers(shape);
   } else if (shape.leaves % half != 0) {
-    return Impossible("hosts (", spec.hosts, ") must be at most one pod or a whole number of ",
-                      "them; with radix ", spec.radix, " a pod has ", half * half);
+    return Invalid("hosts (", spec.hosts, ") must be at most one pod or a whole number of ",
+                   "them; with radix ", spec.radix, " a pod has ", half * half);
   } else {
     shape.pods = shape.leaves / half;
     shape.leaves = shape.spines = shape.cores_per_group = half;
@@ -139,7 +140,7 @@ absl::StatusOr<int64_t> Check(const TopologySpec& spec) {
   const uint32_t most_cores = UINT16_MAX - usid_plan::kCores;
   if (shape.leaf_count() * shape.lanes > most_leaves ||
       shape.core_groups * shape.cores_per_group > most_cores) {
-    return Impossible("it has more switches than 16-bit uSIDs can name; choose fewer hosts");
+    return Invalid("it has more switches than 16-bit uSIDs can name; choose fewer hosts");
   }
   return shape.host_count();
 }

@@ -12,7 +12,9 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "lib/base/invalid.h"
 #include "lib/base/plain_text.h"
 #include "lib/base/ports.h"
 #include "lib/base/status.h"
@@ -47,11 +49,11 @@ class GraphReader {
       RETURN_IF_ERROR(At(line_, ReadLine(SettingName(words[0]), Operands(words).subspan(1))));
     }
     if (graph_.runs.empty()) {
-      return Impossible(graph_.path, " has no hosts; add a line such as `hosts 4 leaf0`");
+      return Invalid(graph_.path, " has no hosts; add a line such as `hosts 4 leaf0`");
     }
     if (graph_.hosts.count % graph_.hosts.per_server != 0) {
       return At(server_line_,
-                Impossible("hosts-per-server must divide the ", graph_.hosts.count, " hosts"));
+                Invalid("hosts-per-server must divide the ", graph_.hosts.count, " hosts"));
     }
     RETURN_IF_ERROR(CheckPathsBetweenHosts());
     RETURN_IF_ERROR(FindTiers());
@@ -69,8 +71,8 @@ class GraphReader {
     return status.ok() ? status : Located(absl::StrCat(graph_.path, ":", line), status);
   }
   absl::Status TooLong() const {
-    return Impossible(graph_.path, ": two switches are more than ", kMaxDiameter,
-                      " links apart, which is too far for the hop limit");
+    return Invalid(graph_.path, ": two switches are more than ", kMaxDiameter,
+                   " links apart, which is too far for the hop limit");
   }
 
   static absl::StatusOr<uint32_t> Number(absl::string_view what, Operands words, uint32_t most) {
@@ -78,16 +80,16 @@ class GraphReader {
     if (words.size() == 1 && absl::SimpleAtoi(words[0], &value) && value >= 1 && value <= most) {
       return value;
     }
-    return Impossible(what, " must be one whole number from 1 to ", most);
+    return Invalid(what, " must be one whole number from 1 to ", most);
   }
 
   absl::Status ReadLine(const std::string& verb, Operands words) {
     if (!std::exchange(started_, true)) {
       if (verb != "version") {
-        return Impossible("a graph starts with the line `version 1`, not ", Shown(verb));
+        return Invalid("a graph starts with the line `version 1`, not ", Shown(verb));
       }
       if (words.size() == 1 && words[0] == "1") return absl::OkStatus();
-      return Impossible("version must be 1; a later one needs a later spraynic");
+      return Invalid("version must be 1; a later one needs a later spraynic");
     }
     if (verb == "switch") return AddSwitches(words);
     if (verb == "hosts") return AddHosts(words);
@@ -98,28 +100,28 @@ class GraphReader {
       server_line_ = line_;
       ASSIGN_OR_RETURN(graph_.hosts.per_server, Number(verb, words, TopologySpec::kMaxHosts));
     } else {
-      return Impossible("a line starts with switch, hosts, link, host-speed or hosts-per-server, ",
-                        "not ", Shown(verb));
+      return Invalid("a line starts with switch, hosts, link, host-speed or hosts-per-server, ",
+                     "not ", Shown(verb));
     }
     return absl::OkStatus();
   }
 
   absl::Status AddSwitches(Operands names) {
-    if (names.empty()) return Impossible("write `switch NAME...`");
+    if (names.empty()) return Invalid("write `switch NAME...`");
     const auto allowed = [](char c) {
       return absl::ascii_isalnum(c) || c == '.' || c == '_' || c == '-';
     };
     for (const absl::string_view name : names) {
       if (name.size() > kMaxLabelSize || !std::ranges::all_of(name, allowed)) {
-        return Impossible(Shown(name), " cannot name a switch; use up to ", kMaxLabelSize,
-                          " letters, digits, '.', '_' and '-'");
+        return Invalid(Shown(name), " cannot name a switch; use up to ", kMaxLabelSize,
+                       " letters, digits, '.', '_' and '-'");
       }
       if (switches_.size() == kMaxGraphSwitches) {
-        return Impossible("a graph has at most ", kMaxGraphSwitches, " switches");
+        return Invalid("a graph has at most ", kMaxGraphSwitches, " switches");
       }
       const auto [found, is_new] = numbers_.try_emplace(name, switches_.size());
       if (!is_new) {
-        return Impossible("line ", switches_[found->second].line, " has switch ", name, " already");
+        return Invalid("line ", switches_[found->second].line, " has switch ", name, " already");
       }
       graph_.labels.emplace_back(name);
       switches_.push_back({line_});
@@ -129,34 +131,34 @@ class GraphReader {
 
   absl::StatusOr<uint32_t> FindSwitch(absl::string_view name) const {
     if (const auto found = numbers_.find(name); found != numbers_.end()) return found->second;
-    return Impossible("no earlier `switch` line has ", Shown(name));
+    return Invalid("no earlier `switch` line has ", Shown(name));
   }
 
   absl::Status AddHosts(Operands words) {
     if (words.size() < 2 || words.size() > 1 + kMaxPorts) {
-      return Impossible("write `hosts COUNT SWITCH...`, with a switch for each of 1 to ", kMaxPorts,
-                        " ports");
+      return Invalid("write `hosts COUNT SWITCH...`, with a switch for each of 1 to ", kMaxPorts,
+                     " ports");
     }
     if (!graph_.runs.empty() && words.size() - 1 != graph_.hosts.ports) {
-      return Impossible("all hosts must have as many ports as those of line ", run_lines_[0]);
+      return Invalid("all hosts must have as many ports as those of line ", run_lines_[0]);
     }
     GraphFile::HostRun run{};
     ASSIGN_OR_RETURN(run.count, Number("the count", words.first(1), usid_plan::kMaxDownlinks));
     for (const absl::string_view name : words.subspan(1)) {
       ASSIGN_OR_RETURN(const uint32_t index, FindSwitch(name));
       if (std::ranges::count(run.switches, index) != 0) {
-        return Impossible("a host can have only one port on ", name, "; see host-speed");
+        return Invalid("a host can have only one port on ", name, "; see host-speed");
       }
       switches_[index].hosts += run.count;
       if (switches_[index].hosts > usid_plan::kMaxDownlinks) {
-        return Impossible(name, " can have at most ", usid_plan::kMaxDownlinks, " hosts");
+        return Invalid(name, " can have at most ", usid_plan::kMaxDownlinks, " hosts");
       }
       run.switches.push_back(index);
     }
     graph_.hosts.ports = run.switches.size();
     graph_.hosts.count += run.count;
     if (graph_.hosts.count > TopologySpec::kMaxHosts) {
-      return Impossible("a graph has at most ", TopologySpec::kMaxHosts, " hosts");
+      return Invalid("a graph has at most ", TopologySpec::kMaxHosts, " hosts");
     }
     if (!graph_.runs.empty() && graph_.runs.back().switches == run.switches) {
       graph_.runs.back().count += run.count;
@@ -168,18 +170,18 @@ class GraphReader {
   }
 
   absl::Status AddLink(Operands words) {
-    if (words.size() < 2) return Impossible("write `link SWITCH SWITCH [SPEED]`");
+    if (words.size() < 2) return Invalid("write `link SWITCH SWITCH [SPEED]`");
     ASSIGN_OR_RETURN(const uint32_t one, FindSwitch(words[0]));
     ASSIGN_OR_RETURN(const uint32_t other, FindSwitch(words[1]));
-    if (one == other) return Impossible("a link cannot join ", words[0], " to itself");
+    if (one == other) return Invalid("a link cannot join ", words[0], " to itself");
     uint8_t speed = 1;
     if (words.size() > 2) {
       ASSIGN_OR_RETURN(speed, Number("the speed", words.subspan(2), TopologySpec::kMaxSpeed));
     }
     const auto [found, is_new] = link_lines_.try_emplace(std::minmax(one, other), line_);
     if (!is_new) {
-      return Impossible("line ", found->second, " joins these switches already; for more ",
-                        "capacity, give that link a speed");
+      return Invalid("line ", found->second, " joins these switches already; for more ",
+                     "capacity, give that link a speed");
     }
     graph_.links.push_back({one, other, speed});
     switches_[one].neighbours.push_back(other);
@@ -209,8 +211,8 @@ class GraphReader {
         const uint32_t own = graph_.runs[run].switches[port];
         if (links[own] != kUnseen) continue;
         return At(run_lines_[run],
-                  Impossible("no path leads from ", graph_.labels[own], " to ",
-                             graph_.labels[first], ", which has port ", port, " of host 0"));
+                  Invalid("no path leads from ", graph_.labels[own], " to ", graph_.labels[first],
+                          ", which has port ", port, " of host 0"));
       }
     }
     return absl::OkStatus();
@@ -225,7 +227,7 @@ class GraphReader {
     for (uint32_t index = 0; index < switches_.size(); ++index) {
       if (links[index] == kUnseen) {
         return At(switches_[index].line,
-                  Impossible("no path leads from ", graph_.labels[index], " to any host"));
+                  Invalid("no path leads from ", graph_.labels[index], " to any host"));
       }
       if (links[index] > kMaxDiameter) return TooLong();
       graph_.tiers.push_back(links[index]);
@@ -251,7 +253,7 @@ class GraphReader {
 
 absl::StatusOr<int64_t> CheckGraph(const TopologySpec& spec) {
   if (spec.graph != nullptr) return spec.graph->hosts.count;
-  return Impossible("it needs file=, the path of a graph");
+  return Invalid("it needs file=, the path of a graph");
 }
 
 std::unique_ptr<Routing> BuildGraph(const TopologySpec& spec, Cabling& cabling) {
@@ -269,7 +271,7 @@ absl::StatusOr<const GraphFile*> GraphFile::Read(const std::string& path) {
   std::error_code error;
   const uintmax_t size = std::filesystem::file_size(path, error);
   if (error) return absl::NotFoundError(absl::StrCat("cannot read ", path, ": ", error.message()));
-  if (size > kMaxGraphBytes) return Impossible(path, " is over 16 MiB");
+  if (size > kMaxGraphBytes) return Invalid(path, " is over 16 MiB");
   std::string text(size, '\0');
   if (std::ifstream(path).read(text.data(), size)) return Parse(path, text);
   return absl::ErrnoToStatus(errno == 0 ? EIO : errno, absl::StrCat("cannot read ", path));

@@ -6,7 +6,6 @@
 #include <span>
 
 #include "absl/status/statusor.h"
-#include "absl/strings/str_cat.h"
 #include "lib/fabric/config.h"
 #include "lib/fabric/routing.h"
 
@@ -33,11 +32,6 @@ struct TopologyKind {
 };
 
 const TopologyKind& KindOf(const TopologySpec& spec);
-
-template <typename... Pieces>
-absl::Status Impossible(const Pieces&... pieces) {
-  return absl::InvalidArgumentError(absl::StrCat(pieces...));
-}
 
 // In clos.cc.
 extern const TopologyKind kMultiplane, kLeafSpine, kFatTree, kRailOptimised, kRailOnly, kHpn;

@@ -2,6 +2,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "absl/strings/str_cat.h"
+#include "lib/base/invalid.h"
 #include "lib/fabric/search.h"
 #include "lib/fabric/topologies/detours.h"
 #include "lib/fabric/topologies/graph_routing.h"
@@ -12,8 +14,8 @@ namespace {
 
 absl::StatusOr<int64_t> HostsIfNamed(int64_t hosts, int64_t switches, const char* keys) {
   if (switches <= usid_plan::kMaxUntiered) return hosts;
-  return Impossible("it has ", switches, " switches, and uSIDs can name ", usid_plan::kMaxUntiered,
-                    "; choose a smaller ", keys);
+  return Invalid("it has ", switches, " switches, and uSIDs can name ", usid_plan::kMaxUntiered,
+                 "; choose a smaller ", keys);
 }
 
 uint32_t AddNumbered(SwitchKind kind, Cabling& cabling) {
@@ -25,11 +27,11 @@ uint32_t AddNumbered(SwitchKind kind, Cabling& cabling) {
 // in its top level, and no hosts on them.
 absl::StatusOr<int64_t> CheckZcube(const TopologySpec& spec) {
   if (spec.partial != 0 && (spec.k != 3 || spec.n % 2 != 0)) {
-    return Impossible("partial needs k=3 and an even n");
+    return Invalid("partial needs k=3 and an even n");
   }
   const int64_t per_level = std::llround(std::pow(spec.n, spec.k - 1));
   if (per_level * spec.n % spec.hosts_per_server != 0) {
-    return Impossible("hosts-per-server must divide its ", per_level * spec.n, " hosts");
+    return Invalid("hosts-per-server must divide its ", per_level * spec.n, " hosts");
   }
   return HostsIfNamed(per_level * spec.n, per_level * spec.k - spec.partial * per_level / 2,
                       "n or k");

@@ -1,4 +1,6 @@
 // A topology's SPEC as text.
+#include "lib/base/spec.h"
+
 #include <algorithm>
 #include <array>
 #include <filesystem>
@@ -8,10 +10,11 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
-#include "lib/base/spec.h"
+#include "lib/base/invalid.h"
 #include "lib/base/status.h"
 #include "lib/fabric/settings.h"
 #include "lib/fabric/topologies/graph_file.h"
@@ -35,8 +38,8 @@ absl::StatusOr<TopologySpec> UsualSpec(absl::string_view name) {
                                        [](const TopologyKind* kind) { return Bare(kind->name); });
   if (found == kKinds.end()) {
     const auto add_name = [](std::string* out, const TopologyKind* kind) { *out += kind->name; };
-    return Impossible("there is no topology '", name,
-                      "'; there are: ", absl::StrJoin(kKinds, ", ", add_name));
+    return Invalid("there is no topology '", name,
+                   "'; there are: ", absl::StrJoin(kKinds, ", ", add_name));
   }
   TopologySpec spec{.kind = static_cast<TopologySpec::Kind>(found - kKinds.begin())};
   for (const TopologyKey& key : (*found)->keys) spec.*key.member = key.usual;
@@ -57,8 +60,8 @@ absl::StatusOr<TopologySpec> WithGraph(TopologySpec spec, const std::string& dir
 absl::Status CheckValue(const TopologyKey& key, int value) {
   const bool even = key.form == kEven;
   if (value >= key.least && value <= key.most && (!even || value % 2 == 0)) return absl::OkStatus();
-  return Impossible(key.name, " must be ", even ? "an even number " : "", "from ", key.least,
-                    " to ", key.most, ", not ", value);
+  return Invalid(key.name, " must be ", even ? "an even number " : "", "from ", key.least, " to ",
+                 key.most, ", not ", value);
 }
 
 absl::Status ReadKey(const Spec& typed, const TopologyKey& key, TopologySpec& spec) {
@@ -81,16 +84,16 @@ absl::Status ReadKey(const Spec& typed, const TopologyKey& key, TopologySpec& sp
 const TopologyKind& KindOf(const TopologySpec& spec) { return *kKinds[spec.kind]; }
 
 absl::StatusOr<int64_t> CountHosts(const TopologySpec& spec) {
-  if (spec.kind >= kKinds.size()) return Impossible("there is no such kind of topology");
+  if (spec.kind >= kKinds.size()) return Invalid("there is no such kind of topology");
   const TopologyKind& kind = KindOf(spec);
   for (const TopologyKey& key : kind.keys) {
     if (spec.*key.member != key.usual) RETURN_IF_ERROR(CheckValue(key, spec.*key.member));
   }
   absl::StatusOr<int64_t> hosts = kind.check(spec);
-  if (!hosts.ok()) return Impossible(ToString(spec), ": ", hosts.status().message());
+  if (!hosts.ok()) return Invalid(ToString(spec), ": ", hosts.status().message());
   if (*hosts <= TopologySpec::kMaxHosts) return hosts;
-  return Impossible(ToString(spec), " has ", *hosts, " hosts, and the most is ",
-                    TopologySpec::kMaxHosts);
+  return Invalid(ToString(spec), " has ", *hosts, " hosts, and the most is ",
+                 TopologySpec::kMaxHosts);
 }
 
 bool NamesATopology(absl::string_view spec) {

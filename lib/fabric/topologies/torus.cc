@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "lib/base/invalid.h"
 #include "lib/fabric/topologies/detours.h"
 #include "lib/fabric/topologies/graph_routing.h"
 #include "lib/fabric/topologies/kinds.h"
@@ -180,10 +181,10 @@ class TorusRouting final : public Routing, PathFinder {
 absl::StatusOr<int64_t> CheckTorus(const TopologySpec& spec) {
   const TorusGrid grid(spec);
   if (grid.size() > usid_plan::kMaxUntiered) {
-    return Impossible("x * y * z must be at most ", usid_plan::kMaxUntiered);
+    return Invalid("x * y * z must be at most ", usid_plan::kMaxUntiered);
   }
   if (grid.diameter() <= kMaxDiameter) return grid.size();
-  return Impossible("its diameter, x/2 + y/2 + z/2, must be at most ", kMaxDiameter);
+  return Invalid("its diameter, x/2 + y/2 + z/2, must be at most ", kMaxDiameter);
 }
 
 std::unique_ptr<Routing> BuildTorus(const TopologySpec& spec, Cabling& cabling) {
