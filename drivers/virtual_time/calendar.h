@@ -17,8 +17,9 @@ namespace spraynic {
 // node's state in cache. Adding and taking cost the same however many events there are.
 class Calendar {
  public:
-  static constexpr Nanos kLongestWindow = 1024;
+  static constexpr Nanos kLongestWindow = kMicrosecond;
   static constexpr int kItemBits = 28, kOffsetBits = 16;
+  static_assert(ToTicks(kLongestWindow) <= 1 << kOffsetBits);
 
   // Its bits are the node, the time within the window, and the item.
   class Event {

@@ -24,7 +24,7 @@ void* AllocateZeros(size_t size) {
 // A pause takes effect at once, so it leaves no time in which nodes are independent.
 Nanos WindowFor(const FabricConfig& config, const VirtualOptions& options) {
   if (!options.windows || options.lossless) return 1;
-  return std::clamp<Nanos>(config.hop_delay, 1, kMicrosecond);
+  return std::clamp<Nanos>(config.hop_delay, 1, Calendar::kLongestWindow);
 }
 
 }  // namespace

@@ -117,16 +117,6 @@ Channel Cabling::Uplink(uint32_t host, uint32_t port) const {
           .speed = hosts_.speed};
 }
 
-std::vector<uint32_t> Cabling::HostsUnder(uint32_t index) const {
-  std::vector<uint32_t> hosts;
-  for (const PortGroup& group : switches_[index].groups) {
-    for (uint32_t port = 0; group.first.to_host && port < group.port_count; ++port) {
-      hosts.push_back(group.ChannelOf(port).node);
-    }
-  }
-  return hosts;
-}
-
 uint32_t Cabling::SpreadHost(uint32_t turn) const {
   const uint32_t per_rail = hosts_.count / hosts_.rails;
   const uint32_t leaves = per_rail / hosts_.per_leaf;

@@ -193,7 +193,6 @@ class Cabling {
   uint32_t SwitchOf(uint32_t host, uint32_t port) const { return SocketOf(host, port).node; }
   // What that switch calls the way back.
   uint16_t DownlinkUsid(uint32_t host, uint32_t port) const { return SocketOf(host, port).usid; }
-  std::vector<uint32_t> HostsUnder(uint32_t index) const;
 
   // Every host once, for `turn` from 0 to host_count() - 1, with successive ones on different
   // leaves, and on one rail for as long as can be.

@@ -20,7 +20,6 @@ class GroupTally {
       return;
     }
     ++summary_.completed;
-    summary_.completed_bytes += flow.bytes;
     last_finish_ = std::max(last_finish_, outcome.finished);
     times_.push_back(outcome.finished - outcome.started);
     gbps_sum_ += Gbps(flow.bytes, times_.back());

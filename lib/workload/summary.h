@@ -30,7 +30,6 @@ struct GroupSummary {
   uint64_t completed = 0;
   uint64_t failed = 0;  // Among the unfinished.
   uint64_t bytes = 0;
-  uint64_t completed_bytes = 0;
 
   // Of the time from each flow's own start to its finish, by nearest rank.
   Nanos min = kNever;

@@ -85,7 +85,6 @@ TEST_P(EveryTopology, HasOneChannelEachWayOnEachLink) {
   for (uint32_t host = 0; host < topology_.host_count(); ++host) {
     for (uint32_t port = 0; port < topology_.port_count(); ++port) {
       check({host, true}, topology_.Uplink(host, port));
-      EXPECT_THAT(topology_.HostsUnder(topology_.SwitchOf(host, port)), ::testing::Contains(host));
     }
   }
   for (uint32_t index = 0; index < topology_.switches().size(); ++index) {
