@@ -14,7 +14,7 @@
 #include "apps/spraynic/fabric_report.h"
 #include "drivers/local/local_fabric.h"
 #include "lib/base/status.h"
-#include "lib/fabric/drawing.h"
+#include "lib/fabric/drawing/drawing.h"
 #include "lib/fabric/settings.h"
 
 namespace spraynic {

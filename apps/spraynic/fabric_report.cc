@@ -11,7 +11,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "apps/common/json_text.h"
-#include "lib/fabric/drawing.h"
+#include "lib/fabric/drawing/drawing.h"
 #include "lib/fabric/settings.h"
 #include "lib/fabric/summary.h"
 

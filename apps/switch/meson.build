@@ -10,8 +10,8 @@ switch_core_dep = declare_dependency(
 
 # It has no run path, so that DPDK finds the system's libibverbs and not the one beside this file.
 switch_exe = executable('spraynic-switch',
-  'dpdk_device.cc', 'fabric_device.cc', 'main.cc', 'open_devices.cc', 'report.cc', 'shell.cc',
-  'switch.cc', 'telemetry.cc',
+  'dpdk_device.cc', 'fabric_device.cc', 'main.cc', 'open_devices.cc', 'record.cc', 'report.cc',
+  'shell.cc', 'switch.cc', 'telemetry.cc',
   # Telemetry is experimental before DPDK 23.07.
   cpp_args: '-DALLOW_EXPERIMENTAL_API',
   dependencies: [cli11_dep, ethdev_port_dep, json_dep, local_driver_dep, prompt_dep, switch_core_dep],

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/str_format.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "apps/common/json_text.h"
 #include "apps/switch/switch.h"
@@ -20,10 +20,6 @@ using Mode = SwitchConfig::Mode;
 
 // Of the names and meanings of the fields. Adding one does not change it.
 constexpr uint64_t kReportVersion = 1;
-
-std::string TextOf(const Field& field) {
-  return std::visit([](const auto& value) { return absl::StrCat(value); }, field.second);
-}
 
 std::string ListOf(const std::vector<IpPrefix>& prefixes) {
   return absl::StrJoin(prefixes, ",",
@@ -237,29 +233,6 @@ Record SettingRecord(const RunningSwitch& running) {
                           : std::visit([](const auto& each) { return absl::StrCat(each); }, value));
   }
   return record;
-}
-
-std::string AsTable(const std::vector<Record>& records) {
-  if (records.empty()) return "none\n";
-  std::vector<std::string> lines(records.size() + 1);
-  for (size_t column = 0; column < records[0].size(); ++column) {
-    std::vector<std::string> cells = {records[0][column].first};
-    for (const Record& record : records) cells.push_back(TextOf(record[column]));
-    const int width = std::ranges::max(cells, {}, &std::string::size).size();
-    const bool number = std::holds_alternative<uint64_t>(records[0][column].second);
-    for (size_t row = 0; row < lines.size(); ++row) {
-      absl::StrAppendFormat(&lines[row], "%*s  ", number ? width : -width, cells[row]);
-    }
-  }
-  for (std::string& line : lines) absl::StripTrailingAsciiWhitespace(&line);
-  return absl::StrJoin(lines, "\n") + "\n";
-}
-
-std::string AsList(const Record& record) {
-  std::string text;
-  for (const Field& field : record)
-    absl::StrAppendFormat(&text, "%-20s %s\n", field.first, TextOf(field));
-  return text;
 }
 
 std::string StatisticsText(const Report& report) {

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <csignal>
 #include <filesystem>
+#include <iterator>
 
 #include "absl/strings/numbers.h"
 
@@ -60,6 +61,12 @@ void CloseIfLeftOpen(const std::vector<int>& sockets, const std::function<void()
   for (size_t i = 0; i < sockets.size(); ++i) {
     if (before[i] != 0 && IdentityOf(sockets[i]) == before[i]) close(sockets[i]);
   }
+}
+
+std::vector<int> DescriptorsSince(const std::set<int>& earlier) {
+  std::vector<int> added;
+  std::ranges::set_difference(PacketDescriptors(), earlier, std::back_inserter(added));
+  return added;
 }
 
 }  // namespace spraynic::ethdev

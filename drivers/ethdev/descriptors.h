@@ -10,6 +10,8 @@ namespace spraynic::ethdev {
 
 // The packet sockets, XDP sockets and tap queues that this process has open.
 std::set<int> PacketDescriptors();
+// Those that are not among `earlier`, in order.
+std::vector<int> DescriptorsSince(const std::set<int>& earlier);
 
 // The tap PMD has the kernel raise a signal for each frame, and reads only once its handler has
 // run. Calling that handler before each burst does the same, and no thread is interrupted.

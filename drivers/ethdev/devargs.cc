@@ -1,6 +1,10 @@
 #include "drivers/ethdev/devargs.h"
 
 #include <fcntl.h>
+#include <rte_dev.h>
+#include <rte_devargs.h>
+#include <rte_ethdev.h>
+#include <rte_kvargs.h>
 #include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -12,11 +16,13 @@
 #include <chrono>
 #include <cstring>
 #include <filesystem>
+#include <memory>
 #include <thread>
 #include <vector>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "drivers/ethdev/xdp_hook.h"
@@ -157,6 +163,19 @@ absl::StatusOr<Devargs> Devargs::For(const PortSpec& spec, int queue_count) {
   options.insert(options.begin(), devargs.name);
   devargs.text = absl::StrJoin(options, ",");
   return devargs;
+}
+
+std::string Devarg(const rte_eth_dev_info& device, const char* key) {
+  const rte_devargs* devargs = rte_dev_devargs(device.device);
+  const std::unique_ptr<rte_kvargs, decltype(&rte_kvargs_free)> pairs(
+      devargs == nullptr ? nullptr : rte_kvargs_parse(devargs->args, nullptr), rte_kvargs_free);
+  const char* value = pairs == nullptr ? nullptr : rte_kvargs_get(pairs.get(), key);
+  return value == nullptr ? "" : value;
+}
+
+uint32_t NumberDevarg(const rte_eth_dev_info& device, const char* key, uint32_t otherwise) {
+  uint32_t number = 0;
+  return absl::SimpleAtoi(Devarg(device, key), &number) ? number : otherwise;
 }
 
 }  // namespace spraynic::ethdev

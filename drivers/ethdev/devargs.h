@@ -1,6 +1,9 @@
 // From a port's name to the arguments that make DPDK create it.
 #pragma once
 
+#include <rte_ethdev.h>
+
+#include <cstdint>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -22,5 +25,9 @@ struct Devargs {
   // Keeps other processes from choosing a memif role until this device has been made.
   FileDescriptor election;
 };
+
+// What a device that exists was given for `key`. Empty if nothing.
+std::string Devarg(const rte_eth_dev_info& device, const char* key);
+uint32_t NumberDevarg(const rte_eth_dev_info& device, const char* key, uint32_t otherwise);
 
 }  // namespace spraynic::ethdev

@@ -21,6 +21,10 @@ absl::Status StartEal(const std::vector<std::string>& arguments, const std::vect
 
 // "cannot `action`", with what DPDK last logged or else the meaning of its error `code`.
 absl::Status DpdkError(absl::string_view action, int code);
+// The same for a call's result, which is good unless it is negative.
+inline absl::Status DpdkResult(int result, absl::string_view action) {
+  return result < 0 ? DpdkError(action, result) : absl::OkStatus();
+}
 
 // So that DpdkError does not quote the complaint of some earlier step.
 void ForgetDpdkLog();

@@ -4,7 +4,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/provider/endpoint.h"
-#include "lib/provider/info.h"
+#include "lib/provider/offer.h"
 #include "lib/provider/region.h"
 
 namespace spraynic::provider {

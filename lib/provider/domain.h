@@ -9,7 +9,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
-#include "lib/provider/fabric.h"
+#include "lib/provider/event_queue.h"
 #include "lib/runtime/process_device.h"
 
 namespace spraynic::provider {

@@ -8,7 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "lib/base/clock.h"
 #include "lib/endpoint/message_endpoint.h"
-#include "lib/provider/info.h"
+#include "lib/provider/offer.h"
 
 namespace spraynic::provider {
 namespace {

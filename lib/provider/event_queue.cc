@@ -1,7 +1,8 @@
+#include "lib/provider/event_queue.h"
+
 #include <cstdio>
 
 #include "lib/base/clock.h"
-#include "lib/provider/fabric.h"
 #include "lib/wire/uet_ses.h"
 
 namespace spraynic::provider {

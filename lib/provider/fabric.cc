@@ -7,7 +7,9 @@
 #include <span>
 
 #include "lib/provider/completions.h"
+#include "lib/provider/event_queue.h"
 #include "lib/provider/info.h"
+#include "lib/provider/offer.h"
 
 namespace spraynic::provider {
 namespace {

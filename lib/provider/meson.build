@@ -2,8 +2,8 @@
 # links libibverbs.
 provider_sources = files(
   'address_vector.cc', 'atomics.cc', 'completions.cc', 'domain.cc', 'endpoint.cc', 'event_queue.cc',
-  'fabric.cc', 'info.cc', 'messages.cc', 'name.cc', 'region.cc', 'reporter.cc', 'rma.cc',
-  'wakeup.cc')
+  'fabric.cc', 'info.cc', 'messages.cc', 'name.cc', 'offer.cc', 'region.cc', 'reporter.cc',
+  'rma.cc', 'wakeup.cc')
 
 libfabric_dep = dependency('libfabric', version: '>= 1.17')
 provider_dep = declare_dependency(

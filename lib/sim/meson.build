@@ -1,6 +1,6 @@
 sim_lib = static_library('sim',
-  'connections.cc', 'footprint.cc', 'recorder.cc', 'run.cc', 'servers.cc', 'simulation.cc',
-  'station.cc', 'working_set.cc',
+  'blank_memory.cc', 'connections.cc', 'footprint.cc', 'recorder.cc', 'run.cc', 'servers.cc',
+  'simulation.cc', 'station.cc', 'working_set.cc',
   dependencies: [nic_dep, virtual_time_dep, workload_dep])
 
 sim_dep = declare_dependency(

@@ -1,21 +1,14 @@
 #include "lib/sim/station.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <bit>
 #include <functional>
-#include <new>
 
 #include "lib/base/status.h"
 #include "lib/nic/qp_setup.h"
 
 namespace spraynic::sim {
 namespace {
-
-constexpr Pager kDiscarding{
-    .is_mapped = [](const void* /*start*/, size_t /*length*/, bool /*write*/) { return true; },
-    .copy = [](void* /*to*/, const void* /*from*/, size_t /*length*/) { return true; }};
 
 NicConfig ConfigOf(uint32_t host, const Scenario& scenario) {
   NicConfig config = scenario.nic;
@@ -25,25 +18,6 @@ NicConfig ConfigOf(uint32_t host, const Scenario& scenario) {
 }
 
 }  // namespace
-
-BlankMemory::BlankMemory()
-    : start_(static_cast<uint8_t*>(
-          mmap(nullptr, kSize, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0))) {
-  if (start_ == MAP_FAILED) throw std::bad_alloc();
-}
-
-BlankMemory::~BlankMemory() { munmap(start_, kSize); }
-
-MemoryRegion BlankMemory::Source() const {
-  return {.data = start_, .length = kSize, .iova = address()};
-}
-
-MemoryRegion BlankMemory::Sink() const {
-  MemoryRegion region = Source();
-  region.access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE;
-  region.pager = &kDiscarding;
-  return region;
-}
 
 Station::Station(uint32_t host, VirtualHost& driver, const Scenario& scenario,
                  const BlankMemory& memory, Counters& counters)

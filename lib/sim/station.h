@@ -10,30 +10,12 @@
 #include "absl/status/statusor.h"
 #include "drivers/virtual_time/virtual_host.h"
 #include "lib/nic/nic.h"
+#include "lib/sim/blank_memory.h"
 #include "lib/sim/scenario.h"
 #include "lib/sim/working_set.h"
 #include "lib/workload/workload.h"
 
 namespace spraynic::sim {
-
-// Address space that reads as zeros and takes no memory. Every write comes from it and goes to it.
-class BlankMemory {
- public:
-  static constexpr uint32_t kSize = 1 << 30;
-
-  BlankMemory();
-  BlankMemory(const BlankMemory&) = delete;
-  BlankMemory& operator=(const BlankMemory&) = delete;
-  ~BlankMemory();
-
-  uint64_t address() const { return reinterpret_cast<uint64_t>(start_); }
-  MemoryRegion Source() const;
-  // What is written to it is checked as any write is, and then thrown away.
-  MemoryRegion Sink() const;
-
- private:
-  uint8_t* start_;
-};
 
 class Station {
  public:

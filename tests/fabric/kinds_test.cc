@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "lib/fabric/drawing.h"
+#include "lib/fabric/drawing/drawing.h"
 #include "lib/fabric/settings.h"
 #include "lib/fabric/summary.h"
 #include "lib/fabric/topologies/graph_file.h"

@@ -22,7 +22,6 @@
 #include "lib/fabric/settings.h"
 #include "lib/fabric/settings_file.h"
 #include "lib/fabric/topologies/detours.h"
-#include "lib/fabric/topologies/graph_routing.h"
 
 namespace spraynic {
 namespace {
@@ -251,21 +250,7 @@ class GraphReader {
   absl::flat_hash_map<std::pair<uint32_t, uint32_t>, uint32_t> link_lines_;
 };
 
-absl::StatusOr<int64_t> CheckGraph(const TopologySpec& spec) {
-  if (spec.graph != nullptr) return spec.graph->hosts.count;
-  return Invalid("it needs file=, the path of a graph");
-}
-
-std::unique_ptr<Routing> BuildGraph(const TopologySpec& spec, Cabling& cabling) {
-  spec.graph->Lay(cabling);
-  return RouteAsGraph(cabling, spec.graph->diameter, spec.detours);
-}
-
-constexpr TopologyKey kGraphKeys[] = {kDetoursKey};
-
 }  // namespace
-
-constexpr TopologyKind kGraph{"graph", kGraphKeys, CheckGraph, BuildGraph};
 
 absl::StatusOr<const GraphFile*> GraphFile::Read(const std::string& path) {
   std::error_code error;
@@ -288,28 +273,6 @@ absl::StatusOr<const GraphFile*> GraphFile::Parse(const std::string& path,
   GraphFile graph{.path = path, .text = text};
   RETURN_IF_ERROR(GraphReader(graph).Read());
   return &known.emplace(path, std::move(graph))->second;
-}
-
-void GraphFile::Lay(Cabling& cabling) const {
-  Cabling::Hosts spread = hosts;
-  const auto is_like_first = [this](const HostRun& run) { return run.count == runs[0].count; };
-  if (std::ranges::all_of(runs, is_like_first)) spread.per_leaf = runs[0].count;
-  cabling.SetHosts(spread);
-  cabling.AddSwitches({.name = "switch", .labels = labels, .first_usid = usid_plan::kLeaves});
-  for (uint32_t index = 0; index < tiers.size(); ++index) cabling.SetTier(index, tiers[index]);
-  uint32_t first_host = 0;
-  for (const auto& [count, switches] : runs) {
-    for (uint32_t port = 0; port < hosts.ports; ++port) {
-      cabling.Attach({first_host, count}, port, switches[port]);
-    }
-    first_host += count;
-  }
-  for (auto [lower, upper, speed] : links) {
-    if (tiers[lower] > tiers[upper]) std::swap(lower, upper);
-    cabling.Join({lower}, {upper},
-                 {.tier = static_cast<uint8_t>(tiers[lower] + 1), .speed = speed});
-  }
-  cabling.Finish();
 }
 
 }  // namespace spraynic
