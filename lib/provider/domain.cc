@@ -13,9 +13,6 @@ namespace {
 // Verbs numbers its domains on the same device from 1.
 std::atomic<Domain> next_number{1U << 31};
 
-// Sleeping and waking cost about this much, so a blocking call first polls for as long.
-constexpr Nanos kSpinTime = 30 * kMicrosecond;
-
 fi_ops_domain domain_operations = {
     .size = sizeof(fi_ops_domain),
     .av_open =
@@ -86,21 +83,27 @@ ssize_t FiDomain::Poll(absl::FunctionRef<bool()> enough,
 }
 
 ssize_t FiDomain::Await(Wakeup& wakeup, int timeout, absl::FunctionRef<ssize_t()> attempt) const {
-  const Nanos deadline = DeadlineAfter(timeout), sleep_at = MonotonicNow() + kSpinTime;
-  for (;;) {
-    const Nanos now = MonotonicNow();
-    const bool sleeps = now >= sleep_at;
+  const Nanos deadline = DeadlineAfter(timeout);
+  const auto never = [] { return false; };
+  ssize_t result = Poll(never, attempt);
+  if (result != -FI_EAGAIN || timeout == 0) return result;
+  result = Guarded([&] {
+    const Uncancellable uncancellable;
+    device().CatchEvent([&] { return (result = attempt()) != -FI_EAGAIN; });
+    return result;
+  });
+  while (result == -FI_EAGAIN) {
+    const bool late = MonotonicNow() >= deadline;
     uint64_t ticket = 0;
-    const ssize_t result = Poll([] { return false; },
-                                [&] {
-                                  if (sleeps) ticket = wakeup.Arm();
-                                  return attempt();
-                                });
-    if (result != -FI_EAGAIN || now >= deadline) return result;
-    if (!sleeps) continue;
+    result = Poll(never, [&] {
+      ticket = wakeup.Arm();
+      return attempt();
+    });
+    if (result != -FI_EAGAIN || late) break;
     device().HandOver();
     wakeup.Wait(ticket, deadline);
   }
+  return result;
 }
 
 }  // namespace spraynic::provider

@@ -198,14 +198,18 @@ void Device::HandOver() {
 
 void Device::AwaitEvent(absl::FunctionRef<bool()> arrived, absl::FunctionRef<bool()> blocks) {
   ++awaiting_events_;
-  !arrived() && blocks() ? CatchEvent(arrived) : OnArmed();
+  if (arrived() || !blocks()) {
+    OnArmed();
+  } else if (!CatchEvent(arrived)) {
+    HandOver();
+  }
   --awaiting_events_;
 }
 
 // Waking the helper, which then wakes the program, costs dozens of round trips. So the program
 // polls for a while first, for as long as that catches its events, and otherwise tries only now and
 // then.
-void Device::CatchEvent(absl::FunctionRef<bool()> arrived) {
+bool Device::CatchEvent(absl::FunctionRef<bool()> arrived) {
   const uint32_t missed = events_missed_.load(kRelaxed);
   bool caught = false;
   if (!polling_core_ && (missed < 2 || missed % kEventsPerTry == 0)) {
@@ -215,7 +219,7 @@ void Device::CatchEvent(absl::FunctionRef<bool()> arrived) {
   }
   events_missed_.store(caught ? 0 : missed + 1, kRelaxed);
   catches_events_.store(caught, kRelaxed);
-  if (!caught) HandOver();
+  return caught;
 }
 
 void Device::AlertHelper() {

@@ -93,6 +93,9 @@ class Device {
   // The program is about to take an event, and `blocks` unless that has `arrived`. Another thread
   // may destroy the device meanwhile.
   void AwaitEvent(absl::FunctionRef<bool()> arrived, absl::FunctionRef<bool()> blocks);
+  // Polls for a while, as Collect does, before the program blocks. False unless the event has then
+  // `arrived`.
+  bool CatchEvent(absl::FunctionRef<bool()> arrived);
 
  private:
   // Returns the mutex, locked.
@@ -106,7 +109,6 @@ class Device {
   bool Poll(Nanos now);
   void AlertHelper();
   void AwaitReply(Nanos now);
-  void CatchEvent(absl::FunctionRef<bool()> arrived);
 
   void RunOnOwnCore(int core);
   void RunHelper();
