@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""The links of the docs resolve, and the commands and options that they show exist."""
+"""The links of the docs resolve, and the files, commands and options that they show exist."""
 
 import re
 import unittest
@@ -33,6 +33,12 @@ def broken_links(page, text):
         for link, target, anchor in links(page, text)
         if not target.exists() or (anchor and anchor not in anchors(target))
     ]
+
+
+def missing_sources(text):
+    """The paths from the top of the tree that lead nowhere. The multiarch one is installed."""
+    paths = re.findall(r"(?<![\w/.-])(?:apps|drivers|lib|scripts|tests)/[\w/.-]*\w", text)
+    return [path for path in paths if not (ROOT / path).exists() and "x86_64" not in path]
 
 
 def command_lines(text):
@@ -87,6 +93,11 @@ class Docs(unittest.TestCase):
         linked = {target for _, target, _ in links(PAGES[0], PAGES[0].read_text())}
         self.assertEqual([page.name for page in PAGES[1:] if page not in linked], [])
 
+    def test_source_files_exist(self):
+        for page in [*PAGES, *(ROOT / "docs/pictures").iterdir()]:
+            with self.subTest(page.name):
+                self.assertEqual(missing_sources(page.read_text()), [])
+
     def test_commands_and_options_exist(self):
         for page in PAGES:
             with self.subTest(page.name):
@@ -97,6 +108,7 @@ class Docs(unittest.TestCase):
             broken_links(PAGES[0], "[a](#limits) [b](#none) [c](docs/no.md) [d](docs/mrc.md#paths)"),
             ["#none", "docs/no.md"],
         )
+        self.assertEqual(missing_sources("lib/wire, `lib/gone.cc`, /usr/lib/x."), ["lib/gone.cc"])
         text = (
             "`spraynic fabric make x`, `spraynic ctl --host 0 list --json`\n"
             "| `--gone N` | |\n"

@@ -18,14 +18,18 @@ using Words = std::vector<std::string>;
 
 inline Words Split(const std::string& text) { return absl::StrSplit(text, ' ', absl::SkipEmpty()); }
 
+inline std::string Script(const std::string& name) {
+  return SPRAYNIC_SOURCE_DIR "/scripts/" + name;
+}
+
 // Made once, by `meson install`, and moved to a path with a space in it.
 inline std::filesystem::path InstalledTree() {
   namespace fs = std::filesystem;
   static const TemporaryDirectory directory;
   static const fs::path tree = [] {
     const fs::path staging = directory.path() / "staging";
-    OutputOf({.argv = {"bash", "-ec", R"(source "$0"; install_under "$1")",
-                       SPRAYNIC_SOURCE_DIR "/scripts/common.sh", staging},
+    OutputOf({.argv = {"bash", "-ec", R"(source "$0"; install_under "$1")", Script("common.sh"),
+                       staging},
               .environment = {{"BUILD_DIR", SPRAYNIC_BUILD_DIR}}});
     fs::path moved = directory.path() / "moved tree";
     fs::rename(staging.string() + SPRAYNIC_PREFIX, moved);

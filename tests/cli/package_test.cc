@@ -16,10 +16,9 @@ using ::testing::Not;
 // Made once, by scripts/package, in a directory that an ordinary user can enter.
 const fs::path& PackageDirectory() {
   static const TemporaryDirectory directory;
-  static const std::string made =
-      OutputOf({.argv = {"sh", "-ec", R"(chmod o+x "$1"; "$0" "$1")",
-                         SPRAYNIC_SOURCE_DIR "/scripts/package", directory.path()},
-                .environment = {{"BUILD_DIR", SPRAYNIC_BUILD_DIR}}});
+  static const std::string made = OutputOf(
+      {.argv = {"sh", "-ec", R"(chmod o+x "$1"; "$0" "$1")", Script("package"), directory.path()},
+       .environment = {{"BUILD_DIR", SPRAYNIC_BUILD_DIR}}});
   return directory.path();
 }
 
