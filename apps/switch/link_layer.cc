@@ -11,7 +11,7 @@
 namespace spraynic::standalone {
 namespace {
 
-// A table forgets nothing, and a scan of an IPv6 subnet has no end. A full one starts again.
+// A scan of an IPv6 subnet has no end, so a full table starts again.
 constexpr size_t kMaxNeighbors = 16384;
 
 }  // namespace
@@ -121,7 +121,7 @@ LinkLayer::Addressing LinkLayer::AddressTo(const neighbor::Hop& hop, const Frame
                                            Nanos now) {
   if (const MacAddress* mac = std::get_if<MacAddress>(&hop)) return Write(frame, *mac);
   if (!learns_peer_) return Write(frame, peer_);
-  if (neighbors_.size() > kMaxNeighbors) neighbors_ = neighbor::NeighborTable(NeighborConfig());
+  if (neighbors_.size() > kMaxNeighbors) neighbors_.ForgetFrom(0);
   const Handle handle = neighbors_.Track(std::get<IpAddress>(hop));
   if (const MacAddress* mac = neighbors_.Resolve(handle, now)) return Write(frame, *mac);
   return neighbors_.Awaited(handle, now) ? Addressing::kWait : Addressing::kUnreachable;

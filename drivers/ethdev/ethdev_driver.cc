@@ -22,6 +22,11 @@ namespace {
 
 constexpr NextHop kSelf = ~NextHop{0};
 constexpr NextHop kGroup = kSelf - 1;
+// The NIC never says that it has done with a next hop, and asks for one for any address that it
+// answers. So only this many destinations get their own. The rest share this one, are looked up for
+// each frame, and are forgotten when there are too many.
+constexpr NextHop kUnlisted = 1 << 16;
+constexpr size_t kMostUnlisted = 1 << 14;
 // Small enough that a burst is still in the cache when the NIC reads it.
 constexpr size_t kReceiveBurst = 16;
 // Even in the smallest frames, this fits in a queue.
@@ -35,6 +40,12 @@ constexpr Nanos kAimInterval = kSecond;
 constexpr Nanos kLongestNap = 10 * kMillisecond;
 // No descriptor tells of a link's return.
 constexpr Nanos kLongestSleep = 100 * kMillisecond;
+
+IpAddress InnerDestinationOf(const TxFrame& frame) {
+  const uint8_t* ip = &frame.header[frame.ip_offset];
+  return ip[0] >> 4 == 4 ? IpAddress::FromV4(Load32(ip + ipv4::kDestination))
+                         : IpAddress::FromV6(ip + ipv6::kDestination);
+}
 
 class EthdevDriver final : public Driver {
  public:
@@ -60,7 +71,8 @@ class EthdevDriver final : public Driver {
     if (NapAfter(now_ - std::exchange(last_busy_, now_), kLongestNap) > kShortestNap) Interrupt();
     if (destination.is_multicast()) return {.next_hop = kGroup};
     Route route = wiring_->plan.RouteTo(destination);
-    route.next_hop = wiring_->plan.IsOwn(destination) ? kSelf : Aim(destination);
+    route.next_hop =
+        wiring_->plan.IsOwn(destination) ? kSelf : std::min(Aim(destination), kUnlisted);
     return route;
   }
 
@@ -88,7 +100,7 @@ class EthdevDriver final : public Driver {
   TxRoom Room(NextHop next_hop, Nanos now) override {
     now_ = now;
     PortMask ports = FirstPorts(info_.port_count);
-    if (next_hop < kGroup) {
+    if (next_hop < kUnlisted) {
       ports = LanesWhere([&](Lane& lane) { return lane.Reaches(next_hop, now); });
     }
     if (next_hop != kSelf) {
@@ -154,6 +166,11 @@ class EthdevDriver final : public Driver {
   }
 
   NextHop Aim(const IpAddress& address) {
+    if (destinations_.size() == kUnlisted + kMostUnlisted) {
+      absl::erase_if(destinations_,
+                     [](const auto& each) { return each.second.next_hop >= kUnlisted; });
+      for (const auto& lane : lanes_) lane->ForgetFrom(kUnlisted);
+    }
     const Destination fresh{.next_hop = static_cast<NextHop>(destinations_.size())};
     Destination& destination = destinations_.try_emplace(address, fresh).first->second;
     if (now_ >= destination.aim_at) {
@@ -168,7 +185,9 @@ class EthdevDriver final : public Driver {
     Lane& lane = *lanes_[frame.port];
     const MacAddress& own = lane.traits().mac;
     StoreRaw(&frame.header[ethernet::kSource], own);
-    if (frame.next_hop < kGroup) return lane.SendToNeighbor(frame, now_);
+    if (frame.next_hop < kUnlisted) return lane.SendToNeighbor(frame.next_hop, frame, now_);
+    if (frame.next_hop == kUnlisted)
+      return lane.SendToNeighbor(Aim(InnerDestinationOf(frame)), frame, now_);
     if (frame.next_hop == kSelf) {
       StoreRaw(&frame.header[ethernet::kDestination], own);
       return LoopBack(frame);

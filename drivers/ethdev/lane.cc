@@ -79,6 +79,15 @@ void Lane::Aim(NextHop next_hop, const IpAddress& destination, Nanos now) {
   Flush(now);
 }
 
+void Lane::ForgetFrom(NextHop first) {
+  next_hops_.resize(first);
+  neighbors_.ForgetFrom(std::ranges::max(next_hops_, {}, &Aimed::neighbor).neighbor + 1);
+  std::erase_if(held_, [first](const auto& held) {
+    if (held.first >= first) rte_pktmbuf_free(held.second);
+    return held.first >= first;
+  });
+}
+
 const MacAddress* Lane::MacOf(NextHop next_hop, Nanos now) {
   const Aimed& aimed = next_hops_[next_hop];
   if (const MacAddress* mac = neighbors_.Resolve(aimed.neighbor, now)) [[likely]]
@@ -87,8 +96,8 @@ const MacAddress* Lane::MacOf(NextHop next_hop, Nanos now) {
   return waits ? nullptr : &neighbor::kBroadcastMac;
 }
 
-bool Lane::SendToNeighbor(TxFrame& frame, Nanos now) {
-  const MacAddress* mac = MacOf(frame.next_hop, now);
+bool Lane::SendToNeighbor(NextHop next_hop, TxFrame& frame, Nanos now) {
+  const MacAddress* mac = MacOf(next_hop, now);
   if (!held_.empty()) [[unlikely]]
     SendOwed(now);
   if (mac != nullptr) [[likely]] {
@@ -96,7 +105,7 @@ bool Lane::SendToNeighbor(TxFrame& frame, Nanos now) {
     return SendAsAddressed(frame, now);
   }
   rte_mbuf* mbuf = held_.size() < kMaxHeld ? CopyFrame(frame, pool()) : nullptr;
-  if (mbuf != nullptr) held_.emplace_back(frame.next_hop, mbuf);
+  if (mbuf != nullptr) held_.emplace_back(next_hop, mbuf);
   return mbuf != nullptr;
 }
 

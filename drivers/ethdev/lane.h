@@ -25,6 +25,8 @@ class Lane {
 
   // Chooses the neighbour that takes the frames of `next_hop`. Next hops are numbered from 0.
   void Aim(NextHop next_hop, const IpAddress& destination, Nanos now);
+  // Forgets the next hops from `first` on, with their neighbours and the frames that wait for them.
+  void ForgetFrom(NextHop first);
   // False while that neighbour is being asked for its MAC address.
   bool Reaches(NextHop next_hop, Nanos now) { return MacOf(next_hop, now) != nullptr; }
   // Retries the frames that the port has refused.
@@ -34,7 +36,7 @@ class Lane {
   }
 
   // Each is false if the frame was dropped. The frame must stay valid until Settle.
-  bool SendToNeighbor(TxFrame& frame, Nanos now);
+  bool SendToNeighbor(NextHop next_hop, TxFrame& frame, Nanos now);
   bool SendAsAddressed(const TxFrame& frame, Nanos now);
   void Settle(Nanos now) { tx_.Settle(now); }
   void Flush(Nanos now);

@@ -35,6 +35,14 @@ NeighborTable::Handle NeighborTable::Pin(const MacAddress& mac) {
   return found->second;
 }
 
+void NeighborTable::ForgetFrom(Handle first) {
+  for (; entries_.size() > first; entries_.pop_back()) {
+    const Entry& entry = entries_.back();
+    if (entry.source == Source::kNone) --unknown_;
+    entry.source == Source::kPinned ? pinned_.erase(entry.mac) : tracked_.erase(entry.address);
+  }
+}
+
 void NeighborTable::Doubt(Handle neighbor) {
   Entry& entry = entries_[neighbor];
   if (entry.source == Source::kPinned) return;

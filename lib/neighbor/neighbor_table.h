@@ -33,11 +33,12 @@ class NeighborTable {
 
   explicit NeighborTable(Config config) : config_(std::move(config)) {}
 
-  // The same address gives the same handle, for the life of the table.
+  // The same address gives the same handle, until that is forgotten. Handles count up from 0.
   Handle Track(const IpAddress& address);
   // A neighbour that is never asked.
   Handle Pin(const MacAddress& mac);
   size_t size() const { return entries_.size(); }
+  void ForgetFrom(Handle first);
 
   // Null while unknown. Asks if an answer is missing or old, at a bounded rate, and forgets a
   // neighbour that has stopped answering.

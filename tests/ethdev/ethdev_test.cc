@@ -1,4 +1,5 @@
 #include <gmock/gmock.h>
+#include <malloc.h>
 #include <sched.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -7,6 +8,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <set>
 #include <thread>
 
 #include "absl/strings/match.h"
@@ -129,6 +131,39 @@ TEST_F(Memif, HoldsBackWithoutLossUntilThePeerHasStalledForLong) {
   EXPECT_TRUE(Eventually([&] { return sender.HasRoom(); }));
   sender.Send(0, 16);
   EXPECT_TRUE(sender.HasRoom());
+}
+
+// A NIC asks for a route to the source of any frame that it answers, and sources can be made up.
+TEST_F(Memif, KeepsOnlySoManyDestinationsAndStillReachesNewOnes) {
+  constexpr uint32_t kStrangers = 100'000;
+  std::unique_ptr<Driver> driver = Must(OpenEthdev({.ports = {Port()}, .address = "10.0.0.1/8"}));
+  uint32_t stranger = 0x0a010000;
+  std::set<NextHop> next_hops;
+  const auto meet = [&, &met = *driver](uint32_t count) {
+    while (count-- > 0) next_hops.insert(met.RouteTo(IpAddress::FromV4(stranger++), 0).next_hop);
+    const auto heap = mallinfo2();
+    return std::pair(next_hops.size(), heap.uordblks + heap.hblkhd);
+  };
+  const auto [hops_before, bytes_before] = meet(kStrangers);
+  const auto [hops_after, bytes_after] = meet(2 * kStrangers);
+  EXPECT_EQ(hops_after, hops_before);
+  EXPECT_LT(bytes_after, bytes_before + kStrangers);
+
+  Station sender(std::move(driver), "10.0.0.2");
+  Station receiver({.ports = {Port()}, .address = "10.0.0.2/8"}, "10.0.0.1");
+  const auto arrives_addressed = [&] {
+    sender.Receive();
+    if (sender.HasRoom()) sender.Send(0, 1);
+    bool addressed = false;
+    for (int burst = 0; burst < 1000; ++burst) {
+      for (const auto& arrival : receiver.Receive())
+        addressed |= arrival.intact && !arrival.broadcast;
+    }
+    return addressed;
+  };
+  EXPECT_TRUE(Eventually(arrives_addressed));
+  meet(kStrangers / 4);  // Enough for the receiver to be forgotten.
+  EXPECT_TRUE(Eventually(arrives_addressed));
 }
 
 TEST_F(Memif, APeersLastFramesOutliveIt) {

@@ -26,7 +26,9 @@ class Station {
   };
 
   Station(const EthdevOptions& options, const std::string& peer)
-      : driver_(Must(OpenEthdev(options))),
+      : Station(Must(OpenEthdev(options)), peer) {}
+  Station(std::unique_ptr<Driver> driver, const std::string& peer)
+      : driver_(std::move(driver)),
         peer_(Must(IpAddress::Parse(peer))),
         next_hop_(driver_->RouteTo(peer_, 0).next_hop),
         envelope_({.source = driver_->info().addresses[0],

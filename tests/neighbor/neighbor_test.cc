@@ -139,6 +139,17 @@ TEST_P(Neighbors, AnAnnouncementBeatsAHintAndIsNotAnswered) {
   EXPECT_FALSE(own_.has_output());
 }
 
+TEST_P(Neighbors, ForgetsTheLaterOnesOnRequest) {
+  own_.Hint({Host(2), kPeerMac});
+  const NeighborTable::Handle later = own_.Track(Host(3));
+  own_.Pin(kOtherMac);
+  own_.ForgetFrom(later);
+  EXPECT_FALSE(own_.has_unknown());
+  EXPECT_THAT(own_.Resolve(own_.Track(Host(2)), 0), Pointee(kPeerMac));
+  EXPECT_EQ(own_.Pin(kOtherMac), later);
+  EXPECT_EQ(own_.Resolve(own_.Track(Host(3)), 0), nullptr);
+}
+
 TEST_P(Neighbors, AnswersOnlyForItsOwnOrAsAProxy) {
   const Frame question = FromHex(GetParam().question);
   const Frame ping = FromHex(GetParam().ping);
