@@ -1,6 +1,7 @@
 #include "lib/control/event_log.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 namespace spraynic::control {
@@ -15,9 +16,7 @@ void EventLog::Add(const mrc_ctl_ev_event& event, int host) {
   const uint64_t number = end_++;
   Slot& slot = slots_[number % kCapacity];
   slot.stamp = 0;
-  std::atomic_thread_fence(std::memory_order_release);
-  slot.event = event;
-  slot.host = host;
+  std::ranges::copy(std::bit_cast<Words>(Record{event, host}), slot.words.begin());
   slot.stamp = number + 1;
   doorbell_.Ring();
 }
@@ -26,9 +25,9 @@ bool EventLog::Reader::Ready(Nanos now) {
   while (!ready_ && next_ < log_.end()) {
     const Slot& slot = log_.slots_[next_ % kCapacity];
     const bool finished = slot.stamp == next_ + 1;
-    const mrc_ctl_ev_event event = slot.event;
-    const int host = slot.host;
-    std::atomic_thread_fence(std::memory_order_acquire);
+    Words words;
+    std::ranges::copy(slot.words, words.begin());
+    const auto [event, host] = std::bit_cast<Record>(words);
     if (const uint64_t end = log_.end(); end - next_ > kCapacity) {
       dropped_ += end - kCapacity - next_;
       next_ = end - kCapacity;

@@ -42,10 +42,16 @@ class EventLog {
   Doorbell& doorbell() { return doorbell_; }
 
  private:
-  struct Slot {
-    std::atomic<uint64_t> stamp;  // One more than the event's number, and 0 while it is written.
+  struct Record {
     mrc_ctl_ev_event event;
     int host;
+  };
+  using Words = std::array<uint32_t, sizeof(Record) / sizeof(uint32_t)>;
+
+  struct Slot {
+    std::atomic<uint64_t> stamp;  // One more than the event's number, and 0 while it is written.
+    // A Record, which a reader may copy while it is overwritten.
+    std::array<std::atomic<uint32_t>, std::tuple_size_v<Words>> words;
   };
 
   uint64_t end() const { return end_.load(std::memory_order_acquire); }
