@@ -131,7 +131,11 @@ Telemetry::Telemetry(const RunningSwitch& running) : running_(running) {
   rte_telemetry_register_cmd("/switch/ports", Reply<&Report::ports>, "Each port's traffic.");
   rte_telemetry_register_cmd("/switch/queues", Reply<&Report::queues>,
                              "The deepest queues, in bytes.");
-  link_ = MakeLink(OwnSocket());
+  const fs::path socket = OwnSocket();
+  // DPDK leaves its mode to the umask, and takes a directory that another user has made.
+  std::error_code none;
+  fs::permissions(socket, fs::perms::owner_read | fs::perms::owner_write, none);
+  link_ = MakeLink(socket);
 }
 
 Telemetry::~Telemetry() {
