@@ -174,6 +174,11 @@ std::vector<Group> TwoSidedGroups(const std::string& t) {
 
 // libmrc has only MRC, and our libfabric provider only UET.
 std::vector<Group> OwnInterfaceGroups() {
+  const auto access = [](const char* operation, uint64_t s) {
+    return Row{absl::StrCat(operation, "/", SizeName(s)),
+               FabricAccess("spraynic", operation, s),
+               {{FabricAccess("tcp;ofi_rxm", operation, s)}}};
+  };
   return {
       SizeSweep("libmrc/mrc", kSomeSizes,
                 [](uint64_t s) { return Streaming(WritesSpeed({"mrc"}, s, {"--libmrc"}), s); }),
@@ -184,6 +189,8 @@ std::vector<Group> OwnInterfaceGroups() {
                     row.yardsticks.push_back({FabricPingPong("udp;ofi_rxd", s)});
                   return row;
                 }),
+      Steps("libfabric/uet/rate", {access("write", 8), access("read", 8), access("atomic", 8)}),
+      Steps("libfabric/uet/bulk", {access("write", kMiB), access("read", kMiB)}),
       MpiSizes("mpi/libfabric/uet", {"libfabric"}),
       MpiRanks("mpi/libfabric/uet", {"libfabric"}),
   };

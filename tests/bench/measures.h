@@ -58,6 +58,7 @@ Measure UcxLatency(const std::optional<Path>& path, const std::string& test, uin
 
 // On a reliable endpoint. Providers other than `spraynic` use loopback.
 Measure FabricPingPong(const std::string& provider, uint64_t size);
+Measure FabricAccess(const std::string& provider, const std::string& operation, uint64_t size);
 Measure KnownPeers();
 
 struct MpiRoute {

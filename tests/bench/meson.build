@@ -14,8 +14,10 @@ add_languages('c', native: false)
 executable('allreduce', 'allreduce.c', dependencies: dependency('ompi-c', include_type: 'system'))
 bare_memif_exe = executable('bare_memif', 'bare_memif.cc', dependencies: [cli11_dep, ethdev_port_dep])
 executable('ring_ceiling', 'ring_ceiling.cc', dependencies: [isal_dep, threads_dep])
-executable('known_peers', 'known_peers.cc',
-  cpp_args: '-DSPRAYNIC_PROVIDER="@0@"'.format(provider_link.full_path()),
-  include_directories: root_include,
-  dependencies: libfabric_dep)
+foreach name : ['fabric_access', 'known_peers']
+  executable(name, name + '.cc',
+    cpp_args: '-DSPRAYNIC_PROVIDER="@0@"'.format(provider_link.full_path()),
+    include_directories: root_include,
+    dependencies: libfabric_dep)
+endforeach
 executable('switch_load', 'switch_load.cc', dependencies: [ethdev_port_dep, fabric_dep])

@@ -95,6 +95,17 @@ Measure FabricPingPong(const std::string& provider, uint64_t size) {
           [=] { return PingPongMicroseconds(provider, size); }};
 }
 
+Measure FabricAccess(const std::string& provider, const std::string& operation, uint64_t size) {
+  const Unit unit = size < 4 * kKiB ? kMillionsPerSecond : kGbps;
+  return {absl::StrCat("`", provider, "`: ", operation, ", ", SizeName(size)), unit, [=] {
+            const Network network({});
+            const Words words = (provider == "spraynic" ? network.Launcher(kClient) : Words()) +
+                                Words{OwnProgram("fabric_access"), provider, operation} +
+                                Words{absl::StrCat(size)};
+            return SpeedIn(unit, std::stod(Run({.argv = words})), size);
+          }};
+}
+
 Measure KnownPeers() {
   return {"100,000 known peers, 10 of them active", kMegabytes, [] {
             const testing::TemporaryDirectory directory;

@@ -63,7 +63,7 @@ struct Rig {
             const std::function<void()>& bind = nullptr) {
     fi_av_attr table{};
     Ok(fi_av_open(domain, &table, &av, nullptr));
-    fi_cq_attr queue{.format = format, .wait_obj = FI_WAIT_FD};
+    fi_cq_attr queue{.format = format, .wait_obj = wait};
     Ok(fi_cq_open(domain, &queue, &cq, nullptr));
     Keep(av);
     Keep(cq);
@@ -116,6 +116,7 @@ struct Rig {
   }
 
   Info info;
+  fi_wait_obj wait = FI_WAIT_FD;  // Of the queue that Open makes.
   fid_fabric* fabric = nullptr;
   fid_domain* domain = nullptr;
   fid_av* av = nullptr;

@@ -1,0 +1,125 @@
+// fabric_access PROVIDER write|read|atomic BYTES
+//
+// Streams one libfabric operation at another process for 0.3 s, and prints millions a second. An
+// atomic is a fetching sum of 8 bytes. Providers other than spraynic use loopback.
+#include <rdma/fi_atomic.h>
+#include <rdma/fi_rma.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstdio>
+#include <cstring>
+#include <string_view>
+
+#include "tests/bench/team.h"
+#include "tests/provider/rig.h"
+
+namespace spraynic::bench {
+namespace {
+
+using testing::Ok;
+
+constexpr double kWarmUpMicroseconds = 50'000, kRunMicroseconds = 300'000;
+
+struct Board {
+  testing::Name target;
+  uint64_t address;
+  uint64_t key;
+  double rate;
+  alignas(128) std::atomic<bool> done;
+};
+
+testing::Info InfoOf(const char* provider) {
+  const testing::Info hints(fi_allocinfo(), fi_freeinfo);
+  hints->caps = FI_RMA | FI_ATOMIC;
+  hints->ep_attr->type = FI_EP_RDM;
+  hints->domain_attr->mr_mode = FI_MR_PROV_KEY | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED;
+  hints->fabric_attr->prov_name = strdup(provider);
+  if (std::string_view(provider) != "spraynic") hints->domain_attr->name = strdup("lo");
+  fi_info* found = nullptr;
+  Ok(fi_getinfo(fi_version(), nullptr, nullptr, 0, hints.get(), &found));
+  return {found, fi_freeinfo};
+}
+
+class Side {
+ public:
+  Side(const char* provider, size_t size)
+      : rig_(InfoOf(provider)), size_(size), memory_(std::memset(Map(size, MAP_PRIVATE), 1, size)) {
+    rig_.wait = FI_WAIT_NONE;
+    rig_.Open(0, FI_CQ_FORMAT_CONTEXT);
+  }
+
+  void Serve(const Team<Board>& team) {
+    Board& board = team.board();
+    const bool by_address = (rig_.info->domain_attr->mr_mode & FI_MR_VIRT_ADDR) != 0;
+    board.target = rig_.name();
+    board.address = by_address ? reinterpret_cast<uintptr_t>(memory_) : 0;
+    board.key = fi_mr_key(rig_.Register(memory_, size_));
+    team.Meet();
+    while (!board.done) Reap();
+  }
+
+  void Access(const Team<Board>& team, std::string_view operation) {
+    Board& board = team.board();
+    team.Meet();
+    fi_addr_t to = FI_ADDR_NOTAVAIL;
+    Ok(fi_av_insert(rig_.av, board.target.data(), 1, &to, 0, nullptr));
+    const bool writes = operation == "write", reads = operation == "read";
+    const uint64_t one = 1;
+    const auto post = [&, address = board.address, key = board.key] {
+      if (writes) return fi_write(rig_.ep, memory_, size_, nullptr, to, address, key, nullptr);
+      if (reads) return fi_read(rig_.ep, memory_, size_, nullptr, to, address, key, nullptr);
+      return fi_fetch_atomic(rig_.ep, &one, 1, nullptr, memory_, nullptr, to, address, key,
+                             FI_UINT64, FI_SUM, nullptr);
+    };
+    Stream(post, kWarmUpMicroseconds);
+    board.rate = Stream(post, kRunMicroseconds);
+    board.done = true;
+  }
+
+ private:
+  size_t Reap() const {
+    std::array<fi_cq_entry, 16> entries;
+    const ssize_t count = fi_cq_read(rig_.cq, entries.data(), entries.size());
+    if (count == -FI_EAGAIN) return 0;
+    Ok(count);
+    return count;
+  }
+
+  // Keeps perftest's 128 requests in flight, or 16 MiB if that is less.
+  template <typename Post>
+  double Stream(const Post& post, double microseconds) const {
+    const size_t depth = std::clamp<size_t>((16 << 20) / size_, 2, 128);
+    const double start = NowMicroseconds();
+    size_t posted = 0, ended = 0;
+    for (; NowMicroseconds() < start + microseconds; ended += Reap()) {
+      for (ssize_t result = 0; posted - ended < depth && (result = post()) != -FI_EAGAIN;
+           ++posted) {
+        Ok(result);
+      }
+    }
+    while (ended != posted) ended += Reap();
+    return static_cast<double>(ended) / (NowMicroseconds() - start);
+  }
+
+  testing::Rig rig_;
+  size_t size_;
+  void* memory_;
+};
+
+}  // namespace
+}  // namespace spraynic::bench
+
+// NOLINTNEXTLINE(bugprone-exception-escape): the message of an exception is the report.
+int main(int argc, char** argv) {
+  namespace bench = spraynic::bench;
+  const size_t size = argc == 4 ? std::strtoull(argv[3], nullptr, 10) : 0;
+  if (size < sizeof(uint64_t)) errx(2, "give a provider, an operation, and at least 8 bytes");
+  const bench::Team<bench::Board> team(2);
+  team.Run([&](int rank) {
+    bench::Side side(argv[1], size);
+    rank == 0 ? side.Access(team, argv[2]) : side.Serve(team);
+    team.Meet();
+  });
+  std::printf("%g\n", team.board().rate);
+}
