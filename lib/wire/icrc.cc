@@ -1,5 +1,7 @@
 #include "lib/wire/icrc.h"
 
+#include <immintrin.h>
+
 #include <array>
 #include <initializer_list>
 
@@ -8,13 +10,9 @@
 namespace spraynic {
 namespace {
 
-// The headers are masked into a copy that is written, and read by ISA-L, in whole chunks. A load
-// that spanned two fresh stores would wait for every earlier store, and those include cache misses
-// on the frame before.
-using Chunk = uint64_t __attribute__((vector_size(16)));
-constexpr size_t kChunkSize = sizeof(Chunk);
+constexpr size_t kChunkSize = sizeof(__m128i);
 constexpr size_t kCacheLine = 64;
-constexpr size_t kLongestCopy = 176;
+constexpr size_t kLongestFolded = 176;
 
 // The ICRC starts from all ones and covers eight 0xff bytes before the packet. That is the same as
 // starting from zero with four, which leading zeros can then pad to whole chunks.
@@ -22,7 +20,7 @@ constexpr uint32_t kFromZero = 0xffffffff;
 constexpr size_t kLeadingOnes = 4;
 
 // One chunk that comes before the packet, and then the bits of the packet that count as ones.
-using Mask = std::array<uint8_t, kLongestCopy + 2 * kChunkSize>;
+using Mask = std::array<uint8_t, kLongestFolded + 2 * kChunkSize>;
 
 constexpr Mask MaskWith(size_t ip_size, std::initializer_list<size_t> ip_bytes) {
   constexpr size_t kBthVariantByte = udp::kSize + 4;
@@ -43,35 +41,76 @@ constexpr Mask kIpv6Mask = [] {
   return mask;
 }();
 
-static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__);
+constexpr size_t MaskedSize(bool is_v4) {
+  return (is_v4 ? ipv4::kSize : ipv6::kSize) + udp::kSize + 8;
+}
 
-// The start of the packet, moved up behind `lead` zero bytes.
-Chunk FirstChunk(const uint8_t* packet, size_t lead) {
-  const unsigned __int128 moved = LoadRaw<unsigned __int128>(packet) << 1 << (8 * lead - 1);
-  return Chunk{static_cast<uint64_t>(moved), static_cast<uint64_t>(moved >> 64)};
+// CRC-32's polynomial and the quotient of x^64 by it, both with their bits reversed.
+constexpr int64_t kPolynomial = 0x1db710641, kQuotient = 0x1f7011641;
+
+// x^exponent modulo the polynomial, in the same form.
+consteval int64_t PowerOfX(int exponent) {
+  int64_t power = int64_t{1} << 32;
+  for (; exponent != 0; --exponent) {
+    power >>= 1;
+    if ((power & 1) != 0) power ^= kPolynomial;
+  }
+  return power;
+}
+
+// Loaded from `lead` bytes before its middle, it moves a chunk up behind that many zeros.
+constexpr auto kMoveUp = [] {
+  std::array<uint8_t, 2 * kChunkSize> order{};
+  for (size_t i = 0; i < order.size(); ++i) order[i] = i < kChunkSize ? 0x80 : i - kChunkSize;
+  return order;
+}();
+
+// Masks each chunk as it is folded in, and ends with Barrett's reduction. For headers this takes a
+// third of the time of a masked copy and a call to ISA-L. `size` is a multiple of 4.
+[[gnu::target("pclmul,sse4.1")]] uint32_t FoldMasked(const uint8_t* packet, size_t size,
+                                                     const Mask& whole_mask) {
+  const size_t lead = kChunkSize - size % kChunkSize;
+  const __m128i step = _mm_set_epi64x(PowerOfX(128 - 32), PowerOfX(128 + 32));
+  const uint8_t* mask = &whole_mask[kChunkSize];
+  __m128i sum =
+      _mm_shuffle_epi8(LoadRaw<__m128i>(packet), LoadRaw<__m128i>(&kMoveUp[kChunkSize - lead])) |
+      LoadRaw<__m128i>(mask - lead);
+  for (size_t at = kChunkSize - lead; at < size; at += kChunkSize) {
+    sum = _mm_clmulepi64_si128(sum, step, 0x00) ^ _mm_clmulepi64_si128(sum, step, 0x11) ^
+          (LoadRaw<__m128i>(packet + at) | LoadRaw<__m128i>(mask + at));
+  }
+  const __m128i low_word = _mm_cvtsi32_si128(-1);
+  const __m128i divisor = _mm_set_epi64x(kQuotient, kPolynomial);
+  sum = _mm_clmulepi64_si128(sum, step, 0x10) ^ _mm_srli_si128(sum, 8);
+  sum = _mm_clmulepi64_si128(sum & low_word, _mm_cvtsi64_si128(PowerOfX(64)), 0x00) ^
+        _mm_srli_si128(sum, 4);
+  const __m128i quotient = _mm_clmulepi64_si128(sum & low_word, divisor, 0x10) & low_word;
+  return ~_mm_extract_epi32(sum ^ _mm_clmulepi64_si128(quotient, divisor, 0x00), 1);
 }
 
 }  // namespace
 
-uint32_t Icrc(Bytes packet) {
-  // The rest of a long packet is read where it lies, from the first cache line past the masked
-  // bytes. Drivers that align the payload thus give ISA-L whole lines, and no tail to fold singly.
+uint32_t PortableIcrc(Bytes packet) {
   const bool is_v4 = packet[0] >> 4 == 4;
-  const size_t masked = (is_v4 ? ipv4::kSize : ipv6::kSize) + udp::kSize + 8;
-  const size_t to_line = -reinterpret_cast<uintptr_t>(packet.data() + masked) % kCacheLine;
-  const size_t copied =
-      (packet.size() <= kLongestCopy ? packet.size() : masked + to_line) & ~size_t{3};
-  const size_t lead = kChunkSize - copied % kChunkSize;
-  const uint8_t* mask = &(is_v4 ? kIpv4Mask : kIpv6Mask)[kChunkSize - lead];
+  const size_t masked = MaskedSize(is_v4);
+  Mask start = is_v4 ? kIpv4Mask : kIpv6Mask;
+  for (size_t at = 0; at < masked; ++at) start[kChunkSize + at] |= packet[at];
+  return ExtendIcrc(ExtendIcrc(kFromZero, Bytes(start).first(kChunkSize + masked)),
+                    packet.subspan(masked));
+}
 
-  std::array<Chunk, kLongestCopy / kChunkSize + 1> copy;
-  copy[0] = FirstChunk(packet.data(), lead) | LoadRaw<Chunk>(mask);
-  for (size_t at = kChunkSize; at < lead + copied; at += kChunkSize) {
-    copy[at / kChunkSize] = LoadRaw<Chunk>(&packet[at - lead]) | LoadRaw<Chunk>(mask + at);
-  }
-  const uint32_t icrc =
-      ExtendIcrc(kFromZero, {reinterpret_cast<const uint8_t*>(copy.data()), lead + copied});
-  return ExtendIcrc(icrc, packet.subspan(copied));
+uint32_t Icrc(Bytes packet) {
+  if (!__builtin_cpu_supports("pclmul")) [[unlikely]]
+    return PortableIcrc(packet);
+  // ISA-L reads the rest of a long packet, from the first cache line past the masked bytes. Drivers
+  // that align the payload thus give it whole lines, and no tail to fold singly.
+  const bool is_v4 = packet[0] >> 4 == 4;
+  const size_t masked = MaskedSize(is_v4);
+  const size_t to_line = -reinterpret_cast<uintptr_t>(packet.data() + masked) % kCacheLine;
+  const size_t folded =
+      (packet.size() <= kLongestFolded ? packet.size() : masked + to_line) & ~size_t{3};
+  return ExtendIcrc(FoldMasked(packet.data(), folded, is_v4 ? kIpv4Mask : kIpv6Mask),
+                    packet.subspan(folded));
 }
 
 }  // namespace spraynic
