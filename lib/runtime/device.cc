@@ -5,7 +5,6 @@
 #include <sys/prctl.h>
 
 #include <algorithm>
-#include <chrono>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -26,10 +25,11 @@ constexpr uint32_t kBusyPoll = 4;
 constexpr Nanos kDistrust = kSecond;
 
 // A program that has polled this recently is driving the NIC itself. The helper then looks in at
-// growing intervals, since each look takes the processor from the program.
+// growing intervals, since each look takes the processor from the program. Once they are at their
+// longest, the program's polls put off the next look, which costs a tenth as much.
 constexpr Nanos kStillPolling = 25 * kMicrosecond;
 constexpr Nanos kShortestNap = 50 * kMicrosecond;
-constexpr Nanos kLongestNap = 2 * kMillisecond;
+constexpr Nanos kLongestNap = kMillisecond;
 // A program that waits for a completion on a crowded core will poll again at its next turn. To wake
 // the helper for each frame meanwhile would only lengthen the line.
 constexpr Nanos kLongestWaitForCore = 4 * kMillisecond;
@@ -84,11 +84,10 @@ Device::~Device() {
   while (awaiting_events_ != 0) std::this_thread::yield();
   {
     const std::lock_guard lock(Enter(), std::adopt_lock);
-    const std::lock_guard nap_lock(nap_mutex_);
     stopping_ = true;
     driver_->Interrupt();
   }
-  nap_over_.notify_one();
+  alarm_.Ring();
   if (helper_.joinable()) helper_.join();
   nic_.TakeLeave(MonotonicNow());
 }
@@ -101,8 +100,8 @@ absl::Status Device::CheckCore(int core) {
                                                  "; give --poll-cores some that `lscpu` lists"));
 }
 
-absl::Status Device::PostSend(QueuePair& qp, const ibv_send_wr& requests,
-                              const ibv_send_wr** refused, bool all_or_none) {
+[[gnu::flatten]] absl::Status Device::PostSend(QueuePair& qp, const ibv_send_wr& requests,
+                                               const ibv_send_wr** refused, bool all_or_none) {
   const Hold nic(*this);
   const uint32_t unfinished = qp.unfinished_sends();
   absl::Status status = nic->PostSend(qp, requests, refused, all_or_none);
@@ -117,17 +116,19 @@ void Device::SendPosted(const Hold& nic, size_t unfinished, uint32_t posted) {
   messages_at_post_ = nic->counters()[Counter::kRxMessages];
   posts_expected_ -= std::min(posts_expected_, posted);
   const bool more_follow = posted != 0 && (unfinished >= kBusyQueue || posts_expected_ != 0);
-  if (!more_follow || unsent_posts_ >= kPostsPerBurst) {
-    const Uncancellable uncancellable;
-    const Nanos now = MonotonicNow();
-    last_post_.store(now, kRelaxed);
-    unsent_posts_ = 0;
-    // A thread that only posts keeps the helper out, so it must read the answers itself.
-    if (now - last_receive_ > kStillPolling) {
-      Poll(now);
-    } else {
-      nic->Transmit(now);
-    }
+  if (!more_follow || unsent_posts_ >= kPostsPerBurst) SendBurst();
+}
+
+[[gnu::noinline]] void Device::SendBurst() {
+  const Uncancellable uncancellable;
+  const Nanos now = MonotonicNow();
+  last_post_.store(now, kRelaxed);
+  unsent_posts_ = 0;
+  // A thread that only posts keeps the helper out, so it must read the answers itself.
+  if (now - last_receive_ > kStillPolling) {
+    Poll(now);
+  } else {
+    nic_.Transmit(now);
   }
 }
 
@@ -148,6 +149,7 @@ void Device::Collect(absl::FunctionRef<bool()> enough, absl::FunctionRef<bool()>
     const bool idle = !took && last_frame_ != now;
     const bool waits_for_core = idle && CrowdGauge::IsCrowded(now);
     waits_for_core_.store(waits_for_core, kRelaxed);
+    if (now >= prolong_nap_at_.load(kRelaxed)) ProlongNap(now);
     starved = waits_for_core ? back_to_back : idle && now - last_frame_ > kYieldAfter;
   }
   if (starved) std::this_thread::yield();
@@ -189,11 +191,7 @@ bool Device::Poll(Nanos now) {
 
 void Device::HandOver() {
   last_poll_.store(0, kRelaxed);
-  {
-    const std::lock_guard lock(nap_mutex_);
-    handed_over_ = true;
-  }
-  nap_over_.notify_one();
+  alarm_.Ring();
 }
 
 void Device::AwaitEvent(absl::FunctionRef<bool()> arrived, absl::FunctionRef<bool()> blocks) {
@@ -222,7 +220,7 @@ bool Device::CatchEvent(absl::FunctionRef<bool()> arrived) {
   return caught;
 }
 
-void Device::AlertHelper() {
+[[gnu::noinline]] void Device::AlertHelper() {
   if (nic_.deadline() >= parked_until_) return;
   const Uncancellable uncancellable;
   parked_until_ = 0;
@@ -231,7 +229,7 @@ void Device::AlertHelper() {
 
 // The polling core wants the mutex always, and so may a program that spins on a CQ. Left to the
 // mutex, whichever held it last would keep it, so they take turns.
-LightMutex& Device::EnterInTurn() {
+[[gnu::noinline]] LightMutex& Device::EnterInTurn() {
   for (int spins = 1; next_in_line_.exchange(true, std::memory_order_acquire); ++spins)
     Relax(spins);
   for (int spins = 1; !mutex_.try_lock(); ++spins) Relax(spins);
@@ -287,10 +285,20 @@ void Device::RunHelper() {
 
 // Returns how long the next nap should be.
 Nanos Device::Nap(Nanos duration, Nanos least) {
-  std::unique_lock lock(nap_mutex_);
-  nap_over_.wait_for(lock, std::chrono::nanoseconds(std::max(duration, least)),
-                     [this] { return stopping_ || handed_over_; });
-  return std::exchange(handed_over_, false) ? kShortestNap : std::min(2 * duration, kLongestNap);
+  const Nanos now = MonotonicNow();
+  if (duration == kLongestNap) prolong_nap_at_.store(now + kLongestNap / 2, kRelaxed);
+  const bool handed_over = alarm_.SleepUntil(now + std::max(duration, least));
+  prolong_nap_at_.store(kNever, kRelaxed);
+  return handed_over ? kShortestNap : std::min(2 * duration, kLongestNap);
+}
+
+void Device::ProlongNap(Nanos now) {
+  const Nanos duration = waits_for_core_.load(kRelaxed) ? kLongestWaitForCore : kLongestNap;
+  // The helper may have woken since.
+  Nanos due = prolong_nap_at_.load(kRelaxed);
+  if (due != kNever && prolong_nap_at_.compare_exchange_strong(due, now + duration / 2, kRelaxed)) {
+    alarm_.MoveTo(now + duration);
+  }
 }
 
 void Device::Park(std::unique_lock<LightMutex>& lock, Nanos now) {

@@ -4,7 +4,6 @@
 #include <infiniband/verbs.h>
 
 #include <atomic>
-#include <condition_variable>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -16,6 +15,7 @@
 #include "drivers/driver.h"
 #include "lib/base/uncancellable.h"
 #include "lib/nic/nic.h"
+#include "lib/runtime/alarm.h"
 #include "lib/runtime/light_mutex.h"
 
 namespace spraynic {
@@ -106,6 +106,7 @@ class Device {
   }
   LightMutex& EnterInTurn();
 
+  void SendBurst();
   bool Poll(Nanos now);
   void AlertHelper();
   void AwaitReply(Nanos now);
@@ -113,6 +114,7 @@ class Device {
   void RunOnOwnCore(int core);
   void RunHelper();
   Nanos Nap(Nanos duration, Nanos least);
+  void ProlongNap(Nanos now);
   void Park(std::unique_lock<LightMutex>& lock, Nanos now);
 
   const std::optional<int> polling_core_;
@@ -139,9 +141,8 @@ class Device {
   std::atomic<Nanos> last_post_{0};
   std::atomic<bool> next_in_line_{false};  // Some thread is to have the mutex next.
   std::atomic<bool> stopping_{false};
-  std::mutex nap_mutex_;
-  bool handed_over_ = false;  // Guarded by `nap_mutex_`.
-  std::condition_variable nap_over_;
+  std::atomic<Nanos> prolong_nap_at_{kNever};
+  Alarm alarm_;
   std::thread helper_;
 };
 

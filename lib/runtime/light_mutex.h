@@ -24,8 +24,8 @@ class LightMutex {
   }
 
  private:
-  void Wait();
-  void Wake();
+  [[gnu::cold, gnu::noinline]] void Wait();
+  [[gnu::cold, gnu::noinline]] void Wake();
 
   std::atomic<uint32_t> locked_{0};
   std::atomic<bool> wanted_{false};  // Some thread may be asleep.

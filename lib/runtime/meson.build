@@ -1,5 +1,5 @@
 runtime_lib = static_library('runtime',
-  'crowding.cc', 'device.cc', 'light_mutex.cc',
+  'alarm.cc', 'crowding.cc', 'device.cc', 'light_mutex.cc',
   dependencies: [nic_dep, threads_dep])
 
 runtime_dep = declare_dependency(link_with: runtime_lib, dependencies: [nic_dep, threads_dep])
