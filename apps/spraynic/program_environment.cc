@@ -105,6 +105,8 @@ void SteerMiddleware() {
   setenv("OMPI_MCA_pml", "ucx", 0);
   setenv("OMPI_MCA_pml_ucx_devices", "any", 0);
   setenv("UCX_TLS", "^sm,tcp", 0);
+  // Its default is Read, for which UET sends a request for every packet.
+  setenv("UCX_RNDV_SCHEME", "put_zcopy", 0);
 }
 
 }  // namespace
