@@ -16,6 +16,12 @@ namespace spraynic {
 
 // Fixed for the life of a driver.
 struct DriverInfo {
+  // Its address of the same family, or null.
+  const IpAddress* AddressLike(const IpAddress& other) const {
+    const IpAddress& own = other.is_v4() ? addresses.front() : addresses.back();
+    return own.is_v4() == other.is_v4() ? &own : nullptr;
+  }
+
   std::string description;           // For people: "host 8 of fabric default".
   std::vector<IpAddress> addresses;  // The GID table. At most one of each family, IPv4 first.
   MacAddress mac{};                  // Of port 0.

@@ -53,7 +53,8 @@ DriverInfo LocalInfo(const LocalFabric& fabric) {
 }
 
 // Writes what the switches left of a frame.
-void WriteAsForwarded(TxFrame& frame, FrameView& view, uint32_t header_crc, uint8_t* out) {
+[[gnu::always_inline]] inline void WriteAsForwarded(TxFrame& frame, FrameView& view,
+                                                    uint32_t header_crc, uint8_t* out) {
   const bool trimmed = view.size == view.header_size;
   if (trimmed) [[unlikely]] {
     // What is left of a sealed frame is of no use, and has not been encrypted.
@@ -149,6 +150,12 @@ class LocalDriver final : public Driver {
 
   // A frame at the end of its path.
   struct Walked {
+    void EndAt(const Hop& hop, Nanos time) {
+      arrival = time;
+      member = HopTo(hop.node, ShareIn(frame->next_hop));
+      port = hop.port;
+    }
+
     TxFrame* frame;
     FrameView view;
     Nanos arrival;
@@ -178,18 +185,19 @@ class LocalDriver final : public Driver {
   // All frames are walked before any is copied, so that the switches' narrow stores to a header
   // have drained by the time that wide loads read it.
   template <Cast kCast>
-  void TransmitBurst(std::span<TxFrame> frames, Nanos now) {
+  [[gnu::noinline]] void TransmitBurst(std::span<TxFrame> frames, Nanos now) {
     std::array<Walked, kBurst> walked;
-    size_t count = 0;
+    Walked* end = walked.data();
+    const bool clear = kCast == Cast::kUnicast && forwarder_.IsClear();
     for (TxFrame& frame : frames) {
       if (IsForMany(frame.next_hop)) [[unlikely]] {
-        DeliverAll(std::span(walked).first(std::exchange(count, 0)));
+        DeliverAll({walked.data(), std::exchange(end, walked.data())});
         TransmitCopies(frame, now);
-      } else {
-        count += Walk<kCast>(frame, now, walked[count]) ? 1 : 0;
+      } else if (Walk<kCast>(frame, clear, now, *end)) [[likely]] {
+        ++end;
       }
     }
-    DeliverAll(std::span(walked).first(count));
+    DeliverAll({walked.data(), end});
   }
 
   [[gnu::noinline]] void TransmitCopies(const TxFrame& frame, Nanos now) {
@@ -203,31 +211,53 @@ class LocalDriver final : public Driver {
     TxFrame copy = frame;
     copy.next_hop = member;
     Walked walked;
-    const bool arrived = wired_ ? Walk<Cast::kWired>(copy, now, walked)
+    const bool arrived = wired_ ? Walk<Cast::kWired>(copy, false, now, walked)
                          : frame.next_hop == kMulticastHop
-                             ? Walk<Cast::kMulticast>(copy, now, walked)
-                             : Walk<Cast::kUnicast>(copy, now, walked);
+                             ? Walk<Cast::kMulticast>(copy, false, now, walked)
+                             : Walk<Cast::kUnicast>(copy, false, now, walked);
     if (arrived) DeliverAll({&walked, 1});
+  }
+
+  // False if the frame is lost. See Forwarder::IsClear.
+  template <Cast kCast>
+  [[gnu::always_inline]] bool Walk(TxFrame& frame, bool clear, Nanos now, Walked& walked) {
+    walked.frame = &frame;
+    walked.header_crc = frame.HeaderCrc();
+    __builtin_prefetch(frame.payload);  // For its page, more than its first bytes.
+    const FrameView view = FrameView::Of(frame);
+    const uint32_t port = frame.port;
+    walked.view = view;
+    if constexpr (kCast == Cast::kMulticast) {
+      WriteMulticastMacs(frame, host_);
+    } else {
+      WriteHostMacs(frame.header.data(), host_, HostIn(frame.next_hop), port);
+    }
+    if (!clear || !ports_.Has(port) || !Forwarder::HasUsids(view)) {
+      return WalkFromHost<kCast>(now, walked);
+    }
+    const Hop hop = forwarder_.FollowUsids(ports_.uplink(port), view);
+    if (hop.place == Hop::kSwitch) [[unlikely]]
+      return WalkOn<kCast>(hop, now, walked);
+    walked.EndAt(hop, now);
+    return true;
+  }
+
+  template <Cast kCast>
+  [[gnu::noinline, gnu::flatten]] bool WalkFromHost(Nanos now, Walked& walked) {
+    const uint32_t port = walked.frame->port;
+    Hop hop;
+    if (ports_.Has(port)) hop = forwarder_.Enter(ports_.uplink(port), walked.view, ToTicks(now));
+    if (hop.place == Hop::kDropped) ++refused_;
+    return WalkOn<kCast>(hop, now, walked);
   }
 
   // Every queue on the path is consulted as of the moment that the frame left its host. Booking
   // each for the frame's later arrival would hold up frames that are walked after it but get there
   // first.
   template <Cast kCast>
-  [[gnu::always_inline]] bool Walk(TxFrame& frame, Nanos now, Walked& walked) {
-    walked.header_crc = frame.HeaderCrc();
-    __builtin_prefetch(frame.payload);  // For its page, more than its first bytes.
+  bool WalkOn(Hop hop, Nanos now, Walked& walked) {
+    const TxFrame& frame = *walked.frame;
     const uint32_t destination = HostIn(frame.next_hop);
-    if constexpr (kCast == Cast::kMulticast) {
-      WriteMulticastMacs(frame, host_);
-    } else {
-      WriteHostMacs(frame.header.data(), host_, destination, frame.port);
-    }
-    walked.view = FrameView::Of(frame);
-    Hop hop;
-    if (ports_.Has(frame.port))
-      hop = forwarder_.Enter(ports_.uplink(frame.port), walked.view, ToTicks(now));
-    if (hop.place == Hop::kDropped) ++refused_;
     const Ticks departure = ToTicks(now) + hop.delay;
     Ticks arrival = departure;
     if (kCast == Cast::kWired && hop.place == Hop::kSwitch)
@@ -238,14 +268,11 @@ class LocalDriver final : public Driver {
                 : forwarder_.Forward(hop.node, walked.view, departure);
       arrival += hop.delay;
     }
-    walked.frame = &frame;
-    walked.port = hop.port;
-    walked.arrival = shaped_ ? CeilToNanos(arrival) : now;
-    walked.member = HopTo(hop.node, ShareIn(frame.next_hop));
+    walked.EndAt(hop, shaped_ ? CeilToNanos(arrival) : now);
     return hop.place == Hop::kHost;
   }
 
-  [[gnu::always_inline]] void DeliverAll(std::span<Walked> walked) {
+  [[gnu::noinline]] void DeliverAll(std::span<Walked> walked) {
     if (fabric_->state().impaired()) {
       const Impairments impairments = fabric_->state().impairments();
       for (Walked& each : walked) DeliverImpaired(each, impairments);
@@ -254,7 +281,7 @@ class LocalDriver final : public Driver {
     }
   }
 
-  void DeliverImpaired(Walked& walked, const Impairments& impairments) {
+  [[gnu::noinline]] void DeliverImpaired(Walked& walked, const Impairments& impairments) {
     const Fate fate = impairer_.Decide(impairments, walked.view);
     if (fate.lost) return;
     walked.arrival += fate.extra_delay;
@@ -268,7 +295,7 @@ class LocalDriver final : public Driver {
   }
 
   // Returns the frame in its ring, or null if it was dropped.
-  uint8_t* Deliver(Walked& walked, bool delayed) {
+  [[gnu::always_inline]] uint8_t* Deliver(Walked& walked, bool delayed) {
     uint8_t* place = Reserve(walked, delayed);
     if (place != nullptr) WriteAsForwarded(*walked.frame, walked.view, walked.header_crc, place);
     return place;

@@ -26,14 +26,14 @@ class Outbox {
   uint32_t RoomFor(NextHop to, Nanos now);
 
   // As RingWriter::Append. Null means that the frame was dropped and counted.
-  uint8_t* Append(NextHop to, const Ring::Entry& entry, uint32_t aligned_byte) {
+  [[gnu::always_inline]] uint8_t* Append(NextHop to, const Ring::Entry& entry,
+                                         uint32_t aligned_byte) {
     Peer& peer = PeerAt(to);
     uint8_t* place = peer.ring.has_value() ? peer.ring->Append(entry, aligned_byte) : nullptr;
     if (place == nullptr) [[unlikely]] {
       CountDrop(peer);
-    } else if (!peer.unpublished) {
-      peer.unpublished = true;
-      unpublished_.push_back(&peer);
+    } else if (!peer.unpublished) [[unlikely]] {
+      NoteUnpublished(peer);
     }
     return place;
   }
@@ -66,10 +66,15 @@ class Outbox {
   };
 
   Peer& PeerAt(NextHop to) {
-    if (latest_ == nullptr || to != latest_hop_) FindPeer(to);
+    if (latest_ == nullptr || to != latest_hop_) [[unlikely]]
+      FindPeer(to);
     return *latest_;
   }
   void FindPeer(NextHop to);
+  [[gnu::noinline]] void NoteUnpublished(Peer& peer) {
+    peer.unpublished = true;
+    unpublished_.push_back(&peer);
+  }
   void CountDrop(const Peer& peer);
 
   const LocalFabric& fabric_;

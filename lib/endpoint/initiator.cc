@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "lib/transport/connection.h"
+#include "lib/transport/verbs_rules.h"
 
 namespace spraynic::endpoint {
 namespace {
@@ -12,8 +12,6 @@ using uet::Delivery;
 using uet::Request;
 
 constexpr Nanos kSweepPeriod = 500 * kMillisecond;
-// Lost packets are sent again at the pace of a usual RC QP.
-constexpr uint8_t kRcTimeout = 14, kRcRetries = 7;
 
 Delivery MainDelivery(const EndpointConfig& config, const uet::Config& nic) {
   if (config.datagram) return Delivery::kUud;
@@ -41,13 +39,10 @@ Destination* Initiator::DestinationAt(const EndpointAddress& address) {
   if (latest_ != nullptr && latest_address_ == address) [[likely]]
     return latest_;
   const Node& node = engine_.node();
-  const auto same_family = [&](const IpAddress& own) { return own.is_v4() == address.ip.is_v4(); };
-  if (std::ranges::none_of(node.link.addresses, same_family)) return nullptr;
+  if (node.link.AddressLike(address.ip) == nullptr) return nullptr;
 
   std::unique_ptr<Destination>& destination = destinations_[address];
   if (destination == nullptr) {
-    RetryPolicy retry = RetryPolicy::ForRc(kRcTimeout, kRcRetries, node.ShortestTimeout());
-    retry.patience = config_.patience;
     destination = std::make_unique<Destination>();
     destination->spec = {.address = address.ip,
                          .number = address.number,
@@ -56,7 +51,7 @@ Destination* Initiator::DestinationAt(const EndpointAddress& address) {
                          .initiator = number_,
                          .delivery = MainDelivery(config_, engine_.config()),
                          .mtu = BytesOf(LargestPathMtu(engine_.MaxPayloadTo(address.ip))),
-                         .retry = retry};
+                         .retry = node.UsualRetry(config_.patience)};
     if (sweep_at_ == kNever) node.scheduler.Touch(*this);
   }
   latest_address_ = address;

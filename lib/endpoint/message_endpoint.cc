@@ -27,7 +27,7 @@ MessageEndpoint::MessageEndpoint(Nic& nic, const EndpointConfig& config, uint32_
 MessageEndpoint::~MessageEndpoint() {
   engine_.directory().Remove(target_);
   // The process may be about to end, and a peer that lost its last ACK could not ask again.
-  engine_.pdcs().ForEach([](uet::Pdc& pdc) { pdc.TakeLeave(false); });
+  engine_.pdcs().ForEach([](uet::Pdc& pdc) { pdc.RepeatLastAck(); });
 }
 
 }  // namespace spraynic::endpoint

@@ -30,24 +30,36 @@ struct FrameView {
   uint32_t size;         // On the wire.
 };
 
-// An F3216 address, read and written in the same two pieces at every hop, so that each load is
-// served by one earlier store.
+// The uSIDs of an F3216 address, out of their frame. They are read and written in the same two
+// pieces at every hop, so that each load is served by one earlier store.
+struct Usids {
+  uint16_t active() const { return head >> 48; }
+  // What NEXT-CSID (RFC 9800 §4.1.1) leaves: the argument, moved up over the active uSID.
+  Usids Shifted() const { return {head << 16 | tail >> 16, tail << 16}; }
+  bool empty() const { return (head | tail) == 0; }
+
+  uint64_t head;
+  uint32_t tail;
+};
+
+// The destination of an IPv6 frame.
 class UsidAddress {
  public:
   explicit UsidAddress(const FrameView& frame) : at_(frame.ip() + ipv6::kDestination) {}
 
   uint32_t block() const { return Load32(at_); }
-  uint16_t active() const { return Load64(at_ + 4) >> 48; }
+  Usids usids() const { return {Load64(at_ + 4), Load32(at_ + 12)}; }
+  uint16_t active() const { return usids().active(); }
 
-  // NEXT-CSID (RFC 9800 §4.1.1): moves the argument up over the active uSID. False, with nothing
-  // changed, if the argument is zero.
+  void Set(Usids usids) {
+    Store64(at_ + 4, usids.head);
+    Store32(at_ + 12, usids.tail);
+  }
+  // False, with nothing changed, if the argument is zero.
   bool Shift() {
-    const uint32_t tail = Load32(at_ + 12);
-    const uint64_t head = Load64(at_ + 4) << 16 | tail >> 16;
-    if ((head | tail) == 0) return false;
-    Store64(at_ + 4, head);
-    Store32(at_ + 12, tail << 16);
-    return true;
+    const Usids shifted = usids().Shifted();
+    if (!shifted.empty()) Set(shifted);
+    return !shifted.empty();
   }
 
  private:

@@ -19,7 +19,7 @@ Channel::Channel(Node& node, const IpAddress& remote, const Route& route, EvMode
 uint32_t Channel::MaxPayload() const {
   const uint32_t overhead =
       envelope_.size() + Bth::kSize + WriteHeader::SizeFor(Opcode::kWriteOnlyImm, true) + kIcrcSize;
-  return std::max(node_.link.max_frame_size, overhead) - overhead;
+  return node_.PayloadRoom(overhead);
 }
 
 }  // namespace spraynic::mrc

@@ -33,15 +33,11 @@ class Channel {
   // The largest payload that fits the port's frames with every optional header.
   uint32_t MaxPayload() const;
 
-  void SendWrite(Bth bth, const WriteHeader& header, Bytes payload, const Path& path,
+  void SendWrite(const Bth& bth, const WriteHeader& header, Bytes payload, const Path& path,
                  uint8_t dscp) {
-    TxFrame& frame = node_.tx_burst.Add();
-    uint8_t* at =
-        envelope_.Start(frame, path, TrafficClass(dscp, ecn::kCapable),
-                        Bth::kSize + WriteHeader::SizeFor(bth.opcode, bth.has_timestamp), payload);
-    bth.pad = PadSize(payload.size());
-    bth.Write(at);
-    header.Write(bth, at + Bth::kSize);
+    WriteHeaders(bth, header, payload,
+                 envelope_.Start(node_.tx_burst.Add(), path, TrafficClass(dscp, ecn::kCapable),
+                                 HeadersSize(bth), payload));
   }
 
   // Follows the Write packet just sent, a middle one, with the next `count` of its message.
@@ -54,6 +50,20 @@ class Channel {
       bth.Write(&frame.header[envelope_.size()]);
       Store64(&frame.header[frame.header_size - WriteHeader::kRethSize],
               address + n * frame.payload_size);
+    });
+  }
+
+  // Follows the Write packet just sent, a whole message, with up to `most` of the same opcode and
+  // size, and returns how many. `next(send)` returns false if there is no other, and if there is,
+  // calls `send(bth, header, payload, path)`.
+  template <typename NextPacket>
+  uint32_t SendAlike(uint32_t most, uint8_t dscp, NextPacket next) {
+    return node_.tx_burst.Copy(most, [&](TxFrame& frame, uint32_t /*n*/) {
+      return next([&](const Bth& bth, const WriteHeader& header, Bytes payload, const Path& path) {
+        WriteHeaders(bth, header, payload,
+                     envelope_.Refill(frame, path, TrafficClass(dscp, ecn::kCapable),
+                                      HeadersSize(bth), payload));
+      });
     });
   }
 
@@ -76,6 +86,15 @@ class Channel {
 
  private:
   Channel(Node& node, const IpAddress& remote, const Route& route, EvMode mode, uint32_t salt);
+
+  static uint32_t HeadersSize(const Bth& bth) {
+    return Bth::kSize + WriteHeader::SizeFor(bth.opcode, bth.has_timestamp);
+  }
+  static void WriteHeaders(Bth bth, const WriteHeader& header, Bytes payload, uint8_t* at) {
+    bth.pad = PadSize(payload.size());
+    bth.Write(at);
+    header.Write(bth, at + Bth::kSize);
+  }
 
   Node& node_;
   IpAddress remote_;

@@ -5,15 +5,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "lib/base/status.h"
+#include "lib/transport/verbs_rules.h"
 
 namespace spraynic::mrc {
 namespace {
-
-absl::Status CheckRange(const char* what, uint32_t value, uint32_t least, uint32_t most) {
-  if (value >= least && value <= most) return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      absl::StrCat(what, " is ", value, ", and must be from ", least, " to ", most));
-}
 
 class EvProbe final : public PathProbe {
  public:
@@ -47,7 +42,7 @@ absl::StatusOr<std::unique_ptr<Connection>> Connection::Open(Node& node, Endpoin
                                                              uint64_t seed) {
   RETURN_IF_ERROR(CheckConfig(config));
   const ibv_qp_attr& attributes = queues.attributes;
-  const IpAddress peer = IpAddress::FromV6(attributes.ah_attr.grh.dgid.raw);
+  const IpAddress peer = PeerOf(attributes);
   const Channel channel(node, peer, attributes.dest_qp_num, config.EvModeInForce(), MixBits(seed));
   RETURN_IF_ERROR(CheckPathMtu(attributes.path_mtu, channel.MaxPayload()));
   return std::make_unique<Connection>(Context{config, queues, channel, endpoint.Meet(peer),
@@ -71,9 +66,7 @@ void Connection::FollowProfiles() {
 
 void Connection::StartSending() {
   const ibv_qp_attr& attributes = context_.queues.attributes;
-  const RetryPolicy as_rc =
-      RetryPolicy::ForRc(attributes.timeout, attributes.retry_cnt,
-                         context_.node().ShortestTimeout(), context_.node().link.has_outages);
+  const RetryPolicy as_rc = context_.node().RetryFor(attributes);
   requester_.emplace(context_, attributes.sq_psn, context_.config.retry.value_or(as_rc), seed_);
 }
 
@@ -103,12 +96,9 @@ ConnectionStatus Connection::Status() const {
   ConnectionStatus status{.expected_psn = responder_.tracker().expected() & kMask24,
                           .state_bytes = state_bytes()};
   if (!requester_) return status;
-  status.next_psn = requester_->window().next() & kMask24;
-  status.acked_psn = (requester_->window().oldest() - 1) & kMask24;
-  status.window_packets = requester_->window().limit();
-  status.congestion_window = requester_->congestion().window();
-  status.inflight = std::max<int64_t>(requester_->congestion().inflight(), 0);
-  status.round_trip = requester_->round_trip();
+  requester_->recovery().Describe(requester_->congestion(), status);
+  status.next_psn &= kMask24;
+  status.acked_psn &= kMask24;
   status.retransmits = requester_->retransmit_count();
   return status;
 }

@@ -7,6 +7,7 @@
 namespace spraynic::mrc {
 
 std::shared_ptr<Endpoint::Peer> Endpoint::Meet(const IpAddress& address) {
+  if (peers_.size() >= forget_at_) ForgetPeersGone();
   std::weak_ptr<Peer>& known = peers_[address.bytes];
   std::shared_ptr<Peer> peer = known.lock();
   if (peer == nullptr) {
@@ -33,9 +34,14 @@ void Endpoint::OnTimer(Nanos now) {
   deadline_ = masks_remain || (degraded() && !peers_.empty()) ? now + kRefreshInterval : kNever;
 }
 
+void Endpoint::ForgetPeersGone() {
+  absl::erase_if(peers_, [](const auto& entry) { return entry.second.expired(); });
+  forget_at_ = 2 * peers_.size() + 1;
+}
+
 // On every live port, since the peer may have lost some of its own.
 void Endpoint::AnnouncePorts() {
-  absl::erase_if(peers_, [](const auto& entry) { return entry.second.expired(); });
+  ForgetPeersGone();
   for (const auto& [address, known] : peers_) {
     Channel channel(node_, IpAddress{address}, kEndpointQpn, defaults_.ev_mode, next_id_);
     for (int port = 0; port < node_.link.port_count; ++port) {

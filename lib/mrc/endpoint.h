@@ -67,6 +67,7 @@ class Endpoint {
                        std::optional<uint8_t> dscp = std::nullopt);
   uint16_t Start(Channel& channel, EndpointRequest request, const Path& path, uint8_t dscp,
                  Nanos now);
+  void ForgetPeersGone();
   void AnnouncePorts();
   void OnRequest(const Received& received, Nanos now);
   void OnResponse(const Received& received);
@@ -75,6 +76,7 @@ class Endpoint {
   ConnectionConfig defaults_;
   // Ordered, so that a seeded run sends its updates in the same order every time.
   absl::btree_map<std::array<uint8_t, 16>, std::weak_ptr<Peer>> peers_;
+  size_t forget_at_ = 0;  // The size at which those that have gone are next looked for.
   absl::btree_map<uint16_t, PendingProbe> probes_;
   // Processes that share a host all see its responses, so each starts at a number of its own.
   uint16_t next_id_;

@@ -11,6 +11,7 @@
 #include "lib/transport/ev_set.h"
 #include "lib/transport/nscc.h"
 #include "lib/transport/recovery.h"
+#include "lib/transport/turn.h"
 
 namespace spraynic::mrc {
 
@@ -25,8 +26,7 @@ class Requester {
     // With nothing in flight, no SACK is coming to correct a byte count that a lost one left too
     // high.
     if (stuck_ || !(nscc_.CanSend() || recovery_.packets_in_flight() == 0)) return false;
-    if (recovery_.has_resends()) return window().Admits(retransmitter().OldestQueued());
-    return segmenter_.HasNext() && window().Admits(window().next());
+    return recovery_.MaySend([this] { return segmenter_.HasNext(); });
   }
 
   // Sends up to `limit` packets while Ready, and returns how many. 0 if `room` is only on planes
@@ -44,6 +44,7 @@ class Requester {
 
   EvSet& evs() { return evs_; }
   const EvSet& evs() const { return evs_; }
+  const Recovery& recovery() const { return recovery_; }
   const SackWindow& window() const { return recovery_.window(); }
   const Retransmitter& retransmitter() const { return recovery_.retransmitter(); }
   const Nscc& congestion() const { return nscc_; }
@@ -59,6 +60,9 @@ class Requester {
   bool Resend(Turn& turn, Nanos now);
   Ev Launch(PortMask planes, Nanos now);
   void SendMiddlesAfter(const WritePacket& packet, Turn& turn, Nanos now);
+  void SendAlikeAfter(uint32_t length, uint32_t size, Turn& turn, Nanos now);
+  uint32_t RoomForCopies(uint32_t size, const Turn& turn) const;
+  void OnCopiesSent(uint32_t count, uint32_t length, uint32_t size, Turn& turn);
   void SendTailProbe(Nanos now);
   void RepeatLastPacket(Nanos now);
   std::optional<Bytes> Read(const WritePacket& packet);

@@ -1,7 +1,7 @@
 // Acting on SACKs, NACKs and transport ACKs.
 #include "lib/mrc/requester.h"
 #include "lib/mrc/service_time.h"
-#include "lib/transport/connection.h"
+#include "lib/transport/verbs_rules.h"
 
 namespace spraynic::mrc {
 namespace {
@@ -79,11 +79,9 @@ std::optional<Nanos> Requester::NetworkRtt(uint16_t timestamp, std::optional<Nan
   return RttFromServiceTime(arrival - *sent_at, context_.config.peer.service_time ? timestamp : 0);
 }
 
-// §8.4. A count that has gone back is from a SACK that was overtaken.
+// §8.4.
 uint32_t Requester::NewlyReceivedBytes(const Sack& sack) {
-  const uint32_t former = received_units_;
-  received_units_ = Later(former, Widen24(sack.received_units, former));
-  return (received_units_ - former) * Sack::kReceivedBytesUnit;
+  return Advance24(received_units_, sack.received_units) * Sack::kReceivedBytesUnit;
 }
 
 void Requester::AfterAck(Psn former_oldest, Nanos now) {
@@ -144,14 +142,10 @@ void Requester::OnNack(const Received& received, Nanos now) {
     prober_.HoldTests(now);
   }
 
-  if (!window().IsOutstanding(psn)) return;
-  const bool about_older_copy =
-      retransmitter().WasResent(psn) && !received.packet.bth.retransmission;
-  if (about_older_copy || !recovery_.retransmitter().Queue(psn)) return;
+  if (!recovery_.QueueRefused(psn, received.packet.bth.retransmission)) return;
   stuck_ = false;
   nscc_.OnNack(segmenter_.Find(psn).nominal_size(), trimmed, now);
-  // The QP's one retry count belongs to its oldest packet.
-  if (psn == window().oldest() && !recovery_.retry_timer().OnNack(now)) Fail(IBV_WC_RETRY_EXC_ERR);
+  if (!recovery_.SpendRetryOn(psn, now)) Fail(IBV_WC_RETRY_EXC_ERR);
 }
 
 // Only this completes a request. A SACK says that a packet arrived, not that it was carried out.

@@ -26,7 +26,7 @@ uint32_t Requester::Transmit(const TxRoom& room, uint32_t limit, Nanos now) {
   if (count == 0) return probes;
 
   context_.Count(Counter::kTxDataPackets, count);
-  recovery_.OnSent(window().next() != first_new || recovery_.packets_in_flight() == count, now);
+  recovery_.OnSent(first_new, count, now);
   prober_.TestRetiredEvs(now);
   return count;
 }
@@ -48,25 +48,59 @@ Ev Requester::Launch(PortMask planes, Nanos now) {
   Emit(packet, *payload, ev, now);
   context_.Count(Counter::kTxPayloadBytes, packet.payload_size);
   turn.Spend(1, packet.nominal_size());
-  if (packet.bth.opcode == Opcode::kWriteMiddle && !packet.bth.ack_request)
+  if (packet.bth.ack_request) return true;
+  if (packet.bth.opcode == Opcode::kWriteMiddle) {
     SendMiddlesAfter(packet, turn, now);
+  } else if (packet.bth.opcode == Opcode::kWriteOnly && !payload->empty()) {
+    SendAlikeAfter(packet.payload_size, packet.nominal_size(), turn, now);
+  }
   return true;
 }
 
-// Sends as copies of `packet` those that would differ from it only in path, PSN and address. So it
-// stops short of the one that shuts a window, which must ask for a SACK.
+// Copies stop short of the packet that shuts a window, which must ask for a SACK.
+uint32_t Requester::RoomForCopies(uint32_t size, const Turn& turn) const {
+  const int64_t in_window = (nscc_.window() - nscc_.inflight() - 1) / size;
+  return std::max<int64_t>(std::min<int64_t>({turn.RoomFor(size), window().room() - 1, in_window}),
+                           0);
+}
+
+// The packet just sent was a whole Write, of nominal `size`. Sends as copies of it the Writes that
+// follow, while they have its length. The first that has not is left for SendNew.
+[[gnu::flatten, gnu::noinline]] void Requester::SendAlikeAfter(uint32_t length, uint32_t size,
+                                                               Turn& turn, Nanos now) {
+  Channel& channel = context_.channel;
+  const uint32_t count = channel.SendAlike(RoomForCopies(size, turn), data_dscp_, [&](auto send) {
+    if (!segmenter_.HasNext()) return false;
+    WritePacket packet = segmenter_.Next(window().next());
+    if (packet.bth.opcode != Opcode::kWriteOnly || packet.payload_size != length) return false;
+    const uint8_t* data = segmenter_.PayloadOf(packet);
+    if (data == nullptr) return false;
+    segmenter_.Advance(packet);
+    packet.bth.ack_request = !segmenter_.HasNext();
+    if (packet.bth.has_timestamp) packet.header.timestamp = TimestampAt(now);
+    send(packet.bth, packet.header, {data, length},
+         channel.paths().PathOf(Launch(turn.planes, now)));
+    return true;
+  });
+  OnCopiesSent(count, length, size, turn);
+}
+
+void Requester::OnCopiesSent(uint32_t count, uint32_t length, uint32_t size, Turn& turn) {
+  nscc_.OnSend(count * size);
+  context_.Count(Counter::kTxPayloadBytes, count * length);
+  turn.Spend(count, size);
+}
+
+// Sends as copies of `packet` those that would differ from it only in path, PSN and address.
 void Requester::SendMiddlesAfter(const WritePacket& packet, Turn& turn, Nanos now) {
   const uint32_t size = packet.nominal_size();
-  const int64_t most = std::min<int64_t>(
-      {turn.RoomFor(size), window().room() - 1, (nscc_.window() - nscc_.inflight() - 1) / size});
-  const uint32_t count = most > 0 ? segmenter_.MiddlesAfter(packet, most) : 0;
+  const uint32_t most = RoomForCopies(size, turn);
+  const uint32_t count = most != 0 ? segmenter_.MiddlesAfter(packet, most) : 0;
   if (count == 0) return;
   const PathMap& paths = context_.channel.paths();
   context_.channel.RepeatWrite(count, packet.bth, packet.header.address, data_dscp_,
                                [&] { return paths.PathOf(Launch(turn.planes, now)); });
-  nscc_.OnSend(count * size);
-  context_.Count(Counter::kTxPayloadBytes, count * packet.payload_size);
-  turn.Spend(count, size);
+  OnCopiesSent(count, packet.payload_size, size, turn);
 }
 
 bool Requester::Resend(Turn& turn, Nanos now) {

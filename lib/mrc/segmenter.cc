@@ -1,6 +1,6 @@
 #include "lib/mrc/segmenter.h"
 
-#include "lib/transport/connection.h"
+#include "lib/transport/verbs_rules.h"
 
 namespace spraynic::mrc {
 

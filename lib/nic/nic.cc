@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "lib/base/status.h"
 #include "lib/roce/datagram_connection.h"
+#include "lib/transport/verbs_rules.h"
 #include "lib/uet/engine.h"
 
 namespace spraynic {

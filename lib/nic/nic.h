@@ -103,7 +103,7 @@ class Nic {
  private:
   static constexpr size_t kReceiveBurst = 32;
   static constexpr uint32_t kPacketsPerTurn = 16;
-  static constexpr uint32_t kPacketsPerPoll = 32;
+  static constexpr uint32_t kPacketsPerPoll = 64;
 
   void FollowController(Nanos now) {
     if (controller_ != nullptr && controller_->TakeChange()) [[unlikely]]
@@ -121,7 +121,10 @@ class Nic {
   QueuePair* Touch(uint32_t qpn);
   void RunTimers(Nanos now);
   TxRoom RoomFor(NextHop next_hop, Nanos now);
-  void Settle(QueuePair& qp);
+  void Settle(QueuePair& qp) {
+    qp.SettleQueues();
+    if (qp.OfferRequests()) scheduler_.Update(*qp.connection());
+  }
   void HandOver(Nanos now);
   void Flush(Nanos now);
 
@@ -148,6 +151,7 @@ class Nic {
   mrc::Received mrc_packet_;  // Its envelope serves the other transports too.
   roce::Packet roce_packet_;
   QueuePair* latest_ = nullptr;  // Of the burst being received.
+  Nanos hurried_until_ = 0;
   bool has_backlog_ = false;
   bool unflushed_ = false;
 };

@@ -13,6 +13,9 @@ constexpr Nanos kPlaneRetry = 200;
 // How long a flood of frames may hold up the timers.
 constexpr Nanos kLongestTimerDelay = 10 * kMillisecond;
 constexpr int kTimersPerPoll = 64;
+// Long polls suit bulk traffic. But a lone packet among it is likely to be one that a program waits
+// for, so for this long after one, each poll sends only a turn's worth before it reads answers.
+constexpr Nanos kHurryTime = 200 * kMicrosecond;
 
 }  // namespace
 
@@ -78,7 +81,8 @@ bool Nic::Transmit(Nanos now) {
   Nanos retry_at = kNever;
   size_t full = 0;    // Destinations in a row that had no room.
   int off_plane = 0;  // Tasks that could use none of the planes with room.
-  while (full < scheduler_.busy_destinations() && sent < kPacketsPerPoll && off_plane < kMaxPorts) {
+  const uint32_t most = now < hurried_until_ ? kPacketsPerTurn : kPacketsPerPoll;
+  while (full < scheduler_.busy_destinations() && sent < most && off_plane < kMaxPorts) {
     Task& task = scheduler_.Next();
     if (!task.Ready()) {
       scheduler_.Advance();
@@ -91,6 +95,7 @@ bool Nic::Transmit(Nanos now) {
       ++full;
       continue;
     }
+    scheduler_.PrefetchFollowers();
     const uint32_t count = task.Transmit(room, kPacketsPerTurn, now);
     HandOver(now);
     // A long run is published at once, so that the receiver starts on it while the next is built.
@@ -100,12 +105,14 @@ bool Nic::Transmit(Nanos now) {
     scheduler_.FinishTouched(now);
     sent += count;
     full = 0;
-    if (count == 0 && task.queued()) {
+    if (count == 1 && !task.queued() && scheduler_.busy_destinations() != 0) {
+      hurried_until_ = now + kHurryTime;
+    } else if (count == 0 && task.queued()) {
       retry_at = std::min(retry_at, now + kPlaneRetry);
       ++off_plane;
     }
   }
-  scheduler_.SendAgainAt(sent >= kPacketsPerPoll ? now : retry_at);
+  scheduler_.SendAgainAt(sent >= most ? now : retry_at);
   Flush(now);
   return sent != 0;
 }
@@ -114,13 +121,6 @@ bool Nic::Transmit(Nanos now) {
 TxRoom Nic::RoomFor(NextHop next_hop, Nanos now) {
   if (node_.live_ports == 0) return {.bytes = std::numeric_limits<uint32_t>::max()};
   return driver_.Room(next_hop, now);
-}
-
-void Nic::Settle(QueuePair& qp) {
-  qp.Settle();
-  if (Connection* connection = qp.connection(); connection != nullptr && !connection->queued()) {
-    scheduler_.Update(*connection);
-  }
 }
 
 void Nic::HandOver(Nanos now) {

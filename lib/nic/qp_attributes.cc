@@ -7,6 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "lib/base/status.h"
 #include "lib/roce/responder.h"
+#include "lib/transport/verbs_rules.h"
 
 namespace spraynic {
 namespace {
@@ -111,9 +112,8 @@ absl::Status CheckValues(const ibv_qp_attr& change, int mask) {
            Limit{IBV_QP_RETRY_CNT, "retry_cnt", change.retry_cnt, 0, 7},
            Limit{IBV_QP_RNR_RETRY, "rnr_retry", change.rnr_retry, 0, 7},
        }) {
-    if ((mask & limit.bit) != 0 && (limit.value < limit.least || limit.value > limit.most)) {
-      return absl::InvalidArgumentError(absl::StrCat(
-          limit.name, " is ", limit.value, ", and must be from ", limit.least, " to ", limit.most));
+    if ((mask & limit.bit) != 0) {
+      RETURN_IF_ERROR(CheckRange(limit.name, limit.value, limit.least, limit.most));
     }
   }
   return absl::OkStatus();
@@ -135,10 +135,7 @@ absl::Status CheckAddress(const ibv_ah_attr& address, const DriverInfo& link) {
   const IpAddress peer = IpAddress::FromV6(address.grh.dgid.raw);
   // A group is reached from whichever of the NIC's addresses suits it.
   const bool reachable =
-      own.is_v4() == peer.is_v4() ||
-      (peer.is_multicast() && std::ranges::any_of(link.addresses, [&](const IpAddress& other) {
-         return other.is_v4() == peer.is_v4();
-       }));
+      own.is_v4() == peer.is_v4() || (peer.is_multicast() && link.AddressLike(peer) != nullptr);
   if (!reachable) {
     return absl::InvalidArgumentError(absl::StrCat(
         "GID ", own.ToString(), " cannot reach ", peer.ToString(), ", which is of another family"));
@@ -159,7 +156,12 @@ absl::StatusOr<ibv_qp_attr> ChangedAttributes(ibv_qp_type type, const ibv_qp_att
   if ((mask & IBV_QP_CUR_STATE) != 0 && change.cur_qp_state != current.qp_state) {
     return absl::InvalidArgumentError("the QP is not in the state that cur_qp_state gives");
   }
-  if ((mask & IBV_QP_AV) != 0) RETURN_IF_ERROR(CheckAddress(change.ah_attr, link));
+  if ((mask & IBV_QP_AV) != 0) {
+    RETURN_IF_ERROR(CheckAddress(change.ah_attr, link));
+    if (PeerOf(change).is_multicast()) {
+      return absl::InvalidArgumentError("only a UD QP can send to a multicast group");
+    }
+  }
   if (next.qp_state == IBV_QPS_RESET) return ibv_qp_attr{.cap = current.cap};
 
   take(IBV_QP_ACCESS_FLAGS, &ibv_qp_attr::qp_access_flags);

@@ -75,10 +75,9 @@ absl::Status QueuePair::Connect(const Transports& transports, uint64_t seed) {
   return absl::OkStatus();
 }
 
-absl::Status QueuePair::PostSend(const ibv_send_wr& request) {
+absl::Status QueuePair::RefuseSend(ibv_wr_opcode opcode) const {
   if (state() < IBV_QPS_RTS) return absl::InvalidArgumentError("the QP is not ready to send");
-  if (!opcodes_.Has(request.opcode)) return opcodes_.Refusal(request.opcode);
-  return queues_.send.Push(request);
+  return opcodes_.Refusal(opcode);
 }
 
 absl::Status QueuePair::PostReceive(const ibv_recv_wr& request) {

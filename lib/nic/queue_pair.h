@@ -89,7 +89,11 @@ class QueuePair final : public Task::Owner {
 
   absl::Status Modify(const ibv_qp_attr& change, int mask, const Transports& transports,
                       uint64_t seed);
-  absl::Status PostSend(const ibv_send_wr& request);
+  absl::Status PostSend(const ibv_send_wr& request) {
+    if (state() < IBV_QPS_RTS || !opcodes_.Has(request.opcode)) [[unlikely]]
+      return RefuseSend(request.opcode);
+    return queues_.send.Push(request);
+  }
   // Takes back the last `count` requests posted. Only before the next Settle.
   void UnpostSends(uint32_t count) { queues_.send.Unpush(count); }
   absl::Status PostReceive(const ibv_recv_wr& request);
@@ -98,7 +102,11 @@ class QueuePair final : public Task::Owner {
   // due, and acts on any fault.
   void Settle() override {
     SettleQueues();
-    if (connection_ != nullptr && !connection_->queued()) connection_->OnRequests();
+    OfferRequests();
+  }
+  // True if its connection may have become ready.
+  bool OfferRequests() {
+    return connection_ != nullptr && !connection_->queued() && connection_->OnRequests();
   }
   // Enough between the packets of a burst.
   void SettleQueues() {
@@ -116,6 +124,7 @@ class QueuePair final : public Task::Owner {
 
  private:
   absl::Status Connect(const Transports& transports, uint64_t seed);
+  absl::Status RefuseSend(ibv_wr_opcode opcode) const;
   void SettleSlowly();
   void HandleFault();
   void EnterError();

@@ -11,9 +11,16 @@
 namespace spraynic {
 namespace {
 
-[[gnu::cold]] absl::Status OverLimit(const char* what, int64_t value, uint64_t limit) {
+[[gnu::cold, gnu::noinline]] absl::Status OverLimit(const char* what, int64_t value,
+                                                    uint64_t limit) {
   return absl::InvalidArgumentError(
       absl::StrCat("the request has ", value, " ", what, ", and the limit is ", limit));
+}
+
+[[gnu::noinline]] void CopyInline(std::span<const ibv_sge> segments, uint8_t* out) {
+  for (const ibv_sge& segment : segments) {
+    out = std::copy_n(reinterpret_cast<const uint8_t*>(segment.addr), segment.length, out);
+  }
 }
 
 ibv_wc_opcode CompletionOpcode(ibv_wr_opcode opcode) {
@@ -48,7 +55,7 @@ SendQueue::SendQueue(const Spec& spec, MemoryTable& memory)
           {1, spec.max_segments, (spec.max_inline + sizeof(ibv_sge) - 1) / sizeof(ibv_sge)})),
       storage_(std::make_unique_for_overwrite<ibv_sge[]>(requests_.slot_count() * stride_)) {}
 
-absl::Status SendQueue::Push(const ibv_send_wr& request) {
+[[gnu::flatten]] absl::Status SendQueue::Push(const ibv_send_wr& request) {
   if (requests_.full()) return absl::ResourceExhaustedError("the send queue is full");
   SendRequest& kept = requests_[requests_.end_index()];
   kept.id = request.wr_id;
@@ -75,8 +82,13 @@ absl::Status SendQueue::TakeData(const ibv_send_wr& from, SendRequest& to) {
     return OverLimit("scatter-gather entries", from.num_sge, max_segments);
   }
   const std::span<const ibv_sge> segments(from.sg_list, from.num_sge);
+  ibv_sge* kept = StorageOf(requests_.end_index());
   uint64_t length = 0;
-  for (const ibv_sge& segment : segments) length += segment.length;
+  uint32_t count = 0;
+  for (const ibv_sge& segment : segments) {
+    length += segment.length;
+    if (segment.length != 0 && !is_inline) kept[count++] = segment;
+  }
   if (length > kMaxMessageSize) return OverLimit("bytes", length, kMaxMessageSize);
   if (IsAtomic(from.opcode) ? length < kAtomicSize : atomic_write && length != kAtomicSize) {
     return absl::InvalidArgumentError("an atomic operation takes 8 bytes");
@@ -86,17 +98,8 @@ absl::Status SendQueue::TakeData(const ibv_send_wr& from, SendRequest& to) {
   }
 
   to.length = IsAtomic(from.opcode) ? kAtomicSize : length;
-  uint8_t* inline_data = InlineDataOf(requests_.end_index());
-  ibv_sge* kept = StorageOf(requests_.end_index());
-  for (const ibv_sge& segment : segments) {
-    if (segment.length == 0) continue;
-    if (is_inline) {
-      inline_data =
-          std::copy_n(reinterpret_cast<const uint8_t*>(segment.addr), segment.length, inline_data);
-    } else {
-      kept[to.segment_count++] = segment;
-    }
-  }
+  to.segment_count = count;
+  if (is_inline) CopyInline(segments, InlineDataOf(requests_.end_index()));
   return absl::OkStatus();
 }
 
@@ -162,11 +165,7 @@ const uint8_t* SendQueue::Gather(std::span<const ibv_sge> segments, uint32_t off
   return out.data();
 }
 
-bool SendQueue::Complete(ibv_wc_status status) {
-  const SendRequest& request = requests_.front();
-  if (drained()) ++cursor_;
-  requests_.Pop();
-  if (!request.signaled && status == IBV_WC_SUCCESS) return true;
+bool SendQueue::Report(const SendRequest& request, ibv_wc_status status) const {
   return spec_.completions->Push({.wr_id = request.id,
                                   .status = status,
                                   .opcode = CompletionOpcode(request.opcode),

@@ -91,7 +91,12 @@ class SendQueue {
   }
 
   // Ends the oldest request. False if its completion was lost to an overrun.
-  bool Complete(ibv_wc_status status);
+  bool Complete(ibv_wc_status status) {
+    const SendRequest& request = requests_.front();
+    if (drained()) ++cursor_;
+    requests_.Pop();
+    return (!request.signaled && status == IBV_WC_SUCCESS) || Report(request, status);
+  }
   void Flush();
   void Clear();
 
@@ -108,6 +113,7 @@ class SendQueue {
   }
   const uint8_t* Gather(std::span<const ibv_sge> segments, uint32_t offset,
                         std::span<uint8_t> out) const;
+  bool Report(const SendRequest& request, ibv_wc_status status) const;
   absl::Status TakeData(const ibv_send_wr& from, SendRequest& to);
   absl::Status TakeOperands(const ibv_send_wr& from, SendRequest& to) const;
 

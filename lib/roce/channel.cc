@@ -24,7 +24,7 @@ uint32_t Channel::MaxPayload() const {
   constexpr Opcode kLongest = OpcodeOf(Service::kXrc, Operation::kWriteOnlyImm);
   const uint32_t overhead =
       envelope_.size() + Headers{.bth = {.opcode = kLongest}}.size() + kIcrcSize;
-  return std::max(node_->link.max_frame_size, overhead) - overhead;
+  return node_->PayloadRoom(overhead);
 }
 
 uint32_t Channel::Budget(const TxRoom& room) const {

@@ -1,4 +1,5 @@
 #include "lib/roce/connection.h"
+#include "lib/transport/verbs_rules.h"
 
 #include "lib/base/status.h"
 #include "lib/roce/datagram_connection.h"
@@ -11,7 +12,7 @@ absl::StatusOr<std::unique_ptr<Connection>> Connection::Open(Node& node, WorkQue
                                                              ibv_qp_type type) {
   if (type == IBV_QPT_UD) return std::make_unique<DatagramConnection>(node, queues);
   const ibv_qp_attr& attributes = queues.attributes;
-  const Channel channel(node, {.remote = IpAddress::FromV6(attributes.ah_attr.grh.dgid.raw),
+  const Channel channel(node, {.remote = PeerOf(attributes),
                                .remote_qpn = attributes.dest_qp_num,
                                .own_qpn = queues.qpn,
                                .traffic_class = attributes.ah_attr.grh.traffic_class});

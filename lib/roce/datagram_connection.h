@@ -6,6 +6,7 @@
 #include "lib/roce/channel.h"
 #include "lib/roce/connection.h"
 #include "lib/transport/psn.h"
+#include "lib/transport/verbs_rules.h"
 
 namespace spraynic::roce {
 

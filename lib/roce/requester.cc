@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "lib/roce/requests.h"
-#include "lib/transport/connection.h"
+#include "lib/transport/verbs_rules.h"
 
 namespace spraynic::roce {
 namespace {
@@ -33,9 +33,7 @@ Requester::Requester(Channel& channel, WorkQueues& queues, Service service)
       frontier_(oldest_),
       asked_(oldest_),
       sending_(queue_.cursor()),
-      retry_timer_(RetryPolicy::ForRc(queues.attributes.timeout, queues.attributes.retry_cnt,
-                                      channel.node().ShortestTimeout(),
-                                      channel.node().link.has_outages)),
+      retry_timer_(channel.node().RetryFor(queues.attributes)),
       tail_timer_(channel.base_rtt() + channel.node().link.host_delay),
       tail_slack_(UsualSlack(channel) +
                   kFirstContactInHostDelays * channel.node().link.host_delay) {}
@@ -49,7 +47,7 @@ bool Requester::Ready() const {
           responses_awaited_ < std::max<uint32_t>(queues_.attributes.max_rd_atomic, 1));
 }
 
-bool Requester::SendNext() {
+[[gnu::flatten]] bool Requester::SendNext() {
   if (probes_left_ != 0 && SendProbe()) return true;
   if (!Ready()) return false;
   sending_ = Sending();
@@ -77,7 +75,7 @@ bool Requester::SendNext() {
 // Silence may mean only that the peer is slow, and a copy of the window would then put it further
 // behind. So two packets are repeated. The oldest closes a gap that the peer has reported once and
 // will not report again, and the newest makes it report the next gap, if there is one.
-bool Requester::SendProbe() {
+[[gnu::noinline]] bool Requester::SendProbe() {
   const bool newest = --probes_left_ == 0;
   Psn psn = newest ? next_ - 1 : oldest_;
   uint32_t index = newest ? Sending() : queue_.begin_index();
@@ -190,8 +188,7 @@ void Requester::OnNak(Syndrome syndrome, Nanos now) {
   if (resume_at_ != kNever) return;
   if (IsNotReady(syndrome)) {
     channel_.Count(Counter::kRxNotReady);
-    const uint8_t retries = queues_.attributes.rnr_retry;
-    if (retries != kUnlimitedRnrRetries && not_ready_count_++ >= retries) {
+    if (!MayRetryNotReady(queues_.attributes, not_ready_count_)) {
       return Fail(IBV_WC_RNR_RETRY_EXC_ERR);
     }
     resume_at_ = now + NotReadyDelay(static_cast<uint8_t>(syndrome));

@@ -79,7 +79,7 @@ class Requester {
   Nanos timed_since_ = kNever;
 
   Nanos resume_at_ = kNever;  // After an RNR NAK.
-  uint32_t not_ready_count_ = 0;
+  uint8_t not_ready_count_ = 0;
 };
 
 }  // namespace spraynic::roce

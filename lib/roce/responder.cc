@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "lib/transport/connection.h"
+#include "lib/transport/verbs_rules.h"
 
 namespace spraynic::roce {
 

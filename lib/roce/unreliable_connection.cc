@@ -2,6 +2,7 @@
 
 #include "lib/roce/peer_check.h"
 #include "lib/roce/requests.h"
+#include "lib/transport/verbs_rules.h"
 
 namespace spraynic::roce {
 

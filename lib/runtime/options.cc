@@ -187,6 +187,11 @@ constexpr auto kOptions =
              [](Text text, DeviceOptions& out) {
                return ParseSwitch(text, out.nic.mrc.flow_control);
              }},
+            {"--window-nacks", "SPRAYNIC_WINDOW_NACKS", "on|off",
+             "Answer an MRC packet beyond the PSN window with a NACK",
+             [](Text text, DeviceOptions& out) {
+               return ParseSwitch(text, out.nic.mrc.nack_out_of_window);
+             }},
             {"--mrc-retry", "SPRAYNIC_MRC_RETRY", "TIMEOUT,LINEAR,EXPONENTIAL",
              "MRC's timer and retry counts, instead of each QP's timeout and retry_cnt",
              [](Text text, DeviceOptions& out) {

@@ -7,6 +7,7 @@
 #include "lib/fabric/settings.h"
 #include "lib/sim/footprint.h"
 #include "lib/sim/run.h"
+#include "lib/transport/verbs_rules.h"
 
 namespace spraynic::sim {
 namespace {

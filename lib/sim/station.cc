@@ -6,6 +6,7 @@
 
 #include "lib/base/status.h"
 #include "lib/nic/qp_setup.h"
+#include "lib/transport/verbs_rules.h"
 
 namespace spraynic::sim {
 namespace {

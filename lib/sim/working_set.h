@@ -8,15 +8,10 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "lib/base/prefetch.h"
 #include "lib/nic/nic.h"
 
 namespace spraynic::sim {
-
-inline void Prefetch(const void* start, size_t size) {
-  for (size_t offset = 0; offset < size; offset += 64) {
-    __builtin_prefetch(static_cast<const char*>(start) + offset);
-  }
-}
 
 // It is only a hint: what it names may have been freed since.
 class WorkingSet {

@@ -4,7 +4,7 @@ namespace spraynic {
 
 EnvelopeWriter::Spec Node::EnvelopeSpec(const IpAddress& remote, const Route& route,
                                         EvMode mode) const {
-  const IpAddress& source = remote.is_v4() ? link.addresses.front() : link.addresses.back();
+  const IpAddress& source = *link.AddressLike(remote);
   IpAddress outer_source = link.addresses.back();
   if (outer_source.is_v4()) {
     // No IPv6 address of our own: embed the IPv4 one under the locator block.

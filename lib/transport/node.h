@@ -1,13 +1,15 @@
 // What all connections of one NIC share.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 
 #include "drivers/driver.h"
 #include "lib/base/counters.h"
 #include "lib/rdma/receive_queue.h"
-#include "lib/transport/reorder_buffer.h"
+#include "lib/transport/reorder_pool.h"
+#include "lib/transport/retry_timer.h"
 #include "lib/transport/scheduler.h"
 #include "lib/transport/tx_burst.h"
 #include "lib/wire/envelope_writer.h"
@@ -26,6 +28,21 @@ struct Node {
   // Where hosts are software, a busy machine can keep a peer off the processor for this long. A
   // shorter retry timer would spend retries on that, and losses are found much sooner anyway.
   Nanos ShortestTimeout() const { return link.host_delay == 0 ? 0 : 50 * kMillisecond; }
+  RetryPolicy RetryFor(const ibv_qp_attr& attributes) const {
+    return RetryPolicy::ForRc(attributes.timeout, attributes.retry_cnt, ShortestTimeout(),
+                              link.has_outages);
+  }
+  // For a sender that is no QP: it tries again at the pace of a usual one.
+  RetryPolicy UsualRetry(Nanos patience) const {
+    RetryPolicy retry = RetryPolicy::ForRc(0, RetryPolicy::kMaxLinear, ShortestTimeout());
+    retry.patience = patience;
+    return retry;
+  }
+
+  // What the port's frames hold beside `overhead` bytes of headers and trailer.
+  uint32_t PayloadRoom(uint32_t overhead) const {
+    return std::max(link.max_frame_size, overhead) - overhead;
+  }
 
   // Unless one is asked for: SRv6 where the switches are known to follow uSIDs.
   EvMode EvModeFor(std::optional<EvMode> asked) const {

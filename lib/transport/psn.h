@@ -29,4 +29,12 @@ constexpr Psn Widen24(uint32_t wire, Psn near) {
   return near + (static_cast<int32_t>((wire - near) << 8) >> 8);
 }
 
+// Brings a running total up to the low 24 bits that a peer reports, and returns the gain. A count
+// that has gone back is from a report that was overtaken.
+constexpr uint32_t Advance24(uint32_t& total, uint32_t wire) {
+  const uint32_t former = total;
+  total = Later(former, Widen24(wire, former));
+  return total - former;
+}
+
 }  // namespace spraynic

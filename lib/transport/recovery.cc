@@ -29,6 +29,15 @@ size_t Recovery::state_bytes() const {
          retransmitter_.state_bytes();
 }
 
+void Recovery::Describe(const Nscc& congestion, ConnectionStatus& status) const {
+  status.next_psn = window_.next();
+  status.acked_psn = window_.oldest() - 1;
+  status.window_packets = window_.limit();
+  status.congestion_window = congestion.window();
+  status.inflight = std::max<int64_t>(congestion.inflight(), 0);
+  status.round_trip = round_trip();
+}
+
 // Where half the paths are dead, single tries at doubling intervals would take unbounded time on
 // average. So the copies double too, but not far while a stopped peer is the likelier cause.
 uint32_t Recovery::ProbeCopies(const EvSet& evs, Nanos now) const {

@@ -8,7 +8,9 @@
 #include <utility>
 
 #include "absl/functional/function_ref.h"
+#include "lib/transport/connection_status.h"
 #include "lib/transport/node.h"
+#include "lib/transport/nscc.h"
 #include "lib/transport/retransmitter.h"
 #include "lib/transport/retry_timer.h"
 #include "lib/transport/sack_window.h"
@@ -19,8 +21,9 @@ namespace spraynic {
 // Knows no packet format: MRC and UET each tell it what their answers say.
 class Recovery {
  public:
-  // After this long with nothing to send, the per-packet records are freed.
-  static constexpr Nanos kIdleAfter = 10 * kMillisecond;
+  // After this long with nothing sent, the per-packet records are freed. It outlasts the wait for a
+  // turn among tens of thousands of busy QPs.
+  static constexpr Nanos kIdleAfter = 250 * kMillisecond;
   // Probe ids stay below this, and leave the rest to the transport.
   static constexpr uint16_t kProbeIds = 0x8000;
 
@@ -42,18 +45,26 @@ class Recovery {
   }
   bool stopped() const { return retry_timer_.deadline() == kNever; }
   bool has_resends() const { return retransmitter_.queued_count() != 0; }
+  // Whether there is a packet that the peer's window admits: one to resend, or else a new one.
+  template <typename HasNew>
+  bool MaySend(HasNew has_new) const {
+    if (has_resends()) return window_.Admits(retransmitter_.OldestQueued());
+    return has_new() && window_.Admits(window_.next());
+  }
+  // Fills in what it and the congestion window know.
+  void Describe(const Nscc& congestion, ConnectionStatus& status) const;
 
   // Numbers a new packet.
   void Launch(Ev ev, Nanos now) {
     retransmitter_.OnFirstSend(window_.next(), ev, now);
     window_.TakeNext();
   }
-  // After a run of packets. It is `afresh` if any was new, or if no other is in flight.
-  void OnSent(bool afresh, Nanos now) {
+  // After a run of `count` packets, before which `first_new` was the next PSN.
+  void OnSent(Psn first_new, uint32_t count, Nanos now) {
     last_sent_at_ = now;
     idle_at_ = kNever;
     retry_timer_.EnsureRunning(now);
-    if (afresh) {
+    if (window_.next() != first_new || packets_in_flight() == count) {
       tail_timer_.Restart(now, retransmitter_.reorder_window());
     } else {
       tail_timer_.Refresh(now, retransmitter_.reorder_window());
@@ -71,6 +82,16 @@ class Recovery {
   uint32_t ProbeCopies(const EvSet& evs, Nanos now) const;
   // A NACK says that a switch trimmed a packet.
   void OnTrim(Nanos now);
+  // A NACK refuses a packet, and says whether it was a copy that was `resent`. True if that is
+  // news, and the packet is now queued to go again.
+  bool QueueRefused(Psn psn, bool resent) {
+    return window_.IsOutstanding(psn) && (resent || !retransmitter_.WasResent(psn)) &&
+           retransmitter_.Queue(psn);
+  }
+  // After that. The one retry count belongs to the oldest packet; false if it has run out.
+  bool SpendRetryOn(Psn psn, Nanos now) {
+    return psn != window_.oldest() || retry_timer_.OnNack(now);
+  }
   uint16_t NextProbeId() { return next_probe_id_++ % kProbeIds; }
   // Notes a probe that asks what the receiver has, and returns its id.
   uint16_t OnAsk(Nanos now);
@@ -123,25 +144,6 @@ class Recovery {
   uint16_t next_probe_id_ = 0;
   uint32_t ask_count_ = 0;
   std::array<std::optional<Ask>, 4> asks_;  // The latest.
-};
-
-// What is left of one turn to send.
-struct Turn {
-  // The nominal size leaves out the encapsulation.
-  static uint32_t WireSize(uint32_t nominal_size) { return nominal_size + kLongestHeaders / 2; }
-
-  bool open() const { return bytes > 0 && packets != 0; }
-  int64_t RoomFor(uint32_t nominal_size) const {
-    return std::min<int64_t>(packets, bytes / WireSize(nominal_size));
-  }
-  void Spend(uint32_t count, uint32_t nominal_size) {
-    packets -= count;
-    bytes -= int64_t{count} * WireSize(nominal_size);
-  }
-
-  PortMask planes;
-  uint32_t packets;
-  int64_t bytes;
 };
 
 }  // namespace spraynic

@@ -12,37 +12,39 @@ Retransmitter::Retransmitter(const SackWindow& window, Nanos least_reorder_windo
       queued_(window.limit()) {}
 
 size_t Retransmitter::state_bytes() const {
-  return sizeof *this + queued_.heap_bytes() + records_.capacity() * sizeof(Record);
+  return sizeof *this + queued_.heap_bytes() + record_count_ * sizeof(Record);
 }
 
 Nanos Retransmitter::AgeAt(const Record& record, Nanos time) {
   // Nearly all of the range is for the past, since a stopped process can leave a packet for
   // minutes.
   constexpr uint32_t kFutureTicks = 1 << 20;
-  const uint32_t ticks = (Ticks(time) + kFutureTicks - record.sent_at) & ((1U << kTickBits) - 1);
+  const uint32_t ticks = (Ticks(time) + kFutureTicks - record.stamp) & ((1U << kTickBits) - 1);
   return (Nanos{ticks} - kFutureTicks) * (1 << kTickShift);
 }
 
 void Retransmitter::Grow() {
-  constexpr size_t kFirstSize = 32;
-  std::vector<Record> grown(std::max(kFirstSize, 2 * records_.size()));
+  constexpr uint32_t kFirstCount = 32;
+  const uint32_t count = std::max(kFirstCount, 2 * record_count_);
+  auto grown = std::make_unique<Record[]>(count);
   for (Psn psn = window_.oldest(); psn != window_.next(); ++psn) {
-    grown[psn & (grown.size() - 1)] = RecordOf(psn);
+    grown[psn & (count - 1)] = RecordOf(psn);
   }
   records_ = std::move(grown);
+  record_count_ = count;
 }
 
 void Retransmitter::OnResend(Psn psn, Ev ev, Nanos now) {
   queued_.Clear(psn);
   --queued_count_;
-  RecordOf(psn) = {.sent_at = Ticks(now), .resends = WasResent(psn) ? 2U : 1U, .ev = ev};
+  RecordOf(psn) = {(WasResent(psn) ? 2U : 1U) << kTickBits | Ticks(now), ev};
 }
 
 std::optional<Nanos> Retransmitter::SendTime(Psn psn, bool rtx, Nanos now) const {
   const Record& record = RecordOf(psn);
   // A process that was stopped for minutes may find that the stored time has wrapped.
   const Nanos age = AgeAt(record, now);
-  if (record.resends != uint32_t{rtx} || age < 0) return std::nullopt;
+  if (record.resends() != uint32_t{rtx} || age < 0) return std::nullopt;
   return now - age;
 }
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
-#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "lib/base/nanos.h"
@@ -44,15 +44,16 @@ class Retransmitter {
 
   // Call before the window takes the packet.
   void OnFirstSend(Psn psn, Ev ev, Nanos now) {
-    if (psn - window_.oldest() >= records_.size()) Grow();
-    RecordOf(psn) = {.sent_at = Ticks(now), .resends = 0, .ev = ev};
+    if (psn - window_.oldest() >= record_count_) [[unlikely]]
+      Grow();
+    RecordOf(psn) = {Ticks(now), ev};
   }
   void OnResend(Psn psn, Ev ev, Nanos now);
 
   // These four are for outstanding packets.
   Ev EvOf(Psn psn) const { return RecordOf(psn).ev; }
   bool IsQueued(Psn psn) const { return queued_.Test(psn); }
-  bool WasResent(Psn psn) const { return RecordOf(psn).resends != 0; }
+  bool WasResent(Psn psn) const { return RecordOf(psn).resends() != 0; }
   // When the copy was sent that an answer with this rtx flag refers to, if that is certain (§8.4).
   std::optional<Nanos> SendTime(Psn psn, bool rtx, Nanos now) const;
 
@@ -76,15 +77,21 @@ class Retransmitter {
   void AllowForQueues(Nanos allowance) { queue_allowance_ = allowance; }
 
   // Frees the per-packet records. The window must be empty.
-  void Shrink() { records_ = std::vector<Record>(); }
+  void Shrink() {
+    records_.reset();
+    record_count_ = 0;
+  }
 
  private:
   static constexpr int kTickShift = 7;  // 128 ns, which makes the 30 bits last two minutes.
   static constexpr int kTickBits = 30;
 
   struct [[gnu::packed]] Record {
-    uint32_t sent_at : kTickBits;
-    uint32_t resends : 2;  // Stops counting at 2.
+    uint32_t resends() const { return stamp >> kTickBits; }
+
+    // When it was sent, in ticks, and above that how often it was resent, counting up to 2. Bit
+    // fields would be stored a byte at a time.
+    uint32_t stamp;
     Ev ev;
   };
 
@@ -92,8 +99,8 @@ class Retransmitter {
   // Negative if the packet was sent after `time`.
   static Nanos AgeAt(const Record& record, Nanos time);
 
-  Record& RecordOf(Psn psn) { return records_[psn & (records_.size() - 1)]; }
-  const Record& RecordOf(Psn psn) const { return records_[psn & (records_.size() - 1)]; }
+  Record& RecordOf(Psn psn) { return records_[psn & (record_count_ - 1)]; }
+  const Record& RecordOf(Psn psn) const { return records_[psn & (record_count_ - 1)]; }
   void Grow();
 
   const SackWindow& window_;
@@ -101,8 +108,9 @@ class Retransmitter {
   Nanos reorder_window_;
   Nanos queue_allowance_ = 0;
   uint32_t queued_count_ = 0;
+  uint32_t record_count_ = 0;
   BitRing queued_;
-  std::vector<Record> records_;  // A ring that grows with the number of packets in the window.
+  std::unique_ptr<Record[]> records_;  // A ring that grows with the packets in the window.
 };
 
 }  // namespace spraynic

@@ -1,5 +1,7 @@
 #include "lib/transport/scheduler.h"
 
+#include "lib/base/prefetch.h"
+
 namespace spraynic {
 
 Task::~Task() {
@@ -14,6 +16,14 @@ void Scheduler::Remove(Task& task) {
     std::erase(*lane, &task);
     return lane->empty();
   });
+}
+
+// The sizes are about those of an MRC connection and of a QP. A task's owner is known only once the
+// task has been fetched, a turn earlier.
+void Scheduler::PrefetchIn(const Lane& lane) {
+  constexpr size_t kTaskBytes = 1536, kOwnerBytes = 640;
+  Prefetch(lane[2], kTaskBytes);
+  if (const Task::Owner* owner = lane[1]->owner_) Prefetch(owner, kOwnerBytes);
 }
 
 Task* Scheduler::TakeExpired(Nanos now) {

@@ -45,6 +45,12 @@ class Scheduler {
   size_t busy_destinations() const { return busy_.size(); }
   // It may have stopped being ready while it waited.
   Task& Next() const { return *busy_.front()->front(); }
+  // In a long line, each task's state has left the cache by its turn. This starts to fetch that of
+  // the tasks behind Next().
+  void PrefetchFollowers() const {
+    if (const Lane& lane = *busy_.front(); lane.size() > kLongLine) [[unlikely]]
+      PrefetchIn(lane);
+  }
   // Ends the destination's turn, and keeps Next() first in its line.
   void Pass() {
     if (busy_.size() == 1) return;
@@ -73,7 +79,9 @@ class Scheduler {
 
  private:
   using Lane = std::deque<Task*>;
+  static constexpr size_t kLongLine = 128;
 
+  static void PrefetchIn(const Lane& lane);
   void Adopt(Task& task) {
     if (std::exchange(task.scheduler_, this) == nullptr) task.serial_ = adopted_++;
   }

@@ -24,30 +24,34 @@ class TxBurst {
 
   // The frame holds whatever was there before, and may move at the next Add.
   TxFrame& Add() {
-    if (count_ == frames_.size()) frames_.resize(2 * count_);
+    Reserve(1);
     return frames_[count_++];
   }
 
-  // Adds `count` frames like the last, each with the next payload of the same size. `adjust(frame,
-  // n)` makes the nth, counting from 1, what it should be. This is far cheaper than building each.
+  // Adds up to `most` copies of the last frame, which is far cheaper than building each, and
+  // returns how many. `adjust(frame, n)` makes the nth, counting from 1, what it should be, or else
+  // returns false to end the run without it. It adds no frames of its own.
+  template <typename Adjust>
+  uint32_t Copy(uint32_t most, Adjust adjust) {
+    Reserve(most);
+    TxFrame* const original = &frames_[count_ - 1];
+    uint32_t n = 1;
+    for (; n <= most; ++n) {
+      original[n].CopyFrom(*original);
+      if (!adjust(original[n], n)) break;
+    }
+    count_ += n - 1;
+    return n - 1;
+  }
+
+  // The same for `count` frames, each with the payload that follows the last one's in memory.
   template <typename Adjust>
   void Repeat(uint32_t count, Adjust adjust) {
-    if (count_ + count > frames_.size()) frames_.resize(std::bit_ceil(count_ + count));
-    TxFrame* const first = &frames_[count_ - 1];
-    count_ += count;
-    for (uint32_t n = 1; n <= count; ++n) {
-      TxFrame& frame = first[n];
-      std::memcpy(frame.header.data(), first->header.data(), kLongestHeaders);
-      frame.payload = first->payload + n * first->payload_size;
-      frame.payload_size = first->payload_size;
-      frame.header_size = first->header_size;
-      frame.ip_offset = first->ip_offset;
-      frame.next_hop = first->next_hop;
-      frame.port = first->port;
-      frame.trailer = first->trailer;
-      frame.sealer = first->sealer;
+    Copy(count, [&](TxFrame& frame, uint32_t n) {
+      frame.payload += n * frame.payload_size;
       adjust(frame, n);
-    }
+      return true;
+    });
   }
 
   // Room for one payload that is not in one piece. Valid until Clear.
@@ -77,6 +81,12 @@ class TxBurst {
 
  private:
   using Block = std::array<uint8_t, kMaxFrameSize>;
+
+  void Reserve(size_t more) {
+    if (count_ + more > frames_.size()) [[unlikely]]
+      Grow(count_ + more);
+  }
+  [[gnu::noinline]] void Grow(size_t size) { frames_.resize(std::bit_ceil(size)); }
 
   std::vector<TxFrame> frames_{1};
   size_t count_ = 0;

@@ -22,9 +22,7 @@ ReturnCode Access::CheckOperands() const {
                                                                  : request_.length % size == 0;
   if (!fits) return ReturnCode::kAtomicUnsupportedSize;
   // A complex number need only be aligned as its parts are.
-  const bool complex = request_.atomic_type == AtomicType::kFloatComplex ||
-                       request_.atomic_type == AtomicType::kDoubleComplex;
-  const bool aligned = request_.buffer_offset % (complex ? size / 2 : size) == 0;
+  const bool aligned = request_.buffer_offset % PartSizeOf(request_.atomic_type) == 0;
   return aligned ? ReturnCode::kOk : ReturnCode::kAtomicUnaligned;
 }
 

@@ -14,9 +14,6 @@ using Element = std::array<uint8_t, kSwapOperandSize>;
 using Bits = unsigned __int128;
 
 bool IsInteger(AtomicType type) { return type <= AtomicType::kUint128; }
-bool IsComplex(AtomicType type) {
-  return type == AtomicType::kFloatComplex || type == AtomicType::kDoubleComplex;
-}
 bool IsBitwise(Op op) {
   return op == Op::kBitOr || op == Op::kBitAnd || op == Op::kBitXor || op == Op::kMaskedSwap;
 }
@@ -145,7 +142,7 @@ ReturnCode CheckAtomic(AtomicOp op, AtomicType type) {
 }
 
 void ReverseElements(AtomicType type, std::span<uint8_t> elements) {
-  const size_t step = IsComplex(type) ? SizeOf(type) / 2 : SizeOf(type);
+  const size_t step = PartSizeOf(type);
   for (size_t at = 0; at < elements.size(); at += step)
     std::ranges::reverse(elements.subspan(at, step));
 }

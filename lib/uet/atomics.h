@@ -9,6 +9,12 @@
 
 namespace spraynic::uet {
 
+constexpr bool IsComplex(AtomicType type) {
+  return type == AtomicType::kFloatComplex || type == AtomicType::kDoubleComplex;
+}
+// Of each half of a complex number, or of the whole of any other.
+constexpr uint32_t PartSizeOf(AtomicType type) { return SizeOf(type) / (IsComplex(type) ? 2 : 1); }
+
 // kOk if a target here can do that.
 ReturnCode CheckAtomic(AtomicOp op, AtomicType type);
 

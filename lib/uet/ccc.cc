@@ -60,10 +60,8 @@ uint32_t Ccc::CreditTarget(int64_t backlog) {
 }
 
 void Ccc::OnCredit(uint32_t units) {
-  const uint32_t former = granted_units_;
-  granted_units_ = Later(former, Widen24(units, former));
-  balance_ =
-      std::min(balance_ + int64_t{granted_units_ - former} * kByteCountUnit, nscc_.max_window());
+  const int64_t gain = Advance24(granted_units_, units);
+  balance_ = std::min(balance_ + gain * kByteCountUnit, nscc_.max_window());
 }
 
 // Each in turn is the first, since the first may take all the room.

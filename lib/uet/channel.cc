@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "lib/transport/connection.h"
+#include "lib/transport/verbs_rules.h"
 
 namespace spraynic::uet {
 namespace {
@@ -39,7 +39,7 @@ Channel::Channel(Node& node, const Config& config, const IpAddress& remote, cons
 uint32_t Channel::MaxPayload() const {
   const uint32_t overhead =
       envelope_.size() + RequestHeadersSize(true) + Request::kAtomicSize + ProtectionSize();
-  return std::max(node_.link.max_frame_size, overhead) - overhead;
+  return node_.PayloadRoom(overhead);
 }
 
 void Channel::SendNack(const Received& received, NackCode code, uint16_t source_id,

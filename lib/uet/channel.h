@@ -96,6 +96,19 @@ class Channel {
     });
   }
 
+  // Follows the packet just sent with up to `most` of the same sizes, and returns how many.
+  // `next(write)` returns false if there is no other. If there is, it calls `write(path, payload)`,
+  // and fills in the `header_size` bytes at the result.
+  template <typename NextPacket>
+  uint32_t SendAlike(uint32_t most, uint32_t header_size, NextPacket next) {
+    const uint8_t traffic_class = DataClass(false);
+    return node_.tx_burst.Copy(most, [&](TxFrame& frame, uint32_t /*n*/) {
+      return next([&](const Path& path, Bytes payload) {
+        return envelope_.Refill(frame, path, traffic_class, header_size, payload);
+      });
+    });
+  }
+
  private:
   uint32_t ProtectionSize() const { return encrypts() ? kLongestProtection : kCrc32cSize; }
 

@@ -1,16 +1,11 @@
 #include "lib/uet/connection.h"
 
-#include <algorithm>
-
 #include "lib/base/status.h"
 
 namespace spraynic::uet {
 
 absl::StatusOr<std::unique_ptr<Connection>> Connection::Open(Engine& engine, WorkQueues& queues) {
   auto connection = std::make_unique<Connection>(engine, queues);
-  if (connection->peer().is_multicast()) {
-    return absl::InvalidArgumentError("an RC QP cannot have a multicast group as its peer");
-  }
   RETURN_IF_ERROR(
       CheckPathMtu(queues.attributes.path_mtu, engine.MaxPayloadTo(connection->peer())));
   RETURN_IF_ERROR(engine.directory().Add(connection->resource_));
@@ -31,9 +26,7 @@ void Connection::StartSending() {
                            .initiator = queues_.qpn,
                            .delivery = engine_.config().ordered_delivery,
                            .mtu = BytesOf(attributes.path_mtu),
-                           .retry = RetryPolicy::ForRc(attributes.timeout, attributes.retry_cnt,
-                                                       engine_.node().ShortestTimeout(),
-                                                       engine_.node().link.has_outages)},
+                           .retry = engine_.node().RetryFor(attributes)},
                 queues_, *this);
 }
 
@@ -50,13 +43,8 @@ ConnectionStatus Connection::Status() const {
                           .state_bytes = sizeof *this};
   if (pdc() == nullptr) return status;
   const Sender& sender = *pdc()->sender();
-  const SackWindow& window = sender.recovery().window();
-  status.next_psn = window.next();
-  status.acked_psn = window.oldest() - 1;
-  status.window_packets = window.limit();
-  status.congestion_window = engine_.config().uses_nscc() ? sender.ccc().nscc().window() : 0;
-  status.inflight = std::max<int64_t>(sender.ccc().nscc().inflight(), 0);
-  status.round_trip = sender.recovery().round_trip();
+  sender.recovery().Describe(sender.ccc().nscc(), status);
+  if (!engine_.config().uses_nscc()) status.congestion_window = 0;
   status.state_bytes += sender.state_bytes();
   return status;
 }

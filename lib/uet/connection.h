@@ -6,6 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "lib/transport/connection.h"
+#include "lib/transport/verbs_rules.h"
 #include "lib/uet/path_control.h"
 #include "lib/uet/qp_flow.h"
 #include "lib/uet/qp_resource.h"
@@ -24,8 +25,9 @@ class Connection final : public spraynic::Connection {
   void StartSending() override;
   void Stop() override;
   void TakeLeave() override;
-  void OnRequests() override {
+  bool OnRequests() override {
     if (flow_) flow_->Wake();
+    return false;
   }
   Nanos deadline() const override { return kNever; }
   void OnTimer(Nanos /*now*/) override {}
@@ -42,7 +44,7 @@ class Connection final : public spraynic::Connection {
   Pdc* pdc() const { return flow_ ? flow_->pdc() : nullptr; }
 
  private:
-  IpAddress peer() const { return IpAddress::FromV6(queues_.attributes.ah_attr.grh.dgid.raw); }
+  IpAddress peer() const { return PeerOf(queues_.attributes); }
 
   Engine& engine_;
   WorkQueues& queues_;

@@ -26,7 +26,7 @@ void Engine::Receive(const Envelope& envelope, const RxFrame& frame, Nanos now) 
   if (drop) context_.Count(*drop);
 }
 
-std::optional<Counter> Engine::Parse(const Envelope& envelope) {
+[[gnu::always_inline]] inline std::optional<Counter> Engine::Parse(const Envelope& envelope) {
   Packet& packet = received_.packet;
   received_.trimmed = node().wire.dscp.IsTrimmed(DscpOf(envelope.traffic_class));
   if (received_.trimmed) [[unlikely]] {
@@ -53,7 +53,7 @@ std::optional<Counter> Engine::Parse(const Envelope& envelope) {
   return std::nullopt;
 }
 
-std::optional<Counter> Engine::Dispatch(Nanos now) {
+[[gnu::always_inline]] inline std::optional<Counter> Engine::Dispatch(Nanos now) {
   const Pds& pds = received_.packet.pds;
   const std::optional<uint16_t> id = DestinationPdc(pds);
   if (!id) [[unlikely]] {
@@ -139,7 +139,7 @@ std::optional<Counter> Engine::DispatchSyn(Nanos now) {
   return std::nullopt;
 }
 
-void Engine::Deliver(Pdc& pdc, Nanos now) {
+[[gnu::always_inline]] inline void Engine::Deliver(Pdc& pdc, Nanos now) {
   node().scheduler.Touch(pdc);
   pdc.Receive(received_, now);
 }
@@ -159,12 +159,12 @@ Channel& Engine::ChannelBack() {
 
 void Engine::TakeLeaveOf(const IpAddress& address, uint32_t number) {
   if (const Peer* peer = pdcs_.FindPeer(address, number)) {
-    for (Pdc* pdc : peer->pdcs) pdc->TakeLeave(false);
+    for (Pdc* pdc : peer->pdcs) pdc->RepeatLastAck();
   }
 }
 
 void Engine::TakeLeave() {
-  pdcs_.ForEach([](Pdc& pdc) { pdc.TakeLeave(true); });
+  pdcs_.ForEach([](Pdc& pdc) { pdc.TakeLeave(); });
 }
 
 }  // namespace spraynic::uet

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "lib/transport/connection.h"
+#include "lib/transport/verbs_rules.h"
 #include "lib/wire/uet_ses.h"
 
 namespace spraynic::uet {
@@ -20,10 +20,15 @@ void MessageQueue::LeaveLine() {
   line_.pop_front();
 }
 
+void MessageQueue::GoToBack() {
+  line_.push_back(line_.front());
+  line_.pop_front();
+}
+
 Message* MessageQueue::Begin(Psn psn, Nanos now) {
   while (!line_.empty() && (line_.front()->halted_ || !line_.front()->HasNext())) LeaveLine();
   if (line_.empty()) return nullptr;
-  if (end_ - begin_ == ring_.size()) Grow();
+  if (end_ - begin_ == capacity_) Grow();
 
   Source& source = *line_.front();
   Message& message = At(end_);
@@ -51,18 +56,18 @@ Message* MessageQueue::Begin(Psn psn, Nanos now) {
 
   if (!source.HasNext()) {
     LeaveLine();
-  } else if (line_.size() > 1) {
-    line_.pop_front();
-    line_.push_back(&source);
+  } else if (line_.back() != &source) {
+    GoToBack();
   }
   return &message;
 }
 
 void MessageQueue::Grow() {
-  std::vector<Message> grown(std::max<size_t>(2 * ring_.size(), 1));
-  for (uint32_t index = begin_; index != end_; ++index)
-    grown[index & (grown.size() - 1)] = At(index);
+  const uint32_t capacity = std::max(2 * capacity_, 1U);
+  auto grown = std::make_unique<Message[]>(capacity);
+  for (uint32_t index = begin_; index != end_; ++index) grown[index & (capacity - 1)] = At(index);
   ring_ = std::move(grown);
+  capacity_ = capacity;
 }
 
 void MessageQueue::Withdraw(Source& source) {
@@ -95,8 +100,7 @@ void MessageQueue::BeginStranded(Psn psn, Nanos now) {
     if (source->stranded_ && source->in_flight_ == 0 && !source->halted_ && source->HasNext()) {
       Begin(psn, now);
     } else {
-      line_.pop_front();
-      line_.push_back(source);
+      GoToBack();
     }
   }
 }

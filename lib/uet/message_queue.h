@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <cstdint>
 #include <deque>
+#include <memory>
 #include <utility>
-#include <vector>
 
 #include "lib/uet/message.h"
 
@@ -23,7 +23,7 @@ class MessageQueue {
 
   bool empty() const { return begin_ == end_; }
   size_t load() const { return end_ - begin_ + line_.size(); }
-  size_t heap_bytes() const { return ring_.capacity() * sizeof(Message); }
+  size_t heap_bytes() const { return capacity_ * sizeof(Message); }
   const Message& front() const { return At(begin_); }
 
   void Enlist(Source& source) {
@@ -85,18 +85,20 @@ class MessageQueue {
     return Before(message.last_psn, settled) &&
            (message.bytes_due == 0 || message.code != ReturnCode::kOk);
   }
-  Message& At(uint32_t index) { return ring_[index & (ring_.size() - 1)]; }
-  const Message& At(uint32_t index) const { return ring_[index & (ring_.size() - 1)]; }
+  Message& At(uint32_t index) { return ring_[index & (capacity_ - 1)]; }
+  const Message& At(uint32_t index) const { return ring_[index & (capacity_ - 1)]; }
   Message* Begin(Psn psn, Nanos now);
-  void LeaveLine();
-  void Grow();
+  [[gnu::noinline]] void LeaveLine();
+  [[gnu::noinline]] void GoToBack();
+  [[gnu::noinline]] void Grow();
   void EndOldest(Nanos now);
 
   bool replies_;
   bool cutting_ = false;  // Whether the newest message has packets still to send.
   uint32_t begin_ = 0;
   uint32_t end_ = 0;
-  std::vector<Message> ring_;
+  uint32_t capacity_ = 0;
+  std::unique_ptr<Message[]> ring_;
   std::deque<Source*> line_;
 };
 

@@ -11,7 +11,6 @@ constexpr int kMostCloses = 8;
 constexpr int kRoundTripsPerClose = 16;
 // A replayed first packet must not hold a PDC for long.
 constexpr Nanos kConfirmTime = kSecond;
-constexpr uint8_t kUsualRcTimeout = 14, kUsualRcRetries = 7;
 
 }  // namespace
 
@@ -39,12 +38,7 @@ Receiver& Pdc::EnsureReceiver() {
 // A target does not give up by itself: if it forgot the PDC, the initiator would take that for
 // proof that nothing had been carried out.
 void Pdc::SendReadData() {
-  if (!sender_) {
-    RetryPolicy retry =
-        RetryPolicy::ForRc(kUsualRcTimeout, kUsualRcRetries, link_.node().ShortestTimeout());
-    retry.patience = kNever;
-    sender_.emplace(link_, *this, retry);
-  }
+  if (!sender_) sender_.emplace(link_, *this, link_.node().UsualRetry(kNever));
   sender_->messages().Enlist(executor_->replies());
 }
 
@@ -120,10 +114,13 @@ void Pdc::SendClose() {
                     sender_->AnyPath(), link_.channel().ControlClass());
 }
 
-void Pdc::TakeLeave(bool closing) {
-  if (state_ == State::kUnconfirmed || finished()) return;
-  if (receiver_) receiver_->acknowledger().Repeat();
-  if (closing && link_.initiator && link_.established() && load() == 0) Close(active_at_);
+void Pdc::RepeatLastAck() {
+  if (receiver_ && state_ != State::kUnconfirmed && !finished()) receiver_->acknowledger().Repeat();
+}
+
+void Pdc::TakeLeave() {
+  RepeatLastAck();
+  if (link_.initiator && link_.established() && !finished() && load() == 0) Close(active_at_);
 }
 
 void Pdc::Meet(Sender::Fate fate, Nanos now) {

@@ -46,9 +46,10 @@ class Pdc final : public Task {
 
   // The packet's addresses and IDs are this PDC's.
   void Receive(const Received& received, Nanos now);
-  // Repeats the last ACK, since the peer may not be able to ask again. If the NIC is `closing`, an
-  // idle initiator closes too.
-  void TakeLeave(bool closing);
+  // For a resource that is about to go, since the peer may not be able to ask again.
+  void RepeatLastAck();
+  // The same for the whole NIC. An idle initiator closes too.
+  void TakeLeave();
 
   bool Ready() const override { return sender_ && state_ < State::kClosing && sender_->Ready(); }
   NextHop next_hop() override { return link_.channel().next_hop(); }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "lib/transport/connection.h"
+#include "lib/transport/verbs_rules.h"
 #include "lib/uet/qp_resource.h"
 
 namespace spraynic::uet {
@@ -139,9 +139,7 @@ std::optional<Nanos> QpFlow::RetryDelay(ReturnCode code, Nanos refused_for) {
     if (refused_for >= spec().retry.patience) return std::nullopt;
     return std::min(refused_for / kWaitsPerRefusalTime, spec().retry.base());
   }
-  if (attributes.rnr_retry != kUnlimitedRnrRetries && not_ready_count_++ >= attributes.rnr_retry) {
-    return std::nullopt;
-  }
+  if (!MayRetryNotReady(attributes, not_ready_count_)) return std::nullopt;
   // A UET response has no room for the peer's timer, and programs give both ends the same.
   return NotReadyDelay(attributes.min_rnr_timer);
 }

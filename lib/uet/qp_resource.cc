@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "lib/transport/connection.h"
+#include "lib/transport/verbs_rules.h"
 #include "lib/uet/access.h"
 #include "lib/uet/qp_flow.h"
 
@@ -42,7 +42,7 @@ QpResource::QpResource(WorkQueues& queues, uint32_t job, Scheduler& scheduler, T
       queues_(queues),
       scheduler_(scheduler),
       connection_(connection),
-      peer_(IpAddress::FromV6(queues.attributes.ah_attr.grh.dgid.raw)) {}
+      peer_(PeerOf(queues.attributes)) {}
 
 ReturnCode QpResource::Admit(const Inbound& message) const {
   const bool from_peer =

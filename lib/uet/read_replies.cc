@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "lib/transport/connection.h"
+#include "lib/transport/verbs_rules.h"
 #include "lib/uet/access.h"
 
 namespace spraynic::uet {

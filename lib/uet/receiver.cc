@@ -54,7 +54,7 @@ bool Receiver::OnRequest(const Received& received, Nanos now) {
   return true;
 }
 
-void Receiver::TakeInOrder(const Received& received, Nanos now) {
+[[gnu::always_inline]] inline void Receiver::TakeInOrder(const Received& received, Nanos now) {
   const Packet& packet = received.packet;
   acknowledger_.OnArrival(received);
   tracker_.Accept(packet.pds.psn);

@@ -7,7 +7,9 @@
 #include <optional>
 
 #include "lib/transport/recovery.h"
+#include "lib/transport/turn.h"
 #include "lib/uet/ccc.h"
+#include "lib/uet/credit_wait.h"
 #include "lib/uet/link.h"
 #include "lib/uet/message_queue.h"
 
@@ -70,9 +72,7 @@ class Sender {
   }
 
   bool HasData() const {
-    if (paused_until_ != kNever) return false;
-    if (recovery_.has_resends()) return window().Admits(retransmitter().OldestQueued());
-    return messages_.HasNext() && window().Admits(window().next());
+    return paused_until_ == kNever && recovery_.MaySend([this] { return messages_.HasNext(); });
   }
   // The packets that fill a shared window may be for a peer that has died. So each timeout lets the
   // PDCs that wait behind them send one packet, and find out for themselves.
@@ -91,6 +91,8 @@ class Sender {
   // sender_send.cc
   bool SendNew(Turn& turn, Nanos now);
   void SendMiddlesAfter(const Message& message, const Request::Part& part, Turn& turn, Nanos now);
+  void SendAlikeAfter(Opcode opcode, uint32_t length, uint32_t size, Turn& turn, Nanos now);
+  Ev Launch(PortMask planes, Nanos now);
   void Resend(Turn& turn, Nanos now);
   void Repeat(Psn psn, Ev ev);
   Bytes PayloadOf(Message& message, Psn psn, Request::Part& part);
@@ -100,10 +102,12 @@ class Sender {
   uint32_t SesSize(const Message& message) const {
     return link_.initiator ? Request::SizeFor(message.request.opcode) : Response::kSizeWithData;
   }
+  bool HasPayload(const Message& message) const {
+    return !link_.initiator || CarriesData(message.request.opcode);
+  }
   uint32_t NominalSizeOf(const Message& message, uint32_t part_size) const {
-    const bool carried = !link_.initiator || CarriesData(message.request.opcode);
     return link_.channel().Nominal(Pds::SizeOf(request_type_) + SesSize(message) +
-                                   (carried ? part_size : 0));
+                                   (HasPayload(message) ? part_size : 0));
   }
   uint32_t NominalSizeOf(Psn psn);
   void Charge(uint32_t size) {

@@ -95,7 +95,7 @@ uint32_t Sender::CreditTarget() {
 void Sender::AskForCredit(Nanos now) {
   link_.SendControl(Control::kCreditRequest, {.payload = CreditTarget()}, AnyPath(),
                     link_.channel().ControlClass());
-  if (MustAskForCredit()) recovery_.OnSent(true, now);
+  if (MustAskForCredit()) recovery_.OnSent(window().next(), 0, now);
   recovery_.retry_timer().EnsureRunning(now);
   asked_for_credit_ = true;
 }

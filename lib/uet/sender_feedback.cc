@@ -66,8 +66,10 @@ void Sender::OnAck(const Received& received, Nanos now) {
     return;
   }
   if (sent_at) {
+    // A kept response holds the cumulative PSN back, and more packets may have come since than a
+    // bitmap shows. So the answer to a probe is then not the last word.
     DetectLosses({.sent_at = *sent_at,
-                  .from_probe = probed,
+                  .from_probe = probed && window().IsOutstanding(cumulative + 1),
                   .first_gap = cumulative + 1,
                   .bitmap_base = bitmap_base,
                   .complete = cumulative + 1 == window().oldest() &&
@@ -187,9 +189,8 @@ void Sender::Settle(Psn former_oldest, Psn through) {
 // The receiver's count leaves out duplicates, and some receivers keep none. So what cannot be in
 // flight, going by the PSNs, counts as received too.
 uint32_t Sender::NewlyReceivedBytes(const AckState& state) {
-  const uint32_t former = received_units_;
-  if (state.kind == AckState::kNscc) received_units_ = Later(former, Widen24(state.units, former));
-  const int64_t reported = int64_t{received_units_ - former} * kByteCountUnit;
+  const int64_t units = state.kind == AckState::kNscc ? Advance24(received_units_, state.units) : 0;
+  const int64_t reported = units * kByteCountUnit;
   const int64_t most_in_flight =
       int64_t{recovery_.packets_in_flight()} * link_.channel().nominal_mtu();
   const int64_t bytes = std::min(std::max(reported, inflight_ - most_in_flight), inflight_);

@@ -66,9 +66,7 @@ Sender::Fate Sender::OnRefusal(const Received& received, Psn psn, Nanos now) {
   const NackCode code = pds.nack_code();
   if (code == NackCode::kTrimmed || pds.Has(flag::kMarked)) JudgePath(received, now);
   if (code == NackCode::kTrimmed || code == NackCode::kTrimmedLastHop) recovery_.OnTrim(now);
-  if (!window().IsOutstanding(psn)) return Fate::kAlive;
-  const bool about_older_copy = retransmitter().WasResent(psn) && !pds.Has(flag::kRetransmission);
-  if (about_older_copy || !recovery_.retransmitter().Queue(psn)) return Fate::kAlive;
+  if (!recovery_.QueueRefused(psn, pds.Has(flag::kRetransmission))) return Fate::kAlive;
 
   if (code == NackCode::kNotReceived || code == NackCode::kInferredLoss) {
     link_.Count(Counter::kLossesInferred);
@@ -80,9 +78,7 @@ Sender::Fate Sender::OnRefusal(const Received& received, Psn psn, Nanos now) {
     ccc_->nscc().OnNack(Discharge(psn), shrinks, now);
   }
   if (AsksToWait(code)) paused_until_ = now + kRoundTripsPerPause * recovery_.round_trip();
-  // The one retry count belongs to the oldest packet.
-  return psn == window().oldest() && !recovery_.retry_timer().OnNack(now) ? Fate::kFailed
-                                                                          : Fate::kAlive;
+  return recovery_.SpendRetryOn(psn, now) ? Fate::kAlive : Fate::kFailed;
 }
 
 // No probe can ask about the rest of a first window. Left in flight, it would hold the congestion

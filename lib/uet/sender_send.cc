@@ -4,6 +4,11 @@
 #include <utility>
 
 namespace spraynic::uet {
+namespace {
+
+constexpr uint8_t kWholeMessage = Request::kFirst | Request::kLast;
+
+}  // namespace
 
 uint32_t Sender::Transmit(const TxRoom& room, uint32_t limit, Nanos now) {
   // A port with no link is usable only as a last resort, and never has to be waited for.
@@ -36,7 +41,7 @@ uint32_t Sender::Transmit(const TxRoom& room, uint32_t limit, Nanos now) {
   cleared_ = window().oldest() - 1;
   // If it runs out of credit, the target that these packets carried will bring more.
   asked_for_credit_ = true;
-  recovery_.OnSent(window().next() != first_new || recovery_.packets_in_flight() == count, now);
+  recovery_.OnSent(first_new, count, now);
   if (ccc_->paths().evs().bad_count() != 0) TestRetiredEvs(now);
   return count;
 }
@@ -48,22 +53,66 @@ uint32_t Sender::Transmit(const TxRoom& room, uint32_t limit, Nanos now) {
   Request::Part part = MessageQueue::PartOf(*message, psn);
   const Bytes payload = PayloadOf(*message, psn, part);
 
-  const Ev ev = ccc_->paths().Next(turn.planes);
-  recovery_.Launch(ev, now);
+  const Ev ev = Launch(turn.planes, now);
   if ((part.flags & Request::kLast) != 0) messages_.OnLastPacket();
   const uint32_t size = NominalSizeOf(*message, part.size);
   Charge(size);
   Emit(*message, part, psn, payload, ev, false);
   link_.Count(Counter::kTxPayloadBytes, payload.size());
   turn.Spend(1, size);
-  if (part.flags == 0) SendMiddlesAfter(*message, part, turn, now);
+  if (part.flags == 0) {
+    SendMiddlesAfter(*message, part, turn, now);
+  } else if (part.flags == kWholeMessage && !payload.empty() && messages_.HasNext()) {
+    SendAlikeAfter(message->request.opcode, part.size, size, turn, now);
+  }
   return true;
+}
+
+// Numbers a new packet, and returns its EV.
+Ev Sender::Launch(PortMask planes, Nanos now) {
+  const Ev ev = ccc_->paths().Next(planes);
+  recovery_.Launch(ev, now);
+  return ev;
+}
+
+// The packet just sent was a whole message, of nominal `size`. Sends as copies of it the messages
+// that follow, while they have its opcode and length. The first that has not is left for SendNew.
+[[gnu::flatten, gnu::noinline]] void Sender::SendAlikeAfter(Opcode opcode, uint32_t length,
+                                                            uint32_t size, Turn& turn, Nanos now) {
+  if (!link_.initiator || !link_.established() || ccc_->uses_credit() || !DataReady()) return;
+  const int64_t most =
+      std::min<int64_t>({turn.RoomFor(size), window().room(), ccc_->Budget() / size});
+  if (most <= 0) return;
+  Pds pds = RequestHeader(window().next() - 1, flag::kAckRequest);
+  const uint32_t header_size = Pds::kBasicSize + Request::SizeFor(opcode);
+  Channel& channel = link_.channel();
+  const uint32_t count = channel.SendAlike(most, header_size, [&](auto write) {
+    const Psn psn = window().next();
+    const Message* message = messages_.HasNext() ? messages_.Next(psn, now) : nullptr;
+    if (message == nullptr || message->request.length != length ||
+        message->request.opcode != opcode || message->last_psn != psn || message->spoiled) {
+      return false;
+    }
+    const uint8_t* data = message->source->Read(*message, 0, length, link_.node().tx_burst);
+    if (data == nullptr) return false;
+    messages_.OnLastPacket();
+    uint8_t* at = write(channel.paths().PathOf(Launch(turn.planes, now)), {data, length});
+    ++pds.psn;
+    --pds.word;
+    pds.WriteBasic(at);
+    message->request.Write(at + Pds::kBasicSize, {kWholeMessage, 0, length});
+    return true;
+  });
+  Charge(count * size);
+  link_.Count(Counter::kTxPayloadBytes, count * length);
+  turn.Spend(count, size);
 }
 
 // Sends as copies of the packet just sent those that would differ from it only in path, PSN and
 // offset. So it stops short of the one that shuts a window, which must ask for an ACK.
-void Sender::SendMiddlesAfter(const Message& message, const Request::Part& part, Turn& turn,
-                              Nanos now) {
+[[gnu::flatten, gnu::noinline]] void Sender::SendMiddlesAfter(const Message& message,
+                                                              const Request::Part& part, Turn& turn,
+                                                              Nanos now) {
   Channel& channel = link_.channel();
   if (!UsesPdc(link_.delivery) || !DataReady()) return;
   const uint32_t size = NominalSizeOf(message, part.size);
@@ -72,22 +121,21 @@ void Sender::SendMiddlesAfter(const Message& message, const Request::Part& part,
                                           (ccc_->Budget() - 1) / size, message.last_psn - psn - 1});
   if (most <= 0) return;
   const auto count = static_cast<uint32_t>(most);
-  const bool carried = !link_.initiator || CarriesData(message.request.opcode);
+  const bool carried = HasPayload(message);
   if (carried && !message.source->InOnePiece(message, part.offset, (count + 1) * part.size)) return;
 
   Pds pds = RequestHeader(psn, ccc_->nscc().window() <= ack_trigger_ ? flag::kAckRequest : 0);
   const size_t pds_size = pds.size();
   const uint32_t offset_at =
       pds_size + (link_.initiator ? Request::kOffsetField : Response::kOffsetField);
-  channel.Repeat(count, [&](uint8_t* at, uint32_t n) {
+  const uint32_t id_step = link_.established() ? 0 : 1;  // See Link::Address.
+  channel.Repeat(count, [&, part, planes = turn.planes](uint8_t* at, uint32_t n) {
     ++pds.psn;
     --pds.word;
-    link_.Address(pds);
+    pds.destination_id += id_step;
     pds.WriteBasic(at);
     Store32(at + offset_at, part.offset + n * part.size);
-    const Ev ev = ccc_->paths().Next(turn.planes);
-    recovery_.Launch(ev, now);
-    return channel.paths().PathOf(ev);
+    return channel.paths().PathOf(Launch(planes, now));
   });
   Charge(count * size);
   if (carried) link_.Count(Counter::kTxPayloadBytes, count * part.size);
@@ -116,7 +164,7 @@ void Sender::Repeat(Psn psn, Ev ev) {
 // A PSN cannot be left out. So a packet whose data is gone goes empty, and says that it is bad.
 Bytes Sender::PayloadOf(Message& message, Psn psn, Request::Part& part) {
   if (!message.spoiled) [[likely]] {
-    if (part.size == 0 || (link_.initiator && !CarriesData(message.request.opcode))) return {};
+    if (part.size == 0 || !HasPayload(message)) return {};
     const uint8_t* data =
         message.source->Read(message, part.offset, part.size, link_.node().tx_burst);
     if (data != nullptr) return {data, part.size};

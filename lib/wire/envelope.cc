@@ -72,7 +72,7 @@ ParseResult ParseTunnel(Bytes packet, Envelope& envelope) {
 
 }  // namespace
 
-ParseResult ParseEnvelope(Bytes frame, Envelope& envelope) {
+[[gnu::flatten]] ParseResult ParseEnvelope(Bytes frame, Envelope& envelope) {
   if (frame.size() < ethernet::kSize) return ParseResult::kMalformed;
   envelope.outer = nullptr;
   envelope.routing = nullptr;

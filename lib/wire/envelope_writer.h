@@ -88,21 +88,34 @@ class EnvelopeWriter {
     return start + size_;
   }
 
+  // The same for a copy of a frame that Start made, with another payload of the same size.
+  uint8_t* Refill(TxFrame& frame, const Path& path, uint8_t traffic_class, uint32_t header_size,
+                  Bytes payload) const {
+    uint8_t* at = &frame.header[size_];
+    frame.payload = payload.data();
+    if (frame.payload_size == 0) std::memcpy(at + header_size, payload.data(), payload.size());
+    Steer(frame, path, traffic_class);
+    return at;
+  }
+
   // Puts a frame that Start made, or a copy of one, on another path.
   void Steer(TxFrame& frame, const Path& path, uint8_t traffic_class) const {
-    frame.port = path.port;
     uint8_t* start = frame.header.data();
+    uint8_t* inner_ipv6 = is_v4_ ? nullptr : start + ip_offset_;
+    uint8_t* udp_header = start + udp_offset_;
+    const EvMode mode = mode_;
     const uint32_t first_word = ipv6::FirstWord(traffic_class, FlowLabelIn(path.entropy));
-    if (UsesSrv6(mode_)) {
+    frame.port = path.port;
+    if (UsesSrv6(mode)) {
       uint8_t* outer = start + ethernet::kSize;
       Store32(outer, first_word);
       StoreSegment(outer + ipv6::kDestination, path.usids);
-      if (mode_ == EvMode::kSrv6Srh) {
+      if (mode == EvMode::kSrv6Srh) {
         StoreSegment(outer + ipv6::kSize + srh::kSegments, path.segment);
       }
     }
-    if (!is_v4_) Store32(start + ip_offset_, first_word);
-    Store16(start + udp_offset_ + udp::kSourcePort, SourcePortIn(path.entropy));
+    if (inner_ipv6 != nullptr) Store32(inner_ipv6, first_word);
+    Store16(udp_header + udp::kSourcePort, SourcePortIn(path.entropy));
   }
 
  private:

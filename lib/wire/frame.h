@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
 
 #include "lib/base/bytes.h"
@@ -33,8 +34,13 @@ class Sealer {
 inline constexpr uint32_t kLongestProtection = Sealer::kHeaderSize + Sealer::kTagSize;
 
 // What ends a frame: the padding and ICRC of MRC and RoCEv2, UET's CRC or its tag, or nothing.
-enum class TrailerKind : uint8_t { kIcrc, kCrc32c, kTag, kNone };
-static_assert(kIcrcSize == kCrc32cSize);
+// Each value is the most that it adds to a frame.
+enum class TrailerKind : uint8_t {
+  kIcrc = kIcrcSize + 3,
+  kCrc32c = kCrc32cSize,
+  kTag = kLongestProtection,
+  kNone = 0,
+};
 
 constexpr uint32_t PadSize(uint32_t payload_size) { return -payload_size & 3; }
 
@@ -46,13 +52,11 @@ struct TxFrame {
   static constexpr size_t kMaxInlinePayload = 64;
   static constexpr size_t kMaxHeaderSize = kLongestHeaders + kMaxInlinePayload;
 
-  uint32_t pad_size() const { return trailer == TrailerKind::kIcrc ? PadSize(payload_size) : 0; }
+  uint32_t pad_size() const { return PadSize(payload_size) & static_cast<uint32_t>(trailer); }
   bool sealed() const { return trailer == TrailerKind::kTag; }
-  bool has_crc() const { return trailer <= TrailerKind::kCrc32c; }
+  bool has_crc() const { return trailer == TrailerKind::kIcrc || trailer == TrailerKind::kCrc32c; }
   // Of what follows the payload, and of a sealed frame's TSS header.
-  uint32_t tail_size() const {
-    return has_crc() ? pad_size() + kIcrcSize : (sealed() ? kLongestProtection : 0);
-  }
+  uint32_t tail_size() const { return static_cast<uint32_t>(trailer) & (-payload_size | ~3U); }
   // Of what comes before the transport's headers.
   uint32_t envelope_size() const;
   uint32_t size() const { return header_size + payload_size + tail_size(); }
@@ -76,6 +80,13 @@ struct TxFrame {
       Store32(out, 0);
       StoreIcrc(out + pad_size(), ExtendIcrc(icrc, {kPad.data(), pad_size()}));
     }
+  }
+
+  // Copies no more of the header than is in use.
+  void CopyFrom(const TxFrame& original) {
+    constexpr size_t kFields = offsetof(TxFrame, sealer) + sizeof(void*) - kMaxHeaderSize;
+    std::memcpy(&payload, &original.payload, kFields);
+    std::memcpy(header.data(), original.header.data(), original.header_size);
   }
 
   // Writes size() bytes.

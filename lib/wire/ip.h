@@ -2,6 +2,7 @@
 // the header they belong to.
 #pragma once
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 
@@ -37,17 +38,17 @@ inline constexpr uint16_t kDontFragment = 0x4000;
 
 // Folds a sum of big-endian words into the ones' complement checksum of RFC 1071.
 constexpr uint16_t FoldChecksum(uint64_t sum) {
-  sum = (sum & 0xffffffff) + (sum >> 32);
-  sum = (sum & 0xffff) + (sum >> 16);
-  sum = (sum & 0xffff) + (sum >> 16);
-  return ~(sum + (sum >> 16));
+  // Adding a number to its own rotation leaves the sum of its halves, and their carry, on top.
+  const uint32_t half = (sum + std::rotl(sum, 32)) >> 32;
+  return ~(half + std::rotl(half, 16)) >> 16;
 }
 
 // Zero for a header whose checksum field is right.
 inline uint16_t Checksum(const uint8_t* header) {
+  // The sum is the same in either byte order (RFC 1071 §2).
   uint64_t sum = 0;
-  for (size_t at = 0; at < kSize; at += 4) sum += Load32(header + at);
-  return FoldChecksum(sum);
+  for (size_t at = 0; at < kSize; at += 4) sum += LoadRaw<uint32_t>(header + at);
+  return be16toh(FoldChecksum(sum));
 }
 
 inline void RepairChecksum(uint8_t* header) {

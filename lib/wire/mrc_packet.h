@@ -132,7 +132,6 @@ enum class PathMark : uint8_t { kNone = 0, kSkipOnce = 1, kAlwaysSkip = 2 };
 struct Sack {
   static constexpr Opcode kOpcode = Opcode::kSack;
   static constexpr size_t kSize = 36;
-  static constexpr uint32_t kBitmapBits = 64;
   static constexpr uint32_t kReceivedBytesUnit = 256;
   static Sack Read(const uint8_t* at);
   void Write(uint8_t* at) const;

@@ -16,9 +16,9 @@ ParseResult ParsePds(Bytes body, Packet& packet) {
   return known ? ParseResult::kOk : ParseResult::kMalformed;
 }
 
-ParseResult ParseBody(Bytes body, Packet& packet) {
+[[gnu::flatten]] ParseResult ParseBody(Bytes body, Packet& packet) {
   if (ParsePds(body, packet) != ParseResult::kOk) return ParseResult::kMalformed;
-  constexpr std::array<uint8_t, 7> kSesSizes = {
+  static constexpr std::array<uint8_t, 7> kSesSizes = {
       0, 20, 32, Request::kSize, Response::kSize, Response::kSizeWithData, Response::kSize};
   const auto next = static_cast<size_t>(packet.next());
   const Bytes rest = body.subspan(packet.pds.size());

@@ -98,12 +98,11 @@ struct Pds {
   static constexpr size_t kBasicSize = 12;
   static constexpr uint16_t kPsnOffsetMask = 0xfff;
 
+  static constexpr std::array<uint8_t, 32> kSizeByType = {0,  0,  12, 12, 8,  8,  4, 12,
+                                                          32, 40, 16, 16, 32, 16, 16};
+
   // 0 for a type that is not a PDS header. An ACK's congestion state counts as part of it.
-  static constexpr size_t SizeOf(Type type) {
-    constexpr std::array<uint8_t, 32> kSizes = {0,  0,  12, 12, 8,  8,  4, 12,
-                                                32, 40, 16, 16, 32, 16, 16};
-    return kSizes[static_cast<size_t>(type)];
-  }
+  static constexpr size_t SizeOf(Type type) { return kSizeByType[static_cast<size_t>(type)]; }
 
   size_t size() const { return SizeOf(type); }
   bool Has(uint8_t bits) const { return (flags & bits) != 0; }
@@ -125,15 +124,17 @@ struct Pds {
 
   // `at` holds size() bytes of the type that its first byte gives.
   void Read(const uint8_t* at) {
-    const uint16_t prologue = Load16(at);
-    type = static_cast<Type>(prologue >> 11);
-    subtype = prologue >> 7 & 0xf;
-    flags = prologue & 0x7f;
-    word = Load16(at + 2);
-    psn = size() > 4 ? Load32(at + 4) : 0;
-    source_id = size() > 8 ? Load16(at + 8) : 0;
-    destination_id = size() > 8 ? Load16(at + 10) : 0;
-    payload = size() > kBasicSize ? Load32(at + kBasicSize) : 0;
+    const uint32_t start = Load32(at);
+    const size_t length = SizeOf(static_cast<Type>(start >> 27));
+    const uint32_t ids = length > 8 ? Load32(at + 8) : 0;
+    psn = length > 4 ? Load32(at + 4) : 0;
+    payload = length > kBasicSize ? Load32(at + kBasicSize) : 0;
+    type = static_cast<Type>(start >> 27);
+    subtype = start >> 23 & 0xf;
+    flags = start >> 16 & 0x7f;
+    word = start;
+    source_id = ids >> 16;
+    destination_id = ids;
   }
 
   // Writes 16 bytes, so whatever follows a shorter header is written after it.

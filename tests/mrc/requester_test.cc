@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "tests/mrc/bench.h"
+#include "tests/support/seeds.h"
 #include "tests/support/status.h"
 
 namespace spraynic::testing {
@@ -37,6 +38,34 @@ TEST_F(Requester, NumbersMessagesAndImmediatesInTheMeth) {
   EXPECT_THAT(Column(sent, &F::msn), ElementsAre(1, 2, 2, 3, 4));
   EXPECT_EQ((Values{sent[1].rqmsn, sent[2].rqmsn, sent[4].rqmsn}), (Values{1, 1, 2}));
   EXPECT_THAT(Column(sent, &F::immediate), ElementsAre(0, 0, 42, 0, 43));
+}
+
+// Runs of Writes that have one size are made as copies of one frame.
+TEST_F(Requester, WritesSentTogetherAreThoseSentSingly) {
+  ForEachSeed(30, [&](uint64_t seed) {
+    config.timestamps = seed % 2 == 0;
+    const auto send = [&](bool singly) {
+      Restart();
+      Random random(seed);
+      std::vector<std::vector<uint8_t>> sent;
+      uint32_t length = 8;
+      for (int left = 60; left > 0; --left) {
+        constexpr std::array<uint32_t, 7> kLengths = {0, 5, 8, 64, 65, kMtu, kMtu + 1};
+        if (random.Chance(0.2)) length = kLengths[random.Next() % kLengths.size()];
+        Must(Enqueue(length, left % 25 == 0 ? IBV_WR_RDMA_WRITE_WITH_IMM : IBV_WR_RDMA_WRITE));
+        if (!singly && left != 1) continue;
+        for (const Frame& frame : Wait(0)) {
+          EXPECT_EQ(frame.ar,
+                    singly ? frame.opcode != kFirst : frame.msn == 60 && frame.opcode != kFirst);
+          sent.push_back(Encode(frame.WithAr()));
+        }
+      }
+      return sent;
+    };
+    const auto together = send(false);
+    EXPECT_GE(together.size(), 60U);
+    EXPECT_EQ(together, send(true));
+  });
 }
 
 TEST_F(Requester, RefusesOperationsThatMrcLacks) {

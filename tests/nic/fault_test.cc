@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "lib/transport/verbs_rules.h"
 #include "tests/nic/cluster.h"
 #include "tests/nic/random_faults.h"
 #include "tests/support/seeds.h"

@@ -10,6 +10,7 @@
 
 #include "absl/strings/escaping.h"
 #include "lib/roce/dcqcn.h"
+#include "lib/transport/verbs_rules.h"
 #include "tests/nic/cluster.h"
 #include "tests/nic/random_faults.h"
 #include "tests/nic/verbs_program.h"

@@ -211,7 +211,7 @@ TEST(StateSize, OneQpWith256EvsAndAWindowOf1024FitsIn8KbBusyAnd2KbIdle) {
         return false;
       },
       2 * kMillisecond);
-  run.cluster.RunFor(100 * kMillisecond);
+  run.cluster.RunFor(2 * Recovery::kIdleAfter);
   std::cout << "state: " << busy << " bytes busy, " << connection.state_bytes() << " idle\n";
 
   EXPECT_EQ(widest, 1024);

@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 
+#include "lib/transport/verbs_rules.h"
 #include "lib/uet/engine.h"
 #include "tests/nic/cluster.h"
 #include "tests/nic/random_faults.h"

@@ -7,6 +7,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_replace.h"
 #include "lib/transport/service_time.h"
+#include "tests/support/seeds.h"
 #include "tests/uet/bench.h"
 
 namespace spraynic::uet {
@@ -501,6 +502,51 @@ TEST_F(Initiator, ASackBitIsNoProofOfSuccessAndALostResponseIsFetchedAndCleared)
   EXPECT_EQ(One(Controls(Feed(error), Control::kClearCommand)).pds.payload, first.pds.psn);
   Feed(Ack(second));
   EXPECT_THAT(outbox->results, ElementsAre(ReturnCode::kBadKey, ReturnCode::kOk));
+}
+
+TEST_F(Initiator, PacketsHiddenBehindAKeptResponseAreNotTakenForLost) {
+  Establish();
+  const Frame first = One(Post(kWrite));
+  ASSERT_EQ(Post({.length = 100 * kMtu, .opcode = Opcode::kWrite}).size(), 100);
+  const Frame probe = Controls(Wait(4 * kRtt), Control::kProbe).at(0);
+  Frame kept = Ack(first, 1).Flagged(flag::kPleaseClear);
+  kept.response = {.kind = Response::kPlain, .overflow = true};
+  Frame answer = Ack(first, 1).Flagged(flag::kAnswersProbe).With(&Pds::word, probe.pds.word);
+  answer.state.bitmap = ~uint64_t{0};
+  EXPECT_TRUE(Requests(FeedBurst({kept, answer})).empty());
+  EXPECT_EQ(Count(Counter::kLossesInferred), 0);
+}
+
+// Runs of messages that have one size and opcode are made as copies of one frame.
+TEST_F(Initiator, MessagesSentTogetherAreThoseSentSingly) {
+  testing::ForEachSeed(30, [&](uint64_t seed) {
+    Random random(seed);
+    std::vector<Request> requests;
+    Request request = kWrite;
+    for (uint32_t n = 0; n < 60; ++n) {
+      constexpr std::array<uint32_t, 7> kLengths = {0, 5, 8, 64, 65, kMtu, kMtu + 1};
+      if (random.Chance(0.2)) request.length = kLengths[random.Next() % kLengths.size()];
+      if (random.Chance(0.2)) request.opcode = random.Chance(0.5) ? Opcode::kWrite : Opcode::kSend;
+      request.flags = random.Chance(0.5) ? Request::kHeaderData : 0;
+      request.buffer_offset = request.match_bits = request.header_data = random.Next();
+      requests.push_back(request);
+    }
+    const auto send = [&](bool singly) {
+      Restart();
+      Establish();
+      std::vector<ByteString> sent;
+      for (const Request& each : requests) {
+        outbox->requests.push_back(each);
+        outbox->Wake();
+        if (!singly && &each != &requests.back()) continue;
+        for (const Frame& frame : Wait(0)) sent.push_back(Encode(frame));
+      }
+      return sent;
+    };
+    const std::vector<ByteString> together = send(false);
+    EXPECT_GE(together.size(), requests.size());
+    EXPECT_EQ(together, send(true));
+  });
 }
 
 TEST_F(Initiator, ItKeepsToThePeersPsnRange) {

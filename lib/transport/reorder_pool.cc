@@ -1,4 +1,4 @@
-#include "lib/transport/reorder_buffer.h"
+#include "lib/transport/reorder_pool.h"
 
 #include "lib/wire/frame.h"
 
