@@ -143,7 +143,8 @@ Recovery::Expiry Recovery::OnTimer(bool waiting, Nanos now) {
 }
 
 bool Recovery::ResendOldest() {
-  probe_due_ |= window_.empty();
+  // A packet that has arrived may still lack its response, and a timeout must always ask something.
+  probe_due_ |= !window_.IsOutstanding(window_.oldest());
   return window_.IsOutstanding(window_.oldest()) && retransmitter_.Queue(window_.oldest());
 }
 

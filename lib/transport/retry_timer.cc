@@ -26,8 +26,6 @@ bool RetryTimer::Excuse(Nanos now) {
 }
 
 bool RetryTimer::OnTimeout(Nanos now) {
-  // Time in which this process did not run is not time that it waited for the peer.
-  started_ += std::max<Nanos>(now - deadline_, 0);
   ++timeouts_;
   return Retry(now);
 }
@@ -38,6 +36,8 @@ bool RetryTimer::OnNack(Nanos now) {
 }
 
 bool RetryTimer::Retry(Nanos now) {
+  // Time in which this process did not run is not time that it waited for the peer.
+  started_ += std::max<Nanos>(now - deadline_, 0);
   const Nanos patience_left = policy_.patience - (now - started_);
   const bool counted_out = policy_.exponential_retries != RetryPolicy::kUnlimited &&
                            retries_ >= policy_.linear_retries + policy_.exponential_retries;

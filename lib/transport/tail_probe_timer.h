@@ -12,7 +12,9 @@ namespace spraynic {
 // can follow the round trip closely, and leave the retry timer long.
 class TailProbeTimer {
  public:
-  explicit TailProbeTimer(Nanos expected_round_trip) : round_trip_(expected_round_trip) {}
+  explicit TailProbeTimer(Nanos expected_round_trip)
+      : round_trip_(expected_round_trip),
+        longest_sample_(std::max(16 * expected_round_trip, 4 * kMillisecond)) {}
 
   Nanos deadline() const { return deadline_; }
   // Smoothed, and with the time spent in both hosts.
@@ -24,7 +26,8 @@ class TailProbeTimer {
 
   void OnRoundTrip(Nanos sample) {
     // One descheduled moment must not slow recovery for the next hundred round trips.
-    round_trip_ += (std::clamp<Nanos>(sample, 0, 4 * round_trip_ + kMicrosecond) - round_trip_) / 8;
+    const Nanos most = std::min(4 * round_trip_ + kMicrosecond, longest_sample_);
+    round_trip_ += (std::clamp<Nanos>(sample, 0, most) - round_trip_) / 8;
   }
 
   // A new packet was sent, or the oldest acknowledged.
@@ -55,6 +58,8 @@ class TailProbeTimer {
 
  private:
   Nanos round_trip_;
+  // A whole window's answers can wait out one stop, and would leave no probe in a QP's retry time.
+  Nanos longest_sample_;
   Nanos wait_ = 0;
   Nanos deadline_ = kNever;
   uint32_t silences_ = 0;

@@ -6,6 +6,7 @@
 
 #include "lib/base/random.h"
 #include "lib/transport/nscc.h"
+#include "lib/transport/recovery.h"
 #include "lib/transport/retry_timer.h"
 #include "lib/transport/tail_probe_timer.h"
 #include "tests/support/seeds.h"
@@ -86,6 +87,38 @@ TEST(RetryTimer, NacksDoNotSpendAnRcRetryCount) {
   timer.EnsureRunning(0);
   for (Nanos now = 1; now < 1000; ++now) ASSERT_TRUE(timer.OnNack(now));
   EXPECT_FALSE(timer.OnNack(4096 << 14));
+}
+
+TEST(RetryTimer, ANackAfterTheProcessWasStoppedDoesNotEndItsPatience) {
+  RetryTimer timer(RetryPolicy::ForRc(14, 7, 0));
+  timer.EnsureRunning(0);
+  EXPECT_TRUE(timer.OnNack(60 * kSecond));
+  EXPECT_TRUE(timer.OnTimeout(timer.deadline()));
+}
+
+TEST(Recovery, ATimeoutProbesForAPacketThatArrivedAndHadNoResponse) {
+  const DriverInfo link;
+  Counters counters;
+  TxBurst burst(false);
+  ReorderPool pool(1 << 20, false);
+  Scheduler scheduler;
+  const Node node{.link = link,
+                  .counters = counters,
+                  .tx_burst = burst,
+                  .reorder_pool = pool,
+                  .scheduler = scheduler};
+  Recovery recovery(node, kMicrosecond, 0, 128, {});
+  recovery.Launch({}, 0);
+  recovery.window().AckBitmap(0, 1);
+  EXPECT_FALSE(recovery.ResendOldest());
+  EXPECT_TRUE(recovery.probe_due());
+}
+
+TEST(TailProbeTimer, StaysFarBelowTheRetryTimeAfterAWindowOfAnswersHasWaitedOutAStop) {
+  TailProbeTimer timer(10 * kMicrosecond);
+  for (int answer = 0; answer < 1000; ++answer) timer.OnRoundTrip(kSecond);
+  timer.Restart(0, 0);
+  EXPECT_LE(timer.deadline(), 8 * kMillisecond);
 }
 
 TEST(TailProbeTimer, WaitsTwoRoundTripsAndThenBacksOff) {
