@@ -62,13 +62,15 @@ void WriteIpv6(uint8_t* ip, size_t size, const IpAddress& from, const IpAddress&
 
 }  // namespace
 
-std::vector<uint8_t> MakeIcmpError(const FrameView& cause, IcmpError error,
-                                   const IpAddress& source) {
+std::vector<uint8_t> MakeIcmpError(const FrameView& cause, IcmpError error, const IpAddress& source,
+                                   size_t max_frame_size) {
   if (!DeservesError(cause)) return {};
   const bool v4 = !cause.is_ipv6();
   const size_t ip_size = v4 ? ipv4::kSize : ipv6::kSize;
-  const size_t quoted = std::min(cause.header_size - ethernet::kSize,
-                                 (v4 ? kLongestIpv4 : kLongestIpv6) - ip_size - kHeaderSize);
+  const size_t longest =
+      std::min(v4 ? kLongestIpv4 : kLongestIpv6, max_frame_size - ethernet::kSize);
+  const size_t quoted =
+      std::min(cause.header_size - ethernet::kSize, longest - ip_size - kHeaderSize);
   const size_t size = ip_size + kHeaderSize + quoted;
 
   std::vector<uint8_t> frame(ethernet::kSize + size);

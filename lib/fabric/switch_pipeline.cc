@@ -192,8 +192,8 @@ void SwitchPipeline::SendError(uint16_t port, const FrameView& frame, IcmpError 
   const auto own = std::ranges::find(addresses, !frame.is_ipv6(), &IpAddress::is_v4);
   if (own == addresses.end() || errors_paid_until_ - now_ >= kErrorBurst * kTimePerError) return;
   const bool for_switch = error.kind == IcmpError::kPortUnreachable;
-  std::vector<uint8_t> reply =
-      MakeIcmpError(frame, error, for_switch ? DestinationOf(frame) : *own);
+  std::vector<uint8_t> reply = MakeIcmpError(frame, error, for_switch ? DestinationOf(frame) : *own,
+                                             ports_[port].spec.max_frame_size);
   if (reply.empty()) return;
   errors_paid_until_ = std::max(errors_paid_until_, now_) + kTimePerError;
   ++own_counters_.icmp_errors;

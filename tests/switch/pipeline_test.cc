@@ -359,6 +359,13 @@ TEST(IcmpErrors, GiveTheMtuForAJumboFrameThatItsPortCutShort) {
   EXPECT_EQ(bench.pipeline.own_counters().drop_too_big, 2);
 }
 
+TEST(IcmpErrors, FitTheirPort) {
+  Bench bench(kPorts, 560);
+  for (const char* to : {"10.0.2.1", "fd00:2::1"}) {
+    EXPECT_EQ(bench.Pass(Packet(to, Udp(1, 495), {.hops = 1})).bytes.size(), 560);
+  }
+}
+
 TEST(IcmpErrors, AreNotSentForErrorsGroupsOrBlackholesAndHaveARate) {
   Bench bench(kPorts + "[[route]]\nprefix = '10.8.0.0/16'\nblackhole = true\n" +
               Route("::/0", "1"));
