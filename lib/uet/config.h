@@ -48,6 +48,8 @@ struct Config {
   // many for each peer and mode.
   uint32_t pdcs_per_peer = 8;
   Nanos idle_time = 200 * kMillisecond;  // After which an initiator closes a PDC.
+  // Set in every start PSN, which is otherwise random. Tests start near the end of the PSN space.
+  uint32_t start_psn_bits = 0;
 };
 
 }  // namespace spraynic::uet

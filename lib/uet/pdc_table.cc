@@ -62,7 +62,7 @@ Pdc* PdcTable::Choose(Peer& peer, uint32_t number, Delivery delivery) {
   // The last IDs are for peers that have no PDC at all.
   const bool spare = size() < capacity() / 4 && count < context_.config.pdcs_per_peer;
   if (best != nullptr ? !spare : size() == capacity()) return best;
-  const auto start = static_cast<Psn>(context_.random.Next());
+  const auto start = static_cast<Psn>(context_.random.Next()) | context_.config.start_psn_bits;
   return Add({context_, peer, delivery, true, 0, 0, start, BlockOf(number)}, start);
 }
 

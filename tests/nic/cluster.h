@@ -11,6 +11,7 @@
 
 #include "drivers/virtual_time/virtual_network.h"
 #include "lib/nic/nic.h"
+#include "tests/nic/choked_driver.h"
 
 namespace spraynic::testing {
 
@@ -48,8 +49,8 @@ struct End {
 
 struct ConnectOptions {
   std::optional<mrc::ConnectionConfig> mrc =
-      mrc::ConnectionConfig();  // Unset for the cluster's own.
-  ibv_qp_type type = IBV_QPT_RC;
+      mrc::ConnectionConfig();    // Unset for the cluster's own.
+  ibv_qp_type type = IBV_QPT_RC;  // With IBV_QPT_XRC_SEND, the second end is the receiving kind.
   ibv_mtu mtu = IBV_MTU_4096;
   uint8_t gid_index = 0;
   uint32_t first_psn = 0;
@@ -57,6 +58,7 @@ struct ConnectOptions {
   uint8_t timeout = 14;
   uint8_t rnr_retry = 7;
   uint8_t reads_in_flight = 4;
+  uint32_t rights = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC;
 };
 
 class Cluster {
@@ -71,6 +73,13 @@ class Cluster {
   Host& AddHost(int number, NicConfig config = {});
   static std::pair<End, End> Connect(Host& a, Host& b, const ConnectOptions& options = {});
 
+  // Hosts are counted in the order of adding. One that is paused does not run, and its frames wait.
+  size_t host_count() const { return members_.size(); }
+  void Pause(size_t host, Nanos until);
+  ChokedDriver& DriverOf(size_t host) { return members_[host].driver; }
+
+  // Makes that a moment at which something happens.
+  void SetAlarm(Nanos time) { alarm_ = time; }
   // Asks `done` after every moment at which anything happened. False if `limit` passes first.
   bool RunUntil(const std::function<bool()>& done, Nanos limit = 10 * kSecond);
   void RunFor(Nanos duration) {
@@ -78,11 +87,26 @@ class Cluster {
   }
 
  private:
+  struct Member {
+    Member(VirtualHost& attached, NicConfig config)
+        : port(attached), driver(attached), host(driver, std::move(config)) {}
+
+    // When its NIC must next be polled, if no more frames come.
+    Nanos NextPoll() const {
+      return std::max(paused_until, std::min(port.next_arrival(), host.nic.deadline()));
+    }
+
+    VirtualHost& port;
+    ChokedDriver driver;
+    Host host;
+    Nanos paused_until = 0;
+  };
+
   VirtualNetwork network_;
   uint64_t seed_;
   Transport transport_;
-  std::vector<int> numbers_;
-  std::deque<Host> hosts_;
+  std::deque<Member> members_;
+  Nanos alarm_ = kNever;
 };
 
 }  // namespace spraynic::testing

@@ -5,12 +5,12 @@
 
 #include <algorithm>
 #include <array>
-#include <string>
 #include <vector>
 
 #include "lib/transport/verbs_rules.h"
 #include "tests/nic/cluster.h"
 #include "tests/nic/random_faults.h"
+#include "tests/nic/saboteur.h"
 #include "tests/support/seeds.h"
 #include "tests/support/status.h"
 
@@ -32,7 +32,7 @@ class Stream {
         target_(receiver.host->Register(ordered_ ? kBufferSize : 32 * kBufferSize)),
         model_(target_.bytes),
         random_(seed) {
-    for (uint8_t& byte : source_.bytes) byte = random_.Next();
+    FillRandomly(source_.bytes, random_);
     Plan(BytesOf(options.mtu));
   }
 
@@ -60,7 +60,7 @@ class Stream {
 
   void Plan(uint32_t mtu) {
     uint32_t packets = 0;
-    for (uint32_t count = 1 + random_.Below(120); count > 0; --count) {
+    for (uint32_t count = 1 + random_.Below(Pick(random_, {8, 30, 120})); count > 0; --count) {
       const uint32_t size = Pick(random_, {0U, 1U, 8U, random_.Below(256), mtu - 1, mtu, mtu + 1,
                                            random_.Below(8 * mtu), random_.Below(kBufferSize)});
       if (!ordered_ && total_bytes_ + size >= model_.size()) break;
@@ -172,42 +172,9 @@ ConnectOptions RandomConnection(Random& random) {
       .first_psn = RandomFirstPsn(random)};
 }
 
-// Takes random parts of the fabric down and up. The last fault is left in place, and is always one
-// that some path avoids.
-class Saboteur {
- public:
-  Saboteur(Cluster& cluster, const TopologySpec& spec, uint64_t seed)
-      : cluster_(cluster), spec_(spec), random_(seed), faults_left_(random_.Below(5)) {}
-
-  void Step() {
-    if (faults_left_ == 0 || cluster_.now() < next_fault_) return;
-    if (!down_.empty()) Must(cluster_.network().SetUp(down_, true));
-    const Topology& topology = cluster_.network().topology();
-    const std::string plane = std::to_string(random_.Below(spec_.planes));
-    if (--faults_left_ != 0) {
-      down_ = topology.PartName(random_.Below(topology.part_count()));
-    } else if (spec_.planes > 1 && random_.Chance(0.5)) {
-      down_ = Pick<std::string>(random_, {"plane:" + plane, "leaf:" + plane + ".0"});
-    } else {
-      down_ = "spine:" + plane + ".1";
-    }
-    Must(cluster_.network().SetUp(down_, false));
-    next_fault_ = cluster_.now() + random_.Below(100 * kMicrosecond);
-  }
-
- private:
-  Cluster& cluster_;
-  TopologySpec spec_;
-  Random random_;
-  uint32_t faults_left_;
-  Nanos next_fault_ = 3 * kMicrosecond;
-  std::string down_;
-};
-
 void RunOneMix(uint64_t seed, std::array<uint64_t, kCounterCount>& totals) {
   Random random(seed);
-  const FabricConfig fabric = RandomFabric(random);
-  Cluster cluster(fabric, seed);
+  Cluster cluster(RandomFabric(random), seed);
   const NicConfig config{.reorder_memory = Pick<size_t>(random, {40 << 10, 64 << 20, 64 << 20})};
   std::vector<Host*> hosts;
   for (const int number : {0, 1, 4, 7}) hosts.push_back(&cluster.AddHost(number, config));
@@ -221,12 +188,12 @@ void RunOneMix(uint64_t seed, std::array<uint64_t, kCounterCount>& totals) {
     if (random.Chance(0.4)) streams.emplace_back(b, a, options, random.Next());
   }
 
-  Saboteur saboteur(cluster, fabric.topology, random.Next());
+  Saboteur saboteur(cluster, true, random.Next());
   ASSERT_TRUE(cluster.RunUntil([&] {
     saboteur.Step();
     for (Stream& stream : streams) stream.Step();
     return ::testing::Test::HasFailure() || std::ranges::all_of(streams, &Stream::done);
-  }));
+  })) << Summary(hosts[0]->counters);
   // Late duplicates must change nothing.
   cluster.RunFor(20 * kMillisecond);
 
@@ -239,12 +206,15 @@ void RunOneMix(uint64_t seed, std::array<uint64_t, kCounterCount>& totals) {
   for (const Host* host : hosts) {
     bytes -= host->counters[Counter::kRxPayloadBytes];
     EXPECT_EQ(host->counters[Counter::kQpErrors], 0) << Summary(host->counters);
-    for (size_t i = 0; i < kCounterCount; ++i) totals[i] += host->counters.all[i].value();
+    for (size_t i = 0; i < kCounterCount; ++i) {
+      const bool excused = static_cast<Counter>(i) == Counter::kTimeouts && saboteur.has_held_up();
+      totals[i] += excused ? 0 : host->counters.all[i].value();
+    }
   }
   EXPECT_EQ(bytes, 0) << "a byte was placed twice, or never";
 }
 
-TEST(FaultMixes, EachByteLandsOnceInOrderAndEachRequestCompletesOnce) {
+TEST(MrcFaultMixes, EachByteLandsOnceInOrderAndEachRequestCompletesOnce) {
   std::array<uint64_t, kCounterCount> totals{};
   uint64_t runs = 0;
   ForEachSeed(400, [&](uint64_t seed) {
@@ -264,7 +234,7 @@ TEST(FaultMixes, EachByteLandsOnceInOrderAndEachRequestCompletesOnce) {
   }
 }
 
-TEST(FaultMixes, TheSameSeedGivesTheSameRun) {
+TEST(Cluster, TheSameSeedGivesTheSameRun) {
   ForEachSeed(5, [](uint64_t seed) {
     std::array<uint64_t, kCounterCount> first{}, second{};
     RunOneMix(seed, first);

@@ -1,5 +1,6 @@
 cluster_dep = declare_dependency(
   link_with: static_library('cluster', 'cluster.cc',
+    cpp_args: '-O1',
     dependencies: [nic_dep, test_support_dep, virtual_time_dep]),
   dependencies: [nic_dep, test_support_dep, virtual_time_dep])
 

@@ -1,7 +1,10 @@
 // What the seeded runs of every transport share.
 #pragma once
 
+#include <algorithm>
+#include <cstring>
 #include <initializer_list>
+#include <span>
 #include <string>
 
 #include "absl/strings/str_cat.h"
@@ -15,6 +18,13 @@ namespace spraynic::testing {
 template <typename T>
 T Pick(Random& random, std::initializer_list<T> choices) {
   return choices.begin()[random.Below(choices.size())];
+}
+
+inline void FillRandomly(std::span<uint8_t> bytes, Random& random) {
+  for (size_t at = 0; at < bytes.size(); at += sizeof(uint64_t)) {
+    const uint64_t word = random.Next();
+    std::memcpy(&bytes[at], &word, std::min(sizeof word, bytes.size() - at));
+  }
 }
 
 inline FabricConfig RandomFabric(Random& random) {
@@ -47,7 +57,8 @@ inline uet::Config RandomUetConfig(Random& random) {
           .ev_count = Pick(random, {1U, 16U, 256U}),
           .mpr = Pick<uint8_t>(random, {1, 8, 32}),
           .pdcs_per_peer = Pick(random, {1U, 8U}),
-          .idle_time = Pick(random, {5 * kMicrosecond, 200 * kMillisecond})};
+          .idle_time = Pick(random, {5 * kMicrosecond, 200 * kMillisecond}),
+          .start_psn_bits = Pick(random, {0U, 0xffffff00, 0xffffff00})};
 }
 
 // Most runs cross the end of the PSN space.

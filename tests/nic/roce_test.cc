@@ -13,6 +13,7 @@
 #include "lib/transport/verbs_rules.h"
 #include "tests/nic/cluster.h"
 #include "tests/nic/random_faults.h"
+#include "tests/nic/saboteur.h"
 #include "tests/nic/verbs_program.h"
 #include "tests/support/seeds.h"
 #include "tests/support/status.h"
@@ -40,13 +41,15 @@ TEST(RoceFaultMixes, EveryOperationTakesEffectOnceAndInOrder) {
     const auto [x, y] = Cluster::Connect(a, b, options);
     Program forward(x, y, BytesOf(options.mtu), random.Next());
     Program backward(y, x, BytesOf(options.mtu), random.Next());
+    Saboteur saboteur(cluster, false, random.Next());
     const auto step = [&] {
+      saboteur.Step();
       forward.Step(cluster.now());
       backward.Step(cluster.now());
       return ::testing::Test::HasFailure() || (forward.done() && backward.done());
     };
     ASSERT_TRUE(cluster.RunUntil(step)) << Summary(a.counters);
-    cluster.RunFor(10 * kMillisecond);
+    cluster.RunFor(10 * kSecond);
     step();
     EXPECT_TRUE(forward.MemoryIsRight() && backward.MemoryIsRight());
     EXPECT_EQ(a.counters[Counter::kQpErrors] + b.counters[Counter::kQpErrors], 0);

@@ -9,6 +9,7 @@
 #include "lib/uet/engine.h"
 #include "tests/nic/cluster.h"
 #include "tests/nic/random_faults.h"
+#include "tests/nic/saboteur.h"
 #include "tests/nic/verbs_program.h"
 
 namespace spraynic::testing {
@@ -37,7 +38,9 @@ inline void RunUetFaultMix(
     programs.emplace_back(x, y, BytesOf(options.mtu), random.Next());
     programs.emplace_back(y, x, BytesOf(options.mtu), random.Next());
   }
+  Saboteur saboteur(cluster, config.uet.ev_count == 256, random.Next());
   const auto step = [&] {
+    saboteur.Step();
     for (Program& program : programs) program.Step(cluster.now());
     return ::testing::Test::HasFailure() || std::ranges::all_of(programs, &Program::done);
   };

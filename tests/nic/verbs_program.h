@@ -27,11 +27,12 @@ class Program {
       : sender_(sender),
         receiver_(receiver),
         random_(seed),
-        local_(sender.host->Register(kMostOperations * kLongest)),
-        inbox_(receiver.host->Register(kMostOperations * kLongest)),
+        count_(1 + random_.Below(kMostOperations)),
+        local_(sender.host->Register(count_ * kLongest)),
+        inbox_(receiver.host->Register(count_ * kLongest)),
         target_(receiver.host->Register(2 * kLongest)),
         model_(target_.bytes) {
-    for (uint32_t count = 1 + random_.Below(kMostOperations); count > 0; --count) Post(mtu);
+    while (posted_ < count_) Post(mtu);
   }
 
   bool done() const { return fetched_.empty() && messages_.empty(); }
@@ -70,7 +71,7 @@ class Program {
         one_word ? 8 : Pick(random_, {0U, 1U, mtu - 1, mtu, mtu + 1, random_.Below(kLongest)});
     const uint32_t from = posted_++ * kLongest;
     const uint32_t to = one_word ? 8 * random_.Below(4) : random_.Below(kLongest);
-    std::generate_n(&local_.bytes[from], size, [this] { return random_.Next(); });
+    FillRandomly({&local_.bytes[from], size}, random_);
 
     const uint32_t cut = one_word ? size : random_.Below(size + 1);
     std::array<ibv_sge, 2> pieces = {{{local_.address(from), cut, local_.key},
@@ -135,6 +136,7 @@ class Program {
   End sender_;
   End receiver_;
   Random random_;
+  uint32_t count_;
   Buffer& local_;
   Buffer& inbox_;
   Buffer& target_;
