@@ -7,14 +7,15 @@ page_source = custom_target('page_source',
   capture: true,
   command: ['sh', '@INPUT@'])
 
-sim_core_lib = static_library('sim_core', 'chart_data.cc', 'faults.cc', 'link_heat.cc',
-  dependencies: sim_dep)
+sim_core_lib = static_library('sim_core',
+  'chart_data.cc', 'faults.cc', 'link_heat.cc', 'settings.cc',
+  dependencies: [options_dep, sim_dep])
 
 # The parts that tests call directly.
-sim_core_dep = declare_dependency(link_with: sim_core_lib, dependencies: sim_dep)
+sim_core_dep = declare_dependency(link_with: sim_core_lib, dependencies: [options_dep, sim_dep])
 
 sim_exe = executable('spraynic-sim',
-  'flow_file.cc', 'json.cc', 'main.cc', 'options.cc', 'plan.cc', 'progress_bar.cc', 'settings.cc',
+  'flow_file.cc', 'json.cc', 'main.cc', 'options.cc', 'plan.cc', 'progress_bar.cc',
   'table.cc', page_source,
   # The time goes in the libraries, and CLI11 is slow to optimise.
   override_options: ['optimization=1'],

@@ -1,5 +1,12 @@
+# Apart, for the fuzzers.
+frame_fields_dep = declare_dependency(
+  link_with: static_library('frame_fields', 'frame_fields.cc', 'uet_fields.cc',
+    override_options: ['optimization=1'],
+    dependencies: [json_dep, wire_dep]),
+  dependencies: [json_dep, wire_dep])
+
 spraynic_exe = executable('spraynic',
-  'decode_command.cc', 'frame_fields.cc', 'uet_fields.cc',
+  'decode_command.cc',
   'keys_command.cc',
   'main.cc',
   'separate_programs.cc',
@@ -20,6 +27,6 @@ spraynic_exe = executable('spraynic',
     dependency('ncurses', include_type: 'system'),
     cli11_dep,
     local_driver_dep,
-    json_dep, pcap_dep, wire_dep,
+    frame_fields_dep, pcap_dep,
   ],
   install: true)
