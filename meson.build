@@ -17,6 +17,13 @@ add_project_arguments(
   '-DSPRAYNIC_VERSION="@0@"'.format(meson.project_version()),
   language: 'cpp')
 
+# The cheapest of what libFuzzer can steer by, since the unit tests run in the same build.
+coverage_kinds = 'inline-8bit-counters,pc-table'
+if get_option('fuzzers')
+  assert(cpp.get_id() == 'clang', 'the fuzzers need a build directory that was set up with Clang')
+  add_project_arguments('-fsanitize-coverage=' + coverage_kinds, language: 'cpp')
+endif
+
 absl_dep = declare_dependency(dependencies: [
   dependency('absl_flat_hash_map'),
   dependency('absl_statusor'),

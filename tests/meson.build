@@ -1,6 +1,10 @@
 # Optimising test code further only makes it slower to build.
+test_args = get_option('optimization') == '0' ? [] : ['-O1']
+if get_option('fuzzers')
+  test_args = ['-O0', '-fno-sanitize-coverage=' + coverage_kinds]
+endif
 gtest_dep = declare_dependency(
-  compile_args: get_option('optimization') == '0' ? [] : '-O1',
+  compile_args: test_args,
   dependencies: [dependency('gtest_main'), dependency('gmock')])
 
 # Suite `unit` needs no other program and runs again under the sanitizers. Suite `system` starts
@@ -35,3 +39,4 @@ subdir('sim_cli')
 subdir('switch')
 subdir('libmrc')
 subdir('interop')
+subdir('fuzz')

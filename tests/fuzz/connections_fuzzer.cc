@@ -1,0 +1,15 @@
+// Connected QPs and endpoints of every transport, whose frames are rewritten on their way.
+#include "tests/fuzz/exchange.h"
+#include "tests/fuzz/script.h"
+
+namespace spraynic::testing {
+
+Corpus MakeCorpus() { return {.seeds = HonestScripts(), .longest = 32 * Step::kSize}; }
+
+void Fuzz(Bytes input) { RunExchange(input); }
+
+}  // namespace spraynic::testing
+
+extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t most, unsigned seed) {
+  return spraynic::testing::MutateSteps(data, size, most, seed);
+}
