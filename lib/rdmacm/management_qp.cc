@@ -95,12 +95,15 @@ void ManagementQp::ReapSends() {
   }
 }
 
-// The header is IPv6's, or has IPv4's at its end. The device gives the family as the service level.
-IpAddress ManagementQp::Slot::Source(const ibv_wc& completion) const {
-  constexpr uint8_t kLevelForIpv4 = 2;
-  return completion.sl == kLevelForIpv4
-             ? IpAddress::FromV4(Load32(&route_header[ipv6::kSize - ipv4::kSize + ipv4::kSource]))
-             : IpAddress::FromV6(&route_header[ipv6::kSource]);
+// One that could not be received whole is handed on empty, to be counted as malformed.
+void ManagementQp::HandOn(ibv_wc completion, Handler handler) {
+  Slot& slot = slots_[completion.wr_id];
+  ibv_ah_attr back{};
+  const bool whole =
+      completion.status == IBV_WC_SUCCESS &&
+      ibv_init_ah_from_wc(context_, kPort, &completion, &slot.route_header, &back) == 0;
+  handler(IpAddress::FromV6(back.grh.dgid.raw),
+          Bytes(slot.mad).first(whole ? completion.byte_len - sizeof(ibv_grh) : 0));
 }
 
 // Ends on ibv_get_cq_event, from which the device learns that this thread has stopped polling.
@@ -111,10 +114,7 @@ void ManagementQp::Receive(Handler handler) {
     const std::span<ibv_wc> arrived = Poll(receive_cq_, completions);
     for (const ibv_wc& completion : arrived) {
       if (completion.status == IBV_WC_WR_FLUSH_ERR) continue;
-      const Slot& slot = slots_[completion.wr_id];
-      const size_t size =
-          completion.status == IBV_WC_SUCCESS ? completion.byte_len - ipv6::kSize : 0;
-      handler(slot.Source(completion), Bytes(slot.mad).first(size));
+      HandOn(completion, handler);
       PostReceive(completion.wr_id);
     }
     if (arrived.size() == kBurst) continue;

@@ -34,9 +34,7 @@ class ManagementQp {
   static constexpr uint32_t kDepth = 1024;
 
   struct Slot {
-    IpAddress Source(const ibv_wc& completion) const;
-
-    std::array<uint8_t, ipv6::kSize> route_header;
+    ibv_grh route_header;
     Mad mad;
   };
 
@@ -45,6 +43,7 @@ class ManagementQp {
   bool Start();
   bool PostReceive(uint64_t slot);
   void ReapSends();
+  void HandOn(ibv_wc completion, Handler handler);
 
   ibv_context* context_ = nullptr;
   ibv_pd* pd_ = nullptr;
