@@ -7,7 +7,7 @@
 namespace spraynic::testing {
 namespace {
 
-using Application = Rig;
+using Application = MrcRig;
 
 bool Readable(int fd, int timeout_ms) {
   pollfd wanted{.fd = fd, .events = POLLIN};
@@ -108,7 +108,7 @@ TEST_F(Application, AnImmediateWakesTheChannel) {
   void* context = nullptr;
   ASSERT_EQ(mrc_get_cq_event(channel_, &cq, &context), 0);
   EXPECT_EQ(cq, cq_);
-  EXPECT_EQ(context, static_cast<Rig*>(this));
+  EXPECT_EQ(context, static_cast<MrcRig*>(this));
   mrc_ack_cq_events(cq, 1);
   EXPECT_EQ(Completion().wr_id, 5);
 }

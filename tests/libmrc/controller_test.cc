@@ -27,7 +27,7 @@ const mrc_ctl_ev kGood1 = Srv6Ev(1, "fcbb:bb00:4000:c000::");
 const mrc_ctl_ev kGood2 = Srv6Ev(2, "fcbb:bb00:4800:c800::");
 const mrc_ctl_ev kDeadEnd = Srv6Ev(2, "fcbb:bb00:4800:cfff::");
 
-class Control : public Rig {
+class Control : public MrcRig {
  protected:
   int ChangeFormat(mrc_ctl_ev_fmt_profile_attr change, int mask) {
     return ErrorOf(mrc_ctl_modify_ev_fmt_profile(mrc_, kId, &change, mask));

@@ -25,7 +25,7 @@ inline mrc_ctl_ev NumberedEv(uint8_t port, uint32_t value) {
   return ev;
 }
 
-class Rig : public ::testing::Test {
+class MrcRig : public ::testing::Test {
  protected:
   static constexpr uint32_t kSize = 64 * kMtu;
   static constexpr uint64_t kId = 7;
@@ -35,7 +35,7 @@ class Rig : public ::testing::Test {
     int mask = 0;
   };
 
-  ~Rig() override { ibv_close_device(device_); }
+  ~MrcRig() override { ibv_close_device(device_); }
 
   mrc_qp* MakeQp() {
     mrc_qp_init_attr request{

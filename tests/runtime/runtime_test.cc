@@ -1,18 +1,20 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <sched.h>
 
 #include <cstdlib>
 #include <fstream>
+#include <functional>
 #include <iterator>
 #include <map>
-#include <mutex>
 #include <string>
 #include <thread>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "lib/base/clock.h"
 #include "lib/runtime/counter_page.h"
-#include "lib/runtime/light_mutex.h"
+#include "lib/runtime/crowding.h"
 #include "lib/runtime/options.h"
 #include "tests/support/process.h"
 #include "tests/support/status.h"
@@ -37,22 +39,44 @@ std::string Page(const std::string& name) {
   return {std::istreambuf_iterator<char>(file), {}};
 }
 
-TEST(LightMutex, LetsInOneThreadAtATimeAndLeavesNoneAsleep) {
-  constexpr int kThreads = 4, kTurns = 2000;
-  LightMutex mutex;
-  int total = 0;
-  const auto take_turns = [&] {
-    for (int turn = 0; turn < kTurns; ++turn) {
-      const std::lock_guard lock(mutex);
-      const int seen = total;
-      if (turn % 16 == 0) std::this_thread::yield();
-      total = seen + 1;
-    }
-  };
-  std::vector<std::jthread> threads(kThreads);
-  for (std::jthread& thread : threads) thread = std::jthread(take_turns);
-  threads.clear();
-  EXPECT_EQ(total, kThreads * kTurns);
+// Binds the calling thread, and the processes that it starts, to the core that it is on.
+void StayOnThisCore() {
+  cpu_set_t cores;
+  CPU_ZERO(&cores);
+  CPU_SET(sched_getcpu(), &cores);
+  ASSERT_EQ(sched_setaffinity(0, sizeof cores, &cores), 0);
+}
+
+// Whether the gauge says `crowded`, at one of so many readings, of a thread that repeats `step`.
+bool EverReads(bool crowded, int readings, const std::function<void()>& step) {
+  for (int reading = 0; reading < readings; ++reading) {
+    CrowdGauge::IsCrowded(MonotonicNow());
+    for (const Nanos until = MonotonicNow() + 20 * kMillisecond; MonotonicNow() < until;) step();
+    if (CrowdGauge::IsCrowded(MonotonicNow()) == crowded) return true;
+  }
+  return false;
+}
+
+TEST(CrowdGauge, TellsAThreadThatWaitsForItsCoreFromOneThatSleeps) {
+  std::jthread([] {
+    StayOnThisCore();
+    const auto sleep = [] { std::this_thread::sleep_for(std::chrono::milliseconds(1)); };
+    const auto rival = Start({.argv = {"sh", "-c", "while :; do :; done"}});
+    EXPECT_TRUE(EverReads(true, 100, std::this_thread::yield));
+    EXPECT_TRUE(EverReads(false, 100, sleep));
+  }).join();
+}
+
+TEST(CrowdGauge, KeepsItsAnswerBetweenReadings) {
+  std::jthread([] {
+    StayOnThisCore();
+    const auto rival = Start({.argv = {"sh", "-c", "while :; do :; done"}});
+    ASSERT_TRUE(EverReads(true, 100, std::this_thread::yield));
+    for (int nap = 0; nap < 5; ++nap) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    EXPECT_TRUE(CrowdGauge::IsCrowded(0));
+    // Each thread has its own.
+    std::jthread([] { EXPECT_FALSE(CrowdGauge::IsCrowded(0)); }).join();
+  }).join();
 }
 
 TEST(Options, AreReadAsPeopleTypeThem) {
