@@ -3,14 +3,12 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <sys/resource.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
 #include <filesystem>
 #include <fstream>
-#include <functional>
 #include <future>
 #include <set>
 #include <string>
@@ -22,6 +20,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/random.h"
 #include "tests/fabric/frames.h"
+#include "tests/support/child.h"
 #include "tests/support/process.h"
 #include "tests/support/seeds.h"
 #include "tests/support/status.h"
@@ -32,26 +31,6 @@ namespace {
 namespace fs = std::filesystem;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
-
-// A forked copy of the test, which is killed when this goes out of scope.
-class Child {
- public:
-  explicit Child(const std::function<void()>& body) : pid_(fork()) {
-    if (pid_ != 0) return;
-    alarm(60);
-    body();
-    pause();
-    _exit(0);
-  }
-  ~Child() {
-    if (pid_ < 0) return;
-    kill(pid_, SIGKILL);
-    waitpid(pid_, nullptr, 0);
-  }
-
- private:
-  pid_t pid_;
-};
 
 class LocalDriverTest : public ::testing::Test {
  protected:
@@ -316,7 +295,10 @@ TEST_F(LocalDriverTest, AKilledPeersRingsGoWithoutHelpFromOthers) {
   const auto survivor = Attach(8);
   {
     std::unique_ptr<Driver> driver;
-    const Child child([&] { Send(*(driver = Attach(0)), {}); });
+    const Child child([&] {
+      Send(*(driver = Attach(0)), {});
+      pause();
+    });
     ASSERT_TRUE(Eventually([&] { return !Drain(*survivor).empty(); }));
     Send(*survivor, {.from = 8, .to = 0});
   }
@@ -354,6 +336,16 @@ TEST_F(LocalDriverTest, AForkedChildDoesNotKeepTheLocksOfAKilledParent) {
   EXPECT_TRUE(Must(FileLocks::Open(lock)).TryLock(0));
   EXPECT_EQ(Attach()->info().addresses[0], HostIpv4(0));
   for (const int end : lifeline) close(end);
+}
+
+TEST_F(LocalDriverTest, ANewcomerSaysWhoseLockItWaitsFor) {
+  Attach();
+  std::optional held = Must(ExclusiveSection::Enter(fabric_.parent_path() / ".lock"));
+  Child newcomer([] { Attach(); });
+  EXPECT_TRUE(Eventually([&] { return !newcomer.err().empty(); }));
+  EXPECT_THAT(newcomer.err(), HasSubstr("fabrics/.lock; if it is stopped, continue or end it"));
+  held.reset();
+  EXPECT_EQ(newcomer.Wait(), 0);
 }
 
 TEST_F(LocalDriverTest, AProcessKilledAtAnyMomentLeavesItsHostUsable) {
