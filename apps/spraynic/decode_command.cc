@@ -13,7 +13,7 @@
 #include "apps/spraynic/commands.h"
 #include "apps/spraynic/frame_fields.h"
 #include "lib/base/status.h"
-#include "lib/tss/key_file.h"
+#include "lib/keys/key_file.h"
 
 namespace spraynic {
 namespace {

@@ -8,8 +8,8 @@
 #include "absl/strings/str_cat.h"
 #include "apps/spraynic/commands.h"
 #include "lib/base/status.h"
+#include "lib/keys/key_file.h"
 #include "lib/tss/crypto.h"
-#include "lib/tss/key_file.h"
 #include "lib/wire/uet_tss.h"
 
 namespace spraynic {

@@ -10,8 +10,8 @@
 #include "drivers/local/local_fabric.h"
 #include "lib/base/status.h"
 #include "lib/base/user_directory.h"
+#include "lib/keys/key_file.h"
 #include "lib/runtime/device.h"
-#include "lib/tss/key_file.h"
 
 namespace spraynic {
 namespace {

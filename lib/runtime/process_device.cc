@@ -26,9 +26,9 @@
 #include "lib/base/user_directory.h"
 #include "lib/control/subscriber.h"
 #include "lib/fabric/addresses.h"
+#include "lib/keys/key_watcher.h"
 #include "lib/runtime/counter_json.h"
 #include "lib/tss/crypto.h"
-#include "lib/tss/key_watcher.h"
 
 namespace spraynic {
 namespace {

@@ -13,9 +13,8 @@ tss_module = shared_module('spraynic-tss', 'module.cc',
   install: true,
   install_dir: private_libdir)
 
-tss_lib = static_library('tss',
-  'crypto.cc', 'key_file.cc', 'key_text.cc', 'key_watcher.cc',
-  dependencies: [module_dep, threads_dep],
+tss_lib = static_library('tss', 'crypto.cc',
+  dependencies: module_dep,
   link_depends: tss_module)
 
-tss_dep = declare_dependency(link_with: tss_lib, dependencies: [module_dep, threads_dep])
+tss_dep = declare_dependency(link_with: tss_lib, dependencies: module_dep)

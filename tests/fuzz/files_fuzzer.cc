@@ -10,7 +10,7 @@
 #include "apps/switch/layout.h"
 #include "lib/fabric/settings.h"
 #include "lib/fabric/topologies/graph_file.h"
-#include "lib/tss/key_file.h"
+#include "lib/keys/key_file.h"
 #include "lib/workload/traffic_spec.h"
 #include "tests/fuzz/text_parser.h"
 #include "tests/fuzz/usable.h"

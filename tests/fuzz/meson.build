@@ -19,7 +19,7 @@ usable_dep = declare_dependency(
 fuzzers = {
   'cm': {'runs': 4000, 'dependencies': cm_dep},
   'connections': {'runs': 4000, 'dependencies': []},
-  'files': {'runs': 4000, 'dependencies': [sim_core_dep, switch_core_dep, tss_dep, usable_dep]},
+  'files': {'runs': 4000, 'dependencies': [keys_dep, sim_core_dep, switch_core_dep, usable_dep]},
   'frames': {'runs': 30000, 'dependencies': [frame_fields_dep, tss_crypto_dep]},
   'specs': {
     'runs': 4000,

@@ -1,4 +1,4 @@
-#include "lib/tss/key_file.h"
+#include "lib/keys/key_file.h"
 
 #include <gmock/gmock.h>
 #include <sys/stat.h>
@@ -10,7 +10,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
-#include "lib/tss/key_watcher.h"
+#include "lib/keys/key_watcher.h"
 #include "tests/support/process.h"
 #include "tests/support/status.h"
 

@@ -1,6 +1,6 @@
 test('tss',
   executable('tss_test', 'key_file_test.cc', 'protection_test.cc',
-    dependencies: [cluster_dep, tss_crypto_dep, tss_dep]),
+    dependencies: [cluster_dep, keys_dep, tss_crypto_dep]),
   suite: 'unit',
   timeout: 600)
 

@@ -1,4 +1,4 @@
-#include "lib/tss/key_watcher.h"
+#include "lib/keys/key_watcher.h"
 
 #include <chrono>
 #include <condition_variable>
@@ -11,7 +11,7 @@
 #include "lib/base/log.h"
 #include "lib/base/service_thread.h"
 #include "lib/base/status.h"
-#include "lib/tss/key_file.h"
+#include "lib/keys/key_file.h"
 
 namespace spraynic::tss {
 namespace {

@@ -13,7 +13,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "lib/base/status.h"
-#include "lib/tss/key_file.h"
+#include "lib/keys/key_file.h"
 #include "lib/wire/uet_tss.h"
 
 namespace spraynic::tss {

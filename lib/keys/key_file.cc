@@ -1,4 +1,4 @@
-#include "lib/tss/key_file.h"
+#include "lib/keys/key_file.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
