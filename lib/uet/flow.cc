@@ -52,7 +52,12 @@ void Flow::OnEnd(const Message& message, Nanos now) {
 
 bool Flow::ShouldRetry(ReturnCode code, Nanos now) {
   if (retrying_) return true;
-  if (refused_since_ == kNever || IsNotReady(code)) refused_since_ = now;
+  if (refused_since_ == kNever || IsNotReady(code)) {
+    refused_since_ = now;
+  } else if (const Nanos late = now - spec_.retry.base(); late > resume_at_) {
+    // A try counts for at most one timeout. The rest was silence, or this process did not run.
+    refused_since_ += late - resume_at_;
+  }
   const std::optional<Nanos> delay = RetryDelay(code, now - refused_since_);
   if (!delay || IsNotReady(code)) refused_since_ = kNever;
   if (delay) resume_at_ = now + *delay;

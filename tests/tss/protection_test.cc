@@ -352,6 +352,20 @@ class Session {
   }
 };
 
+// The target forgets a PDC that is not confirmed in time, and so refuses the write a second time.
+TEST(Session, OutlastsAStopWhileItOpens) {
+  Session session(Protect(Keys(Mode::kCluster), 1), Protect(Keys(Mode::kCluster), 2));
+  Must(session.sender.Write(0, session.local, 0, session.remote, 0, 100));
+  ASSERT_TRUE(session.cluster.RunUntil([&] { return !session.answered.empty(); }));
+  // The answer arrives, and what the writer then sends is lost.
+  session.cluster.network().SetTap([](int host, int, std::span<uint8_t>) { return host != 0; });
+  session.cluster.RunFor(100 * kMicrosecond);
+  session.cluster.network().SetTap(nullptr);
+  for (const size_t host : {0, 1}) session.cluster.Pause(host, 5 * kSecond);
+  session.cluster.RunFor(6 * kSecond);
+  EXPECT_EQ(session.sender.TakeSendCompletions().at(0).status, IBV_WC_SUCCESS);
+}
+
 TEST(Session, ShowsNoPayloadAndRepeatsNoNonce) {
   Session plain(nullptr, nullptr);
   EXPECT_EQ(plain.Write(), IBV_WC_SUCCESS);
