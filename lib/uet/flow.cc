@@ -46,8 +46,12 @@ void Flow::OnEnd(const Message& message, Nanos now) {
   if (message.next_generation != message.request.generation) generation_ = message.next_generation;
   // One that we spoiled must not end before a refused one that is ahead of it.
   if (retrying_ && message.code == ReturnCode::kInitiatorError) return Retry(message);
-  if (IsTransient(message.code) && ShouldRetry(message.code, now)) return Retry(message);
-  Finish(message);
+  // A PDC that TSS has just renumbered is ready now, and would be closed if it were left idle.
+  const bool renumbered = !retrying_ && message.code == ReturnCode::kBadGeneration &&
+                          message.next_generation == message.request.generation && pdc() != nullptr;
+  if (!IsTransient(message.code) || !ShouldRetry(message.code, now)) return Finish(message);
+  if (renumbered) resume_at_ = now;
+  Retry(message);
 }
 
 bool Flow::ShouldRetry(ReturnCode code, Nanos now) {
