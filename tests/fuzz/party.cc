@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lib/transport/verbs_rules.h"
 #include "lib/uet/engine.h"
 
 namespace spraynic::testing {
