@@ -16,6 +16,8 @@ bool AsksToWait(NackCode code) {
 
 bool Sender::IsPlausibleNack(const Pds& pds) const {
   if (link_.delivery == Delivery::kRudi) return IsUnsettled(PsnOfRudiId(pds.psn));
+  // A late question about a settled packet draws this too, and that packet's PSN may be 0.
+  if (pds.nack_code() == NackCode::kResponseGone) return IsUnsettled(pds.psn);
   // A probe names the next PSN when only read data is awaited, and a credit request names none.
   return IsUnsettled(pds.psn) || (pds.psn == window().next() && !messages_.empty()) ||
          (pds.psn == 0 && Starved());

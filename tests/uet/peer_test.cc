@@ -621,6 +621,20 @@ TEST_F(Initiator, UnderRcccItAsksForCreditAndSendsNoMoreThanItGets) {
   EXPECT_TRUE(Feed(credit).empty());  // It is a running total.
 }
 
+TEST_F(Initiator, ALateRefusalOfPsnZeroIsNotTakenForThatOfACreditRequest) {
+  config.congestion = Congestion::kRccc;
+  config.start_psn_bits = UINT32_MAX;
+  Restart();
+  const Frame first = Establish();
+  Feed(Command(first, Control::kCredit, 1 << 8));
+  const Frame wrapped = One(Post(kWrite));
+  ASSERT_EQ(wrapped.pds.psn, 0);
+  Feed(Ack(wrapped));
+  Post(kLongWrite);
+  Feed(Nack(wrapped, NackCode::kResponseGone));
+  EXPECT_EQ(outbox->results, Results(2, ReturnCode::kOk));
+}
+
 TEST_F(Initiator, AReadFailsIfAPeerThatAnswersNeverSendsTheData) {
   const Frame read = One(Post({.length = 8, .opcode = Opcode::kRead}));
   Feed(Ack(read));
