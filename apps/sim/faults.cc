@@ -99,9 +99,11 @@ struct FaultText {
 };
 
 absl::Status AppendLines(const std::string& path, std::vector<FaultText>& texts) {
-  std::string content(kMaxFaultFileSize + 1, '\0');
+  std::string content;
   std::ifstream file(path);
-  content.resize(file.read(content.data(), std::ssize(content)).gcount());
+  for (std::array<char, 4096> block; file && content.size() <= kMaxFaultFileSize;) {
+    content.append(block.data(), file.read(block.data(), block.size()).gcount());
+  }
   if (!file.is_open() || file.bad()) return absl::ErrnoToStatus(errno, "cannot read " + path);
   if (content.size() > kMaxFaultFileSize) {
     return absl::InvalidArgumentError(absl::StrCat(path, " is too large for a list of faults"));
