@@ -4,7 +4,11 @@
 
 namespace spraynic::testing {
 
-Corpus MakeCorpus() { return {.seeds = HonestScripts(), .longest = 32 * Step::kSize}; }
+Corpus MakeCorpus() {
+  Corpus corpus{.seeds = HonestScripts(), .longest = 32 * Step::kSize};
+  for (Data& script : TrespassingScripts()) corpus.seeds.push_back(std::move(script));
+  return corpus;
+}
 
 void Fuzz(Bytes input) { RunExchange(input); }
 

@@ -201,15 +201,15 @@ Data HonestScript(int kind, int operation, Action mishap, Random& random) {
   const int size = kind == Setup::kEndpoint && random.Chance(0.3) ? 0xf0 : random.Below(3);
   Data script;
   AddStep(script, {kind, any(), any(), any(), any(), any(), any()});
-  AddStep(script,
-          {kRequest, 0, operation, any() & ~3, size, any(), operation == 8 ? 5 : 0, 0, 2, 7});
+  AddStep(script, {kRequest, 0, operation, any() & ~3, size, any(),
+                   operation == 8 ? Party::kWindow : 0, 0, 2, 7});
   if (mishap != kWait) AddStep(script, {kReceive, 1, operation % 2 | 4, size | 5, 0});
   AddStep(script, {mishap, mishap == kOvertake ? 1 : 0});
   AddStep(script, {kCarry, 7});
   AddStep(script, {kReceive, 1, operation % 2 | 4, size | 5, 0});
   AddStep(script, {kWait, 5});
   AddStep(script, {kCarry, 31});
-  AddStep(script, {kDisturb, 0, 2});
+  AddStep(script, {kDisturb, 0, 1});  // Takes a port down.
   return script;
 }
 
@@ -230,6 +230,25 @@ std::vector<Data> HonestScripts() {
     for (int operation = 0; operation < kOperations[kind]; ++operation) {
       for (const Action mishap : {kLose, kOvertake, kCongest, kWait}) {
         scripts.push_back(HonestScript(kind, operation, mishap, random));
+      }
+    }
+  }
+  return scripts;
+}
+
+std::vector<Data> TrespassingScripts() {
+  constexpr int kFromTheEnd = 1, kShift = 1;
+  std::vector<Data> scripts;
+  for (int kind = 0; kind < Setup::kKinds; ++kind) {
+    for (const int operation : {0, 3, 4, 5}) {
+      for (int region = 0; region < Party::kRegions; ++region) {
+        const bool overruns = region == Party::kOpen || region == Party::kWindow;
+        Data& script = scripts.emplace_back();
+        AddStep(script, {kind});
+        AddStep(script, {kDisturb, 1});  // Withdraws the revocable key.
+        AddStep(script,
+                {kRequest, 0, operation, overruns ? kFromTheEnd : 0, 1, 50, region, kShift});
+        AddStep(script, {kCarry, 7});
       }
     }
   }

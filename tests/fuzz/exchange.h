@@ -15,7 +15,9 @@ void RunExchange(Bytes script, const std::function<void(const Data& frame)>& on_
 
 // Every operation on every kind of QP and endpoint, with and without the faults of a real network.
 std::vector<Data> HonestScripts();
-// One frame of each kind that those give.
+// Requests for what was not granted: one byte too far, a withdrawn key, and every other region.
+std::vector<Data> TrespassingScripts();
+// One frame of each kind that the honest scripts give.
 std::vector<Data> SampleFrames();
 
 }  // namespace spraynic::testing

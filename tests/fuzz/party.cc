@@ -155,7 +155,7 @@ void Party::Disconnect() {
 void Party::PostRequest(Step& step, const Party& peer) {
   Request request{.operation = step.Byte(), .flags = step.Byte(), .size = SizeFrom(step)};
   const Registration& target = peer.regions_[step.Pick(
-      {kOpen, kOpen, kOpen, kOpen, kRevocable, kWindow, kReadOnly, kForeign, kLocal})];
+      {kOpen, kRevocable, kWindow, kReadOnly, kForeign, kLocal, kOpen, kOpen, kOpen})];
   const auto shift = static_cast<int8_t>(step.Byte());
   const uint32_t start = Bit(request.flags, 0) ? target.range.end() - request.size + shift
                                                : target.range.start + 8 * shift;
@@ -261,10 +261,9 @@ void Party::PostReceive(Step& step) {
 }
 
 void Party::Disturb(Step& step) {
-  enum Kind : uint8_t { kKey, kWindowKey, kPorts, kQpOrReceive, kRoom, kKinds };
+  enum Kind : uint8_t { kKey, kPorts, kQpOrReceive, kRoom, kKinds };
   switch (step.Byte() % kKinds) {
-    case kKey:
-    case kWindowKey: {
+    case kKey: {
       const Region region = step.Pick({kRevocable, kWindow});
       if (nic().memory().Remove(regions_[region].key).ok()) Withdraw(region);
       return;
