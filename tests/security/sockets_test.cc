@@ -91,11 +91,10 @@ TEST_F(Sockets, TheLocalFabricAndItsCommandsNeedNone) {
     const auto server = StartListener("");
     EXPECT_THAT(SocketNamesOf(server->pid()), ::testing::IsEmpty());
     for (const char* line : {"stat", "top -n 1 -d 0.1", "ctl list", "fabric show default",
-                             "run -- rping -c -C 3 -a 127.0.0.1", "gen --seconds 0.1",
-                             "sim --topology fat-tree:k=4 "
-                             "--traffic permutation:size=64k --transport uet"}) {
+                             "run -- rping -c -C 3 -a 127.0.0.1", "gen --seconds 0.1"}) {
       Succeed(line);
     }
+    Succeed("sim --topology fat-tree:k=4 --traffic permutation:size=64k --transport uet");
   });
 }
 
