@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "absl/container/flat_hash_set.h"
 #include "lib/transport/verbs_rules.h"
 #include "lib/wire/uet_ses.h"
 
@@ -143,10 +144,16 @@ uint32_t MessageQueue::EndBefore(Psn settled, Nanos now) {
   return succeeded;
 }
 
-void MessageQueue::EndAll(Psn settled, ReturnCode code, Nanos now) {
+void MessageQueue::EndAll(Psn settled, Nanos now,
+                          absl::FunctionRef<bool(const Message&)> had_no_effect) {
   cutting_ = false;
+  absl::flat_hash_set<const Source*> failed;
   while (!empty()) {
-    if (!IsOver(front(), settled)) Fail(At(begin_), code);
+    if (Message& message = At(begin_); !IsOver(message, settled)) {
+      if (!had_no_effect(message)) failed.insert(message.source);
+      Fail(message, failed.contains(message.source) ? ReturnCode::kUndeliverable
+                                                    : ReturnCode::kBadGeneration);
+    }
     EndOldest(now);
   }
   DismissAll();

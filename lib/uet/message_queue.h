@@ -7,6 +7,7 @@
 #include <memory>
 #include <utility>
 
+#include "absl/functional/function_ref.h"
 #include "lib/uet/message.h"
 
 namespace spraynic::uet {
@@ -77,8 +78,9 @@ class MessageQueue {
   // Ends, in order, the messages whose packets all come before `settled` and that are owed no data.
   // Returns how many succeeded.
   uint32_t EndBefore(Psn settled, Nanos now);
-  // Ends the rest too, with `code`.
-  void EndAll(Psn settled, ReturnCode code, Nanos now);
+  // Ends the rest too. One that `had_no_effect` may go again, unless one before it from the same
+  // source has failed.
+  void EndAll(Psn settled, Nanos now, absl::FunctionRef<bool(const Message&)> had_no_effect);
 
  private:
   static bool IsOver(const Message& message, Psn settled) {

@@ -111,12 +111,12 @@ void Sender::Abort(Fate fate, Nanos now) {
   messages_.EndBefore(window().oldest(), now);
   // What has arrived may have been carried out. So may anything, if after a long silence the peer
   // has forgotten the PDC.
-  const bool safe = fate == Fate::kUnknownToPeer && !messages_.empty() &&
-                    messages_.front().first_psn == window().oldest() &&
-                    window().sacked_count() == 0 &&
-                    now - messages_.front().begun_at < kOrphanTime / 2;
-  messages_.EndAll(window().oldest(),
-                   safe ? ReturnCode::kBadGeneration : ReturnCode::kUndeliverable, now);
+  Psn unheard = window().next();
+  while (window().IsOutstanding(unheard - 1)) --unheard;
+  messages_.EndAll(window().oldest(), now, [&](const Message& message) {
+    return fate == Fate::kUnknownToPeer && !Before(message.first_psn, unheard) &&
+           now - message.begun_at < kOrphanTime / 2;
+  });
   ccc_->nscc().Forget(std::exchange(inflight_, 0));
   ccc_->WakeMembers();
 }

@@ -480,6 +480,23 @@ TEST_F(Initiator, AMessageForARestartedPeerGoesAgainOnANewPdc) {
   EXPECT_EQ(outbox->results, Results(2, ReturnCode::kOk));
 }
 
+TEST_F(Initiator, WhatAPeerHalfReceivedDoesNotFailAnotherFlowToItsSuccessor) {
+  config.pdcs_per_peer = 1;
+  Restart();
+  const Frames half = Post(kLongWrite);
+  Feed(Ack(half[0]));
+  Post(kWrite);
+  Outbox newer(nic->uet(), flow);
+  newer.requests = {kWrite};
+  newer.Wake();
+  const Frame lost = One(Wait(0));
+  const Frame again = One(Feed(Nack(lost, NackCode::kInvalidPdc).With(&Pds::source_id, 0)));
+  EXPECT_TRUE(again.pds.is_syn());
+  Feed(Ack(again));
+  EXPECT_EQ(outbox->results, Results(2, ReturnCode::kUndeliverable));
+  EXPECT_EQ(newer.results, Results{ReturnCode::kOk});
+}
+
 TEST_F(Initiator, AMessageThatIsKnownToHaveArrivedIsNeverBegunAgain) {
   const Frame first = One(Post(kWrite)), second = One(Post(kWrite));
   Feed(Ack(second, 2));
