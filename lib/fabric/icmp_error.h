@@ -26,7 +26,7 @@ struct IcmpError {
 
 // A frame from `source` to the sender of `cause`, whose MAC address it takes. Empty if no error may
 // be sent: about another error, a later fragment, or a packet that is not from and to one host.
-std::vector<uint8_t> MakeIcmpError(const FrameView& cause, IcmpError error,
-                                   const IpAddress& source, size_t max_frame_size);
+std::vector<uint8_t> MakeIcmpError(const FrameView& cause, IcmpError error, const IpAddress& source,
+                                   size_t max_frame_size);
 
 }  // namespace spraynic
