@@ -35,7 +35,8 @@ class Arena {
     return range;
   }
 
-  void Publish(Range range) { Overwrite(range, Data(range.size, 0x11)); }
+  // A write goes unseen if it brings the bytes that were there, so no two ranges share a `fill`.
+  void Publish(Range range, uint8_t fill) { Overwrite(range, Data(range.size, fill)); }
   void Conceal(Range range) { Overwrite(range, Bytes(Secrets()).subspan(range.start, range.size)); }
 
   void Grant(Range range) {

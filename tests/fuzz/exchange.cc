@@ -237,17 +237,16 @@ std::vector<Data> HonestScripts() {
 }
 
 std::vector<Data> TrespassingScripts() {
-  constexpr int kFromTheEnd = 1, kShift = 1;
   std::vector<Data> scripts;
   for (int kind = 0; kind < Setup::kKinds; ++kind) {
     for (const int operation : {0, 3, 4, 5}) {
       for (int region = 0; region < Party::kRegions; ++region) {
-        const bool overruns = region == Party::kOpen || region == Party::kWindow;
+        // Both the flag for counting from the region's end, and how far past it to go.
+        const int overrun = region == Party::kOpen || region == Party::kWindow ? 1 : 0;
         Data& script = scripts.emplace_back();
         AddStep(script, {kind});
         AddStep(script, {kDisturb, 1});  // Withdraws the revocable key.
-        AddStep(script,
-                {kRequest, 0, operation, overruns ? kFromTheEnd : 0, 1, 50, region, kShift});
+        AddStep(script, {kRequest, 0, operation, overrun, 1, 50, region, overrun});
         AddStep(script, {kCarry, 7});
       }
     }

@@ -17,17 +17,17 @@ usable_dep = declare_dependency(
     dependencies: [sim_core_dep, test_support_dep]))
 
 fuzzers = {
-  'cm': {'runs': 4000, 'dependencies': cm_dep},
-  'connections': {'runs': 4000, 'dependencies': []},
-  'files': {'runs': 4000, 'dependencies': [keys_dep, sim_core_dep, switch_core_dep, usable_dep]},
-  'frames': {'runs': 30000, 'dependencies': [frame_fields_dep, tss_crypto_dep]},
+  'cm': {'runs': 10000, 'dependencies': cm_dep},
+  'connections': {'runs': 10000, 'dependencies': []},
+  'files': {'runs': 30000, 'dependencies': [keys_dep, sim_core_dep, switch_core_dep, usable_dep]},
+  'frames': {'runs': 50000, 'dependencies': [frame_fields_dep, tss_crypto_dep]},
   'specs': {
-    'runs': 4000,
+    'runs': 30000,
     'dependencies': [
       ctl_text_dep, gen_core_dep, port_spec_dep, sim_core_dep, switch_core_dep, usable_dep,
     ],
   },
-  'switch': {'runs': 4000, 'dependencies': switch_core_dep},
+  'switch': {'runs': 30000, 'dependencies': switch_core_dep},
 }
 
 # Other compilers' builds only list the sources, for clang-tidy.

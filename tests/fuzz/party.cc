@@ -104,10 +104,9 @@ Party::Party(const Setup& setup, int number)
   BindWindow();
 
   const bool writable = (setup.qp.rights & IBV_ACCESS_REMOTE_WRITE) != 0;
-  arena_.Publish(regions_[kReadOnly].range);
-  for (const Region region : {kOpen, kRevocable, kWindow}) {
-    arena_.Publish(regions_[region].range);
-    if (writable) arena_.Grant(regions_[region].range);
+  for (const Region region : {kOpen, kRevocable, kWindow, kReadOnly}) {
+    arena_.Publish(regions_[region].range, number * kRegions + region);
+    if (writable && region != kReadOnly) arena_.Grant(regions_[region].range);
   }
 }
 
