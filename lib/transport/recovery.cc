@@ -139,12 +139,12 @@ Recovery::Expiry Recovery::OnTimer(bool waiting, Nanos now) {
     return Expiry::kNone;
   }
   counters_.Add(Counter::kTimeouts);
+  // With no packet to resend it must still ask something: one that has arrived may lack a response.
+  probe_due_ |= !window_.IsOutstanding(window_.oldest());
   return retry_timer_.OnTimeout(now) ? Expiry::kTimeout : Expiry::kGivenUp;
 }
 
 bool Recovery::ResendOldest() {
-  // A packet that has arrived may still lack its response, and a timeout must always ask something.
-  probe_due_ |= !window_.IsOutstanding(window_.oldest());
   return window_.IsOutstanding(window_.oldest()) && retransmitter_.Queue(window_.oldest());
 }
 

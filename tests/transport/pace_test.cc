@@ -109,9 +109,13 @@ TEST(Recovery, ATimeoutProbesForAPacketThatArrivedAndHadNoResponse) {
                   .scheduler = scheduler};
   Recovery recovery(node, kMicrosecond, 0, 128, {});
   recovery.Launch({}, 0);
+  recovery.retry_timer().EnsureRunning(0);
   recovery.window().AckBitmap(0, 1);
+  EXPECT_EQ(recovery.OnTimer(false, recovery.deadline()), Recovery::Expiry::kTimeout);
+  EXPECT_TRUE(recovery.TakeProbe());
+  // RUDI's probe is a resend, so this must not make another due.
   EXPECT_FALSE(recovery.ResendOldest());
-  EXPECT_TRUE(recovery.probe_due());
+  EXPECT_FALSE(recovery.probe_due());
 }
 
 TEST(TailProbeTimer, StaysFarBelowTheRetryTimeAfterAWindowOfAnswersHasWaitedOutAStop) {
