@@ -189,3 +189,8 @@ uint64_t VethPair::Statistic(int side, const std::string& name) const {
 }
 
 }  // namespace spraynic::testing
+
+// A forked child has the memory of its parent's threads without the threads, which looks like a
+// leak.
+static const pid_t first_process = getpid();
+extern "C" int __lsan_is_turned_off() { return getpid() != first_process ? 1 : 0; }
