@@ -144,10 +144,10 @@ class Conversation {
       if (!wire_.history.empty()) Deliver(wire_.history[which % wire_.history.size()], step);
     } else if (!wire_.in_flight.empty()) {
       const auto place = wire_.in_flight.begin() + which % wire_.in_flight.size();
-      const Datagram datagram = *place;
+      Datagram datagram = std::move(*place);
       wire_.in_flight.erase(place);
       Step unchanged({});
-      if (action != kLose) Deliver(datagram, action == kRewrite ? step : unchanged);
+      if (action != kLose) Deliver(std::move(datagram), action == kRewrite ? step : unchanged);
     }
   }
 

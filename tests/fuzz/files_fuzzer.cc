@@ -128,6 +128,67 @@ std::string EveryFabricSetting() {
   return text;
 }
 
+std::vector<std::string> SwitchFiles() {
+  return {R"(
+    topology = 'multiplane:planes=2,radix=2'
+    subnet = '10.0.0.0/24'
+    profile = '102.4T'
+    [[port]]
+    device = 'a'
+    host = 0
+    plane = 1
+    [[port]]
+    name = 'up'
+    device = 'b'
+    link = 'leaf:0.0-spine:0.0')",
+          R"(
+    topology = 'fat-tree:k=4'
+    pfc = true
+    alpha = 0.5
+    [[port]]
+    device = 'fabric:lab')",
+          R"(
+    share = 'nic'
+    address = ['10.0.0.1/24']
+    gateway = '10.0.0.9@0'
+    topology = 'multiplane:planes=1,radix=2'
+    [[port]]
+    device = 'a')",
+          R"(
+    topology = 'multiplane:planes=1,radix=2'
+    [[port]]
+    device = 'a'
+    host = 0
+    [[route]]
+    prefix = '::/0'
+    port = 0)",
+          R"(
+    buffer-kib = 64
+    [[port]]
+    name = 'w'
+    device = 'a'
+    address = ['10.0.1.254/24', 'fd00:1::fe/64']
+    [[port]]
+    device = 'b'
+    peer-mac = '02:00:00:00:00:01'
+    last-hop = false
+    [[sid]]
+    prefix = 'fcbb:bb00:1::/48'
+    behavior = 'uA'
+    via = 'fd00:1::1'
+    [[sid]]
+    prefix = 'fc00::/64'
+    behavior = 'End'
+    flavor = 'replace-csid'
+    block-bits = 48
+    [[route]]
+    prefix = '0.0.0.0/0'
+    port = ['w', 1]
+    [[route]]
+    prefix = '10.9.0.0/16'
+    blackhole = true)"};
+}
+
 std::span<const TextParser> FileParsers() {
   static const std::vector<TextParser> parsers = {
       {CheckMatrix,
@@ -146,23 +207,7 @@ std::span<const TextParser> FileParsers() {
         "version 1\nswitch a b c d e\nhosts 1 a\nhosts 1 c\nhosts 1 e\nlink a b\nlink a b\n"
         "link b c\nlink c d\nlink d e\nlink e a\n"}},
       {CheckFabricFile, {EveryFabricSetting()}},
-      {CheckSwitchFile,
-       {"topology = 'multiplane:planes=2,radix=2'\nsubnet = '10.0.0.0/24'\nprofile = '102.4T'\n"
-        "[[port]]\ndevice = 'a'\nhost = 0\nplane = 1\n"
-        "[[port]]\nname = 'up'\ndevice = 'b'\nlink = 'leaf:0.0-spine:0.0'\n",
-        "topology = 'fat-tree:k=4'\npfc = true\nalpha = 0.5\n[[port]]\ndevice = 'fabric:lab'\n",
-        "share = 'nic'\naddress = ['10.0.0.1/24']\ngateway = '10.0.0.9@0'\n"
-        "topology = 'multiplane:planes=1,radix=2'\n[[port]]\ndevice = 'a'\n",
-        "topology = 'multiplane:planes=1,radix=2'\n"
-        "[[port]]\ndevice = 'a'\nhost = 0\n[[route]]\nprefix = '::/0'\nport = 0\n",
-        "buffer-kib = 64\n"
-        "[[port]]\nname = 'w'\ndevice = 'a'\naddress = ['10.0.1.254/24', 'fd00:1::fe/64']\n"
-        "[[port]]\ndevice = 'b'\npeer-mac = '02:00:00:00:00:01'\nlast-hop = false\n"
-        "[[sid]]\nprefix = 'fcbb:bb00:1::/48'\nbehavior = 'uA'\nvia = 'fd00:1::1'\n"
-        "[[sid]]\nprefix = 'fc00::/64'\nbehavior = 'End'\nflavor = 'replace-csid'\nblock-bits = "
-        "48\n"
-        "[[route]]\nprefix = '0.0.0.0/0'\nport = ['w', 1]\n"
-        "[[route]]\nprefix = '10.9.0.0/16'\nblackhole = true\n"}},
+      {CheckSwitchFile, SwitchFiles()},
       {CheckKeyFile, KeyFiles()},
   };
   return parsers;

@@ -49,19 +49,25 @@ const std::string kShortcuts = R"(
     port = [{device = 'a'}, {device = 'b'}]
     route = [{prefix = 'fcbb::/16', port = 1}]
     sid = [{prefix = 'fcbb:bb00:1::/48', behavior = 'uN'}])";
+const std::string kShared = R"(
+    share = 'nic'
+    address = '10.0.1.254/24,fd00:1::fe/64'
+    gateway = '10.0.1.1'
+    port = [{device = 'a'}])";
 const std::string kSlow = "link-gbps = 1\nhop-us = 1\nqueue-kib = 9\n";
 const std::string kImpaired = "duplicate = 0.2\ncorrupt = 0.2\ntrim = 0.2\nreorder = 0.2\n";
 
 const std::vector<Layout>& Layouts() {
   static const std::vector<Layout> layouts = [] {
-    std::vector<Layout> all;
-    for (const std::string& file :
-         {kRouter, kSlow + kImpaired + kRouter, kSlow + "pfc = true" + kRouter, kTopology,
-          kSlow + "decapsulate = true\nforwarding = 'structured'" + kTopology,
-          std::string("share = 'nic'\naddress = '10.0.1.254/24,fd00:1::fe/64'\n"
-                      "gateway = '10.0.1.1'\nport = [{device = 'a'}]")}) {
-      all.push_back(Must(LayoutOf(file)));
-    }
+    const std::vector<std::string> files = {
+        kRouter,
+        kSlow + kImpaired + kRouter,
+        kSlow + "pfc = true" + kRouter,
+        kTopology,
+        kSlow + "decapsulate = true\nforwarding = 'structured'" + kTopology,
+        kShared};
+    std::vector<Layout> all(files.size());
+    std::ranges::transform(files, all.begin(), [](auto& file) { return Must(LayoutOf(file)); });
     return all;
   }();
   return layouts;
