@@ -85,7 +85,7 @@ struct TxFrame {
   // Copies no more of the header than is in use.
   void CopyFrom(const TxFrame& original) {
     constexpr size_t kFields = offsetof(TxFrame, sealer) + sizeof(void*) - kMaxHeaderSize;
-    std::memcpy(&payload, &original.payload, kFields);
+    std::memcpy(static_cast<void*>(&payload), static_cast<const void*>(&original.payload), kFields);
     std::memcpy(header.data(), original.header.data(), original.header_size);
   }
 

@@ -15,7 +15,8 @@ using Figures = std::vector<double>;
 
 inline double Quantile(Figures figures, double share) {
   std::ranges::sort(figures);
-  return figures[std::lround(share * static_cast<double>(figures.size() - 1))];
+  // Halves round to even, so that the quartiles of three are the outer two.
+  return figures[std::lrint(share * static_cast<double>(figures.size() - 1))];
 }
 
 inline double Median(const Figures& figures) { return Quantile(figures, 0.5); }

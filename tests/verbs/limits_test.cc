@@ -127,6 +127,18 @@ TEST_F(Limits, MulticastGroups) {
   ExpectRefusal(ENOMEM, "the limit is 256", [&] { return attach(another(), 0); });
 }
 
+TEST_F(Limits, OnlyDatagramsGoToAGroup) {
+  for (const ibv_qp_type type : {IBV_QPT_RC, IBV_QPT_UC}) {
+    const End end(1, type);
+    const ibv_qp_attr group = Towards({{0xff, 0x0e}}, 0x10);
+    Connect(end.qp, group, IBV_QPS_INIT);
+    const int reliable = type == IBV_QPT_RC ? IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER : 0;
+    EXPECT_EQ(MoveTo(end.qp, IBV_QPS_RTR, group,
+                     IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | reliable),
+              EINVAL);
+  }
+}
+
 TEST_F(Limits, Hosts) {
   FabricConfig config = LocalFabricDefaults();
   config.topology.radix = 2;
