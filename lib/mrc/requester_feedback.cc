@@ -32,7 +32,7 @@ void Requester::OnSack(const Received& received, Nanos now) {
   recovery_.window().AckBefore(cumulative + 1);
   recovery_.window().AckBitmap(cumulative + sack.bitmap_offset, sack.bitmap);
   if (!sack.answers_probe) recovery_.window().AckBitmap(trigger, 1);
-  if (sent_at) recovery_.OnRoundTrip(now - *sent_at);
+  if (sent_at) recovery_.OnRoundTrip(*sent_at, now);
   AfterAck(former_oldest, now);
 
   if (context_.config.dynamic_mpr()) {

@@ -211,7 +211,7 @@ void Requester::OnProgress(Nanos now) {
   tail_slack_ = UsualSlack(channel_);
   response_gap_.OnGapClosed();
   if (timed_since_ != kNever && Before(timed_psn_, oldest_)) {
-    tail_timer_.OnRoundTrip(now - std::exchange(timed_since_, kNever));
+    tail_timer_.OnRoundTrip(std::exchange(timed_since_, kNever), now);
   }
   RestartTimers(now);
 }

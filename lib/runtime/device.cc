@@ -298,6 +298,7 @@ void Device::ProlongNap(Nanos now) {
   Nanos due = prolong_nap_at_.load(kRelaxed);
   if (due != kNever && prolong_nap_at_.compare_exchange_strong(due, now + duration / 2, kRelaxed)) {
     alarm_.MoveTo(now + duration);
+    if (prolong_nap_at_ == kNever) alarm_.Ring();  // That may have lengthened its next nap.
   }
 }
 

@@ -75,8 +75,8 @@ std::optional<Nanos> Recovery::TriggerSendTime(Psn trigger, bool resent, Nanos n
 }
 
 // Where packets queue, the unluckiest wait several times as long as most, and are not lost.
-void Recovery::OnRoundTrip(Nanos sample) {
-  tail_timer_.OnRoundTrip(sample);
+void Recovery::OnRoundTrip(Nanos sent_at, Nanos now) {
+  tail_timer_.OnRoundTrip(sent_at, now);
   // A sender at line rate has a short queue of its own, which all its paths share.
   const Nanos queueing = round_trip() - idle_round_trip_ - base_rtt_ / 4;
   retransmitter_.AllowForQueues(std::clamp<Nanos>(kLongestWaitInMeans * queueing, 0, base_rtt_));

@@ -101,7 +101,7 @@ class Recovery {
   // When the packet that an answer names was sent, if that is certain. Also learns from the answer
   // to a retransmission whether it was needed. Call before the window takes the answer.
   std::optional<Nanos> TriggerSendTime(Psn trigger, bool resent, Nanos now);
-  void OnRoundTrip(Nanos sample);
+  void OnRoundTrip(Nanos sent_at, Nanos now);
   // After the window has taken an answer: `on_undone` hears of packets wrongly given up for lost.
   void AfterAck(Psn former_oldest, absl::FunctionRef<void(Psn)> on_undone);
   // The oldest packet or request has been acknowledged, and more may be `awaited`.

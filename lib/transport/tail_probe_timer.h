@@ -14,7 +14,7 @@ class TailProbeTimer {
  public:
   explicit TailProbeTimer(Nanos expected_round_trip)
       : round_trip_(expected_round_trip),
-        longest_sample_(std::max(16 * expected_round_trip, 4 * kMillisecond)) {}
+        least_limit_(std::max(16 * expected_round_trip, 4 * kMillisecond)) {}
 
   Nanos deadline() const { return deadline_; }
   // Smoothed, and with the time spent in both hosts.
@@ -24,10 +24,16 @@ class TailProbeTimer {
   bool overdue() const { return silences_ > 1; }
   uint32_t silences() const { return silences_; }
 
-  void OnRoundTrip(Nanos sample) {
+  void OnRoundTrip(Nanos sent_at, Nanos now) {
+    // A whole window's answers can wait out one stop, and would leave no probe in a QP's retry
+    // time. So only a later flight may raise the limit again.
+    if (sent_at >= flight_ended_at_) {
+      flight_ended_at_ = now;
+      longest_sample_ = std::max(least_limit_, 4 * round_trip_);
+    }
     // One descheduled moment must not slow recovery for the next hundred round trips.
     const Nanos most = std::min(4 * round_trip_ + kMicrosecond, longest_sample_);
-    round_trip_ += (std::clamp<Nanos>(sample, 0, most) - round_trip_) / 8;
+    round_trip_ += (std::clamp<Nanos>(now - sent_at, 0, most) - round_trip_) / 8;
   }
 
   // A new packet was sent, or the oldest acknowledged.
@@ -58,8 +64,9 @@ class TailProbeTimer {
 
  private:
   Nanos round_trip_;
-  // A whole window's answers can wait out one stop, and would leave no probe in a QP's retry time.
-  Nanos longest_sample_;
+  Nanos least_limit_;
+  Nanos longest_sample_ = least_limit_;
+  Nanos flight_ended_at_ = 0;
   Nanos wait_ = 0;
   Nanos deadline_ = kNever;
   uint32_t silences_ = 0;

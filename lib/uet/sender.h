@@ -23,7 +23,7 @@ class Sender {
   // What becomes of the PDC after a packet or a timer.
   enum class Fate : uint8_t {
     kAlive,
-    kUnknownToPeer,  // Its messages had no effect there, and may go again on another.
+    kUnknownToPeer,  // Messages of which nothing was acknowledged may go again on another.
     kFailed,
     kClosed,  // By agreement, or because it was idle.
   };

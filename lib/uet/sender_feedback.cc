@@ -32,7 +32,7 @@ void Sender::OnAck(const Received& received, Nanos now) {
   const std::optional<Nanos> sent_at =
       probed ? recovery_.AskTime(packet.pds.word)
              : recovery_.TriggerSendTime(trigger, packet.pds.Has(flag::kRetransmission), now);
-  if (sent_at) recovery_.OnRoundTrip(now - *sent_at);
+  if (sent_at) recovery_.OnRoundTrip(*sent_at, now);
 
   const AckState state = packet.ack_state();
   const Psn bitmap_base = state.mpr != 0 ? cumulative + state.bitmap_offset : window().next();
@@ -246,7 +246,7 @@ void Sender::OnRudiResponse(const Received& received, Nanos now) {
   Settle(former_oldest, former_oldest - 1);
   ccc_->nscc().Forget(NewlyReceivedBytes({}));
   if (!sent_at) return;
-  recovery_.OnRoundTrip(now - *sent_at);
+  recovery_.OnRoundTrip(*sent_at, now);
   DetectLosses({.sent_at = *sent_at, .from_probe = true}, now);
 }
 

@@ -120,9 +120,18 @@ TEST(Recovery, ATimeoutProbesForAPacketThatArrivedAndHadNoResponse) {
 
 TEST(TailProbeTimer, StaysFarBelowTheRetryTimeAfterAWindowOfAnswersHasWaitedOutAStop) {
   TailProbeTimer timer(10 * kMicrosecond);
-  for (int answer = 0; answer < 1000; ++answer) timer.OnRoundTrip(kSecond);
+  for (int answer = 0; answer < 1000; ++answer) timer.OnRoundTrip(0, kSecond);
   timer.Restart(0, 0);
   EXPECT_LE(timer.deadline(), 8 * kMillisecond);
+}
+
+TEST(TailProbeTimer, LearnsAPathThatIsFarLongerThanExpected) {
+  constexpr Nanos kPath = 40 * kMillisecond;
+  TailProbeTimer timer(10 * kMicrosecond);
+  for (Nanos sent_at = 0; sent_at < 10 * kPath; sent_at += kMillisecond) {
+    timer.OnRoundTrip(sent_at, sent_at + kPath);
+  }
+  EXPECT_NEAR(timer.round_trip(), kPath, kMicrosecond);
 }
 
 TEST(TailProbeTimer, WaitsTwoRoundTripsAndThenBacksOff) {
@@ -146,9 +155,9 @@ TEST(TailProbeTimer, WaitsTwoRoundTripsAndThenBacksOff) {
 
 TEST(TailProbeTimer, FollowsTheRoundTripButNotOneOutlier) {
   TailProbeTimer timer(10 * kMicrosecond);
-  timer.OnRoundTrip(kSecond);
+  timer.OnRoundTrip(0, kSecond);
   EXPECT_LT(timer.round_trip(), 15 * kMicrosecond);
-  for (int i = 0; i < 100; ++i) timer.OnRoundTrip(kMillisecond);
+  for (int i = 0; i < 100; ++i) timer.OnRoundTrip(0, kMillisecond);
   EXPECT_NEAR(timer.round_trip(), kMillisecond, kMicrosecond);
 }
 
