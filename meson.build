@@ -1,5 +1,5 @@
 project('spraynic', 'cpp',
-  version: '0.1.0',
+  version: '0.2.0',
   license: 'BSD-3-Clause',
   meson_version: '>= 1.0',
   default_options: [

@@ -19,7 +19,7 @@ test_packages=(
   dpdk-dev ethtool iperf3 iputils-ping python3-prometheus-client python3-pyverbs ucx-utils
   libfabric-bin libopenmpi-dev openmpi-bin openssl qperf rdmacm-utils time tshark
   busybox-static chromium kmod nftables python3-scapy qemu-system-x86
-  man-db python3 zsh
+  man-db procps python3 zsh
 )
 bench_packages=(gnuplot-nox)
 

@@ -1,8 +1,10 @@
 #include "apps/switch/telemetry.h"
 
+#include <fcntl.h>
 #include <rte_telemetry.h>
 #include <rte_version.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -125,16 +127,15 @@ Telemetry::Telemetry(const RunningSwitch& running) : running_(running) {
     const std::lock_guard lock(Mailbox::Get().mutex);
     Mailbox::Get().running = &running;
   }
+  const fs::path socket = OwnSocket();
+  // DPDK leaves its mode to the umask, and takes a directory that another user has made.
+  fchmodat(AT_FDCWD, socket.c_str(), S_IRUSR | S_IWUSR, AT_SYMLINK_NOFOLLOW);
   rte_telemetry_register_cmd("/switch/info", Reply<&Report::info>, "What the switch is.");
   rte_telemetry_register_cmd("/switch/counters", Reply<&Report::counters>,
                              "Drops, marks and impairments.");
   rte_telemetry_register_cmd("/switch/ports", Reply<&Report::ports>, "Each port's traffic.");
   rte_telemetry_register_cmd("/switch/queues", Reply<&Report::queues>,
                              "The deepest queues, in bytes.");
-  const fs::path socket = OwnSocket();
-  // DPDK leaves its mode to the umask, and takes a directory that another user has made.
-  std::error_code none;
-  fs::permissions(socket, fs::perms::owner_read | fs::perms::owner_write, none);
   link_ = MakeLink(socket);
 }
 

@@ -54,6 +54,13 @@ absl::StatusOr<std::vector<Offer>> ListOffers(const LocalFabric& fabric) {
 
 }  // namespace
 
+uint64_t RoomForRingsIn(const fs::path& directory) {
+  std::error_code unknown;
+  const fs::space_info space = fs::space(directory, unknown);
+  if (!unknown && space.capacity != 0) return space.available;
+  return static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
+}
+
 uint32_t RingCapacityFor(uint64_t available, size_t members) {
   // More may yet join a few, and many seldom all talk to each other.
   const uint64_t expected = std::clamp<uint64_t>(members, 6, 32);
@@ -64,11 +71,8 @@ uint32_t RingCapacityFor(uint64_t available, size_t members) {
 }
 
 absl::StatusOr<RingWriter> OfferRing(const LocalFabric& fabric, MemberId reader) {
-  std::error_code unknown;  // It then gives the largest number.
-  const fs::space_info space = fs::space(fabric.directory(), unknown);
-  const bool unbounded = space.capacity == 0;  // A tmpfs with no limit.
-  const size_t size = Ring::FileSize(
-      unbounded ? kRingBytes : RingCapacityFor(space.available, fabric.SeatsTaken()));
+  const size_t size =
+      Ring::FileSize(RingCapacityFor(RoomForRingsIn(fabric.directory()), fabric.SeatsTaken()));
   const auto path = [&](const char* kind) {
     return fabric.directory() / absl::StrCat(kind, "-", reader, "-", fabric.self().id);
   };

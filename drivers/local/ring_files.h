@@ -3,6 +3,7 @@
 // end.
 #pragma once
 
+#include <filesystem>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -10,6 +11,9 @@
 #include "drivers/local/ring.h"
 
 namespace spraynic {
+
+// The bytes that are free there. A tmpfs with no limit has the machine's memory.
+uint64_t RoomForRingsIn(const std::filesystem::path& directory);
 
 // The capacity of a new ring, on a file system with `available` bytes free and a fabric with so
 // many members. It is less than the largest only if they could not all talk to each other in half

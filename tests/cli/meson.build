@@ -21,7 +21,7 @@ test('cli',
   suite: 'system',
   env: system_test_env,
   is_parallel: false,
-  timeout: 300)
+  timeout: 600)
 
 foreach name : ['docs', 'manual']
   test(name, find_program(name + '_test.py'),

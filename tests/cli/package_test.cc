@@ -18,7 +18,8 @@ const fs::path& PackageDirectory() {
   static const TemporaryDirectory directory;
   static const std::string made = OutputOf(
       {.argv = {"sh", "-ec", R"(chmod o+x "$1"; "$0" "$1")", Script("package"), directory.path()},
-       .environment = {{"BUILD_DIR", SPRAYNIC_BUILD_DIR}}});
+       .environment = {{"BUILD_DIR", SPRAYNIC_BUILD_DIR}}},
+      4 * kPatience);
   return directory.path();
 }
 

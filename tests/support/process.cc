@@ -78,8 +78,8 @@ ProcessResult Finish(const Command& command, Nanos timeout) {
   return Must(RunCommand(command, timeout));
 }
 
-std::string OutputOf(const Command& command) {
-  const ProcessResult result = Finish(command);
+std::string OutputOf(const Command& command, Nanos timeout) {
+  const ProcessResult result = Finish(command, timeout);
   if (result.exit_code != 0) {
     throw std::runtime_error(absl::StrJoin(command.argv, " ") + ": " + result.out + result.err);
   }

@@ -36,7 +36,7 @@ ProcessResult Finish(Process& process, Nanos timeout = kPatience);
 ProcessResult Finish(const Command& command, Nanos timeout = kPatience);
 
 // The standard output of a command that must succeed.
-std::string OutputOf(const Command& command);
+std::string OutputOf(const Command& command, Nanos timeout = kPatience);
 
 // A value for Command::uid: `nobody` when the tests run as root, and otherwise no change.
 std::optional<uid_t> OrdinaryUser();

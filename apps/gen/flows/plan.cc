@@ -57,7 +57,7 @@ absl::Status CheckRoomForRings(const LocalFabric& fabric, std::span<const Pair> 
     neighbours.insert(std::minmax(pair.source, pair.destination));
     hosts.insert({pair.source, pair.destination});
   }
-  const uint64_t available = std::filesystem::space(fabric.directory()).available;
+  const uint64_t available = RoomForRingsIn(fabric.directory());
   const uint64_t needed =
       2 * neighbours.size() * Ring::FileSize(RingCapacityFor(available, hosts.size()));
   // A file system in memory may be as large as all of it, so half is left for everything else.

@@ -11,7 +11,7 @@
 #include "apps/spraynic/install_paths.h"
 #include "apps/spraynic/program_environment.h"
 #include "drivers/local/local_fabric.h"
-#include "drivers/local/ring.h"
+#include "drivers/local/ring_files.h"
 #include "lib/base/process.h"
 #include "lib/base/status.h"
 
@@ -49,9 +49,7 @@ absl::StatusOr<fs::path> LoadVerbs() {
 }  // namespace
 
 Finding CheckSpace(const fs::path& user_directory) {
-  std::error_code error;
-  const uint64_t free = fs::space(user_directory, error).available;
-  if (error) return Finding::Of(absl::ErrnoToStatus(error.value(), user_directory.native()), "");
+  const uint64_t free = RoomForRingsIn(user_directory);
   const uint64_t pairs = free / (2 * Ring::FileSize(kRingBytes));
   const std::string fact =
       absl::StrCat(user_directory.native(), " has ", free >> 20, " MiB free, for ", pairs,
