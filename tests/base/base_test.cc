@@ -1,4 +1,5 @@
 #include <gtest/gtest.h>
+#include <unistd.h>
 
 #include <array>
 #include <cstdlib>
@@ -68,10 +69,13 @@ TEST(UserDirectory, IsMadePrivateAndMustStaySo) {
   EXPECT_EQ(UserDirectory().status().code(), absl::StatusCode::kPermissionDenied);
 }
 
-TEST(UserDirectory, IsNeverALink) {
+TEST(UserDirectory, IsNeverAnotherUsersLink) {
   const TemporaryDirectory parent;
   fs::create_directory_symlink(parent.path(), parent.path() / "link");
   setenv("SPRAYNIC_DIR", (parent.path() / "link").c_str(), 1);
+  EXPECT_TRUE(UserDirectory().ok());
+  if (geteuid() != 0) GTEST_SKIP() << "only root can give a link away";
+  ASSERT_EQ(lchown((parent.path() / "link").c_str(), 1, 1), 0);
   EXPECT_FALSE(UserDirectory().ok());
 }
 
