@@ -534,20 +534,25 @@ TEST_F(Initiator, PacketsHiddenBehindAKeptResponseAreNotTakenForLost) {
   EXPECT_EQ(Count(Counter::kLossesInferred), 0);
 }
 
+std::vector<Request> RunsOfLikeRequests(uint64_t seed) {
+  Random random(seed);
+  std::vector<Request> requests;
+  Request request{.length = 8, .opcode = Opcode::kWrite};
+  for (uint32_t n = 0; n < 60; ++n) {
+    constexpr std::array<uint32_t, 7> kLengths = {0, 5, 8, 64, 65, kMtu, kMtu + 1};
+    if (random.Chance(0.2)) request.length = kLengths[random.Next() % kLengths.size()];
+    if (random.Chance(0.2)) request.opcode = random.Chance(0.5) ? Opcode::kWrite : Opcode::kSend;
+    request.flags = random.Chance(0.5) ? Request::kHeaderData : 0;
+    request.buffer_offset = request.match_bits = request.header_data = random.Next();
+    requests.push_back(request);
+  }
+  return requests;
+}
+
 // Runs of messages that have one size and opcode are made as copies of one frame.
 TEST_F(Initiator, MessagesSentTogetherAreThoseSentSingly) {
   testing::ForEachSeed(30, [&](uint64_t seed) {
-    Random random(seed);
-    std::vector<Request> requests;
-    Request request = kWrite;
-    for (uint32_t n = 0; n < 60; ++n) {
-      constexpr std::array<uint32_t, 7> kLengths = {0, 5, 8, 64, 65, kMtu, kMtu + 1};
-      if (random.Chance(0.2)) request.length = kLengths[random.Next() % kLengths.size()];
-      if (random.Chance(0.2)) request.opcode = random.Chance(0.5) ? Opcode::kWrite : Opcode::kSend;
-      request.flags = random.Chance(0.5) ? Request::kHeaderData : 0;
-      request.buffer_offset = request.match_bits = request.header_data = random.Next();
-      requests.push_back(request);
-    }
+    const std::vector<Request> requests = RunsOfLikeRequests(seed);
     const auto send = [&](bool singly) {
       Restart();
       Establish();
