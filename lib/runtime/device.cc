@@ -26,10 +26,13 @@ constexpr Nanos kDistrust = kSecond;
 
 // A program that has polled this recently is driving the NIC itself. The helper then looks in at
 // growing intervals, since each look takes the processor from the program. Once they are at their
-// longest, the program's polls put off the next look, which costs a tenth as much.
+// longest, the program's polls put off the next look, which costs far less.
 constexpr Nanos kStillPolling = 25 * kMicrosecond;
 constexpr Nanos kShortestNap = 50 * kMicrosecond;
-constexpr Nanos kLongestNap = kMillisecond;
+constexpr Nanos kLongestNap = 2 * kMillisecond;
+// This much of a nap is left when it is put off. Doing so more often would show in the 99th
+// percentile of a ping-pong.
+constexpr Nanos kNapMargin = kLongestNap / 4;
 // A program that waits for a completion on a crowded core will poll again at its next turn. To wake
 // the helper for each frame meanwhile would only lengthen the line.
 constexpr Nanos kLongestWaitForCore = 4 * kMillisecond;
@@ -286,18 +289,18 @@ void Device::RunHelper() {
 // Returns how long the next nap should be.
 Nanos Device::Nap(Nanos duration, Nanos least) {
   const Nanos now = MonotonicNow();
-  if (duration == kLongestNap) prolong_nap_at_.store(now + kLongestNap / 2, kRelaxed);
+  if (duration == kLongestNap) prolong_nap_at_.store(now + duration - kNapMargin, kRelaxed);
   const bool handed_over = alarm_.SleepUntil(now + std::max(duration, least));
   prolong_nap_at_.store(kNever, kRelaxed);
   return handed_over ? kShortestNap : std::min(2 * duration, kLongestNap);
 }
 
 void Device::ProlongNap(Nanos now) {
-  const Nanos duration = waits_for_core_.load(kRelaxed) ? kLongestWaitForCore : kLongestNap;
+  const Nanos until = now + (waits_for_core_.load(kRelaxed) ? kLongestWaitForCore : kLongestNap);
   // The helper may have woken since.
   Nanos due = prolong_nap_at_.load(kRelaxed);
-  if (due != kNever && prolong_nap_at_.compare_exchange_strong(due, now + duration / 2, kRelaxed)) {
-    alarm_.MoveTo(now + duration);
+  if (due != kNever && prolong_nap_at_.compare_exchange_strong(due, until - kNapMargin, kRelaxed)) {
+    alarm_.MoveTo(until);
     if (prolong_nap_at_ == kNever) alarm_.Ring();  // That may have lengthened its next nap.
   }
 }
