@@ -14,7 +14,8 @@ constexpr Nanos kPlaneRetry = 200;
 constexpr Nanos kLongestTimerDelay = 10 * kMillisecond;
 constexpr int kTimersPerPoll = 64;
 // Long polls suit bulk traffic. But a lone packet among it is likely to be one that a program waits
-// for, so for this long after one, each poll sends only a turn's worth before it reads answers.
+// for, and a receiver must hold what it is sent while a loss goes unnoticed. So for this long after
+// either, each poll sends only a turn's worth before it reads answers.
 constexpr Nanos kHurryTime = 200 * kMicrosecond;
 
 }  // namespace
@@ -77,6 +78,7 @@ void Nic::RunTimers(Nanos now) {
 
 bool Nic::Transmit(Nanos now) {
   FollowController(now);
+  const uint64_t resent = node_.counters[Counter::kTxRetransmits];
   uint32_t sent = 0;
   Nanos retry_at = kNever;
   size_t full = 0;    // Destinations in a row that had no room.
@@ -112,6 +114,7 @@ bool Nic::Transmit(Nanos now) {
       ++off_plane;
     }
   }
+  if (node_.counters[Counter::kTxRetransmits] != resent) hurried_until_ = now + kHurryTime;
   scheduler_.SendAgainAt(sent >= most ? now : retry_at);
   Flush(now);
   return sent != 0;
