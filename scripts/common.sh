@@ -15,7 +15,7 @@ product_packages=(
 test_packages=(
   libgmock-dev libgtest-dev
   clang-22 libclang-rt-22-dev lld-22 llvm-22
-  clang-format-19 clang-tidy-22 shellcheck
+  clang-format-19 clang-tidy-22 mypy shellcheck
   dpdk-dev ethtool iperf3 iputils-ping python3-prometheus-client python3-pyverbs ucx-utils
   libfabric-bin libopenmpi-dev openmpi-bin openssl qperf rdmacm-utils time tshark
   busybox-static chromium kmod nftables python3-scapy qemu-system-x86

@@ -11,12 +11,12 @@ OPTION = re.compile(r"^ {2,4}(-\S+)( (?!Needs:|Excludes:)\S)?", re.MULTILINE)
 
 @dataclass
 class Command:
-    options: dict  # Whether each takes a value.
-    subcommands: list
+    options: dict[str, bool]  # Whether each takes a value.
+    subcommands: list[str]
 
 
 @cache
-def all_commands():
+def all_commands() -> dict[tuple[str, ...], Command]:
     """Each command under its words, such as ("spraynic", "fabric", "up")."""
     found, pending = {}, [("spraynic",)]
     for words in pending:

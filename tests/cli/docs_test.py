@@ -3,6 +3,7 @@
 
 import re
 import unittest
+from collections.abc import Iterator
 from pathlib import Path
 
 from commands import all_commands
@@ -13,13 +14,13 @@ BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
 SPAN = re.compile(r"`([^`]+)`")
 
 
-def anchors(page):
+def anchors(page: Path) -> set[str]:
     """As GitHub names them."""
     headings = re.findall(r"^#+ (.*)", BLOCK.sub("", page.read_text()), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-def links(page, text):
+def links(page: Path, text: str) -> Iterator[tuple[str, Path, str]]:
     """Each local link, as it is written and as a file and an anchor."""
     for link in re.findall(r"\]\(([^)]+)\)", SPAN.sub("", BLOCK.sub("", text))):
         name, _, anchor = link.partition("#")
@@ -27,7 +28,7 @@ def links(page, text):
             yield link, (page.parent / name).resolve() if name else page, anchor
 
 
-def broken_links(page, text):
+def broken_links(page: Path, text: str) -> list[str]:
     return [
         link
         for link, target, anchor in links(page, text)
@@ -35,13 +36,13 @@ def broken_links(page, text):
     ]
 
 
-def missing_sources(text):
+def missing_sources(text: str) -> list[str]:
     """The paths from the top of the tree that lead nowhere. The multiarch one is installed."""
     paths = re.findall(r"(?<![\w/.-])(?:apps|drivers|lib|scripts|tests)/[\w/.-]*\w", text)
     return [path for path in paths if not (ROOT / path).exists() and "x86_64" not in path]
 
 
-def command_lines(text):
+def command_lines(text: str) -> list[list[str]]:
     """The words after each `spraynic` that starts a command."""
     pieces = [span.replace("\n", " ") for span in SPAN.findall(BLOCK.sub("", text))]
     for language, block in BLOCK.findall(text):
@@ -51,13 +52,13 @@ def command_lines(text):
     return [line.split() for piece in pieces for line in re.findall(start, piece)]
 
 
-def unknown_word(words):
+def unknown_word(words: list[str]) -> str | None:
     """The first of the words after `spraynic` that is no subcommand or option, if any."""
     path, options = ("spraynic",), {"--": False, **all_commands()["spraynic",].options}
     if words[:1] == ["gen"] and "--" in words:
         words = ["gen", *words[words.index("--") + 1:]]  # Those before it are DPDK's.
-    words = iter(words)
-    for word in words:
+    rest = iter(words)
+    for word in rest:
         name, equals, _ = word.partition("=")
         if path[-1] == "run" and (word == "--" or not word.startswith("-")):
             return None
@@ -67,7 +68,7 @@ def unknown_word(words):
             if name not in options:
                 return word
             if options[name] and not equals:
-                next(words, None)
+                next(rest, None)
         elif all_commands()[path].subcommands:
             path += (word,)
             if path not in all_commands():
@@ -76,7 +77,7 @@ def unknown_word(words):
     return None
 
 
-def unknown_words(text):
+def unknown_words(text: str) -> list[str]:
     """Those of the commands, and of the options that start the rows of tables."""
     known = {option for command in all_commands().values() for option in command.options}
     rows = re.findall(r"^\| `(--[\w-]+)", text, re.MULTILINE)
@@ -84,26 +85,26 @@ def unknown_words(text):
 
 
 class Docs(unittest.TestCase):
-    def test_links_resolve(self):
+    def test_links_resolve(self) -> None:
         for page in PAGES:
             with self.subTest(page.name):
                 self.assertEqual(broken_links(page, page.read_text()), [])
 
-    def test_every_page_is_linked_from_the_readme(self):
+    def test_every_page_is_linked_from_the_readme(self) -> None:
         linked = {target for _, target, _ in links(PAGES[0], PAGES[0].read_text())}
         self.assertEqual([page.name for page in PAGES[1:] if page not in linked], [])
 
-    def test_source_files_exist(self):
+    def test_source_files_exist(self) -> None:
         for page in [*PAGES, *(ROOT / "docs/pictures").iterdir()]:
             with self.subTest(page.name):
                 self.assertEqual(missing_sources(page.read_text()), [])
 
-    def test_commands_and_options_exist(self):
+    def test_commands_and_options_exist(self) -> None:
         for page in PAGES:
             with self.subTest(page.name):
                 self.assertEqual(unknown_words(page.read_text()), [])
 
-    def test_faults_would_be_found(self):
+    def test_faults_would_be_found(self) -> None:
         self.assertEqual(
             broken_links(PAGES[0], "[a](#limits) [b](#none) [c](docs/no.md) [d](docs/mrc.md#paths)"),
             ["#none", "docs/no.md"],

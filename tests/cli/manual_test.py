@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import unittest
+from collections.abc import Collection
 from pathlib import Path
 
 from commands import all_commands
@@ -36,7 +37,7 @@ done
 """
 
 
-def output_lines(*command):
+def output_lines(*command: object) -> list[str]:
     environment = os.environ | {"LC_ALL": "C.UTF-8", "MANWIDTH": "80", "TERM": "vt100"}
     result = subprocess.run(
         command, capture_output=True, check=False, cwd=MANUAL, env=environment, text=True, timeout=60
@@ -46,19 +47,19 @@ def output_lines(*command):
     return result.stdout.splitlines()
 
 
-def man_page(name):
+def man_page(name: str) -> str:
     """Its text on one line. A warning fails the test."""
     lines = output_lines("man", "--warnings=w", "--local-file", f"man1/{name}.1")
     return " ".join(" ".join(lines).split())
 
 
-def bash_offers(lines):
+def bash_offers(lines: Collection[str]) -> dict[str, list[str]]:
     offers = output_lines("bash", "-uc", IN_BASH, MANUAL / "spraynic", *lines)
     return dict(zip(lines, map(str.split, offers), strict=True))
 
 
 class Manual(unittest.TestCase):
-    def test_man_pages_have_every_command_and_option(self):
+    def test_man_pages_have_every_command_and_option(self) -> None:
         names = {words: "-".join(words[:2]) for words in all_commands()}
         pages = {name: man_page(name) for name in set(names.values())}
         self.assertIn(("spraynic", "ctl", "create", "ev"), names)
@@ -68,14 +69,14 @@ class Manual(unittest.TestCase):
                 self.assertIn(" ".join(words) + " [", page)
                 self.assertLessEqual(set(command.options), set(re.split(r",? ", page)))
 
-    def test_man_pages_give_values_defaults_and_notes(self):
+    def test_man_pages_give_values_defaults_and_notes(self) -> None:
         self.assertRegex(man_page("spraynic-decode"), r"--uet-port \w+ [^.]+\. From 1 to 65535\. "
                          r"The default is 4793\. --uet-keys FILE Decrypt")
         self.assertRegex(man_page("spraynic-run"), r"--mrc-retry TIMEOUT,LINEAR,EXPONENTIAL "
                          r"MRC[^.]+\. Variable: SPRAYNIC_MRC_RETRY\.")
         self.assertRegex(man_page("spraynic-sim"), r"NOTES .* permutation Each host sends")
 
-    def test_bash_completes_every_command_and_option(self):
+    def test_bash_completes_every_command_and_option(self) -> None:
         expected = {}
         for words, command in all_commands().items():
             expected[" ".join(words) + " -"] = list(command.options)
@@ -83,7 +84,7 @@ class Manual(unittest.TestCase):
                 expected[" ".join(words) + " "] = command.subcommands
         self.assertEqual(bash_offers(list(expected)), expected)
 
-    def test_bash_completes_values_and_programs(self):
+    def test_bash_completes_values_and_programs(self) -> None:
         expected = {
             "spraynic run --transport ": ["uet", "mrc", "roce"],
             "spraynic run --port memif:/tmp/a --timestamps=o": ["on", "off"],
@@ -99,7 +100,7 @@ class Manual(unittest.TestCase):
         # A program is offered once for each directory of PATH that leads to it.
         self.assertEqual({line: list(dict.fromkeys(offers[line])) for line in offers}, expected)
 
-    def test_zsh_completes(self):
+    def test_zsh_completes(self) -> None:
         expected = {
             "spraynic fab": "ric ",
             "spraynic fabric create x --link": "-gbps=",

@@ -7,6 +7,7 @@ forwarding code use no DPDK, clock or ambient randomness, even through a header 
 
 import re
 import sys
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
@@ -31,11 +32,11 @@ STRING_OR_COMMENT = re.compile(
 )
 
 
-def subdirs(text):
+def subdirs(text: str) -> list[str]:
     return re.findall(r"^\s*subdir\('([^']+)'\)", text, re.MULTILINE)
 
 
-def layers_of(folder):
+def layers_of(folder: Path) -> Iterator[Path]:
     """`folder`, and then the folders that its meson.build enters, in their order."""
     yield folder
     for name in subdirs((folder / "meson.build").read_text()):
@@ -43,14 +44,14 @@ def layers_of(folder):
 
 
 @cache
-def code_lines(path):
+def code_lines(path: Path) -> list[tuple[int, str]]:
     """The numbered lines of a file, without its comments."""
     code = STRING_OR_COMMENT.sub(lambda it: it[1] or "\n" * it[0].count("\n"), path.read_text())
     return list(enumerate(code.split("\n"), 1))
 
 
 class Tree:
-    def __init__(self, root):
+    def __init__(self, root: Path) -> None:
         self.root = root
         self.layers = list(layers_of(root))[1:]
         self.protocol = [
@@ -64,13 +65,13 @@ class Tree:
             if path.suffix in (".c", ".cc", ".h")
         )
 
-    def name(self, path):
+    def name(self, path: Path) -> Path:
         return path.relative_to(self.root)
 
-    def layer(self, path):
+    def layer(self, path: Path) -> Path | None:
         return next((folder for folder in path.parents if folder in self.layers), None)
 
-    def includes(self, path):
+    def includes(self, path: Path) -> Iterator[tuple[int, Path]]:
         """The files of the project that `path` includes, with the lines that do so."""
         for number, line in code_lines(path):
             if include := INCLUDE.match(line):
@@ -79,7 +80,7 @@ class Tree:
                 if found:
                     yield number, found[0].resolve()
 
-    def upward_includes(self):
+    def upward_includes(self) -> Iterator[str]:
         for path in self.sources:
             own = self.layer(path)
             if own is None:
@@ -93,7 +94,7 @@ class Tree:
                         f"which is not below {self.name(own)} in meson.build"
                     )
 
-    def impurities(self):
+    def impurities(self) -> Iterator[str]:
         if not self.protocol:
             yield f"meson.build: no paragraph of folders starts with '{PROTOCOL_HEADING}'"
         # Each file that protocol code is made of, and the place that brings it in.
@@ -113,7 +114,7 @@ class Tree:
                     pending.append(header)
 
 
-def main():
+def main() -> None:
     tree = Tree(Path(sys.argv[1] if len(sys.argv) > 1 else Path(__file__).parents[2]).resolve())
     faults = [*tree.upward_includes(), *tree.impurities()]
     sys.exit("\n".join(faults) or None)

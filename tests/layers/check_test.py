@@ -32,7 +32,7 @@ subdir('tests')
 }
 
 
-def check(changes):
+def check(changes: dict[str, str]) -> subprocess.CompletedProcess[str]:
     with tempfile.TemporaryDirectory() as root:
         for name, text in (SOUND | changes).items():
             path = Path(root, name)
@@ -44,17 +44,17 @@ def check(changes):
 
 
 class CheckTest(unittest.TestCase):
-    def assert_refuses(self, name, text, complaint):
+    def assert_refuses(self, name: str, text: str, complaint: str) -> None:
         with self.subTest(text):
             result = check({name: text})
             self.assertEqual(result.returncode, 1)
             self.assertIn(complaint, result.stderr)
 
-    def test_accepts_a_sound_tree(self):
+    def test_accepts_a_sound_tree(self) -> None:
         result = check({})
         self.assertEqual((result.returncode, result.stderr), (0, ""))
 
-    def test_refuses_an_upward_include(self):
+    def test_refuses_an_upward_include(self) -> None:
         for name, spelling, header in [
             ("lib/wire/a.cc", '"lib/nic/nic.h"', "lib/nic/nic.h"),
             ("lib/wire/a.cc", "<lib/nic/nic.h>", "lib/nic/nic.h"),
@@ -64,10 +64,10 @@ class CheckTest(unittest.TestCase):
         ]:
             self.assert_refuses(name, f"/*\n*/\n#include {spelling}", f"{name}:3: includes {header}")
 
-    def test_refuses_a_folder_that_has_no_place(self):
+    def test_refuses_a_folder_that_has_no_place(self) -> None:
         self.assert_refuses("lib/new/a.cc", "", "lib/new/a.cc: meson.build does not list")
 
-    def test_refuses_what_protocol_code_must_not_use(self):
+    def test_refuses_what_protocol_code_must_not_use(self) -> None:
         for text, complaint in [
             ("#include <rte_mbuf.h>", "a.cc:1: protocol code uses DPDK"),
             ("clock_gettime(CLOCK_MONOTONIC, &now);", "a.cc:1: protocol code uses a clock"),
@@ -78,7 +78,7 @@ class CheckTest(unittest.TestCase):
         ]:
             self.assert_refuses("lib/nic/a.cc", text, complaint)
 
-    def test_refuses_a_list_that_marks_no_protocol_code(self):
+    def test_refuses_a_list_that_marks_no_protocol_code(self) -> None:
         unmarked = SOUND["meson.build"].replace("# Protocol", "# Other")
         self.assert_refuses("meson.build", unmarked, "no paragraph of folders")
 
