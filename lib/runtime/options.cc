@@ -43,7 +43,7 @@ constexpr auto kOptions =
     std::to_array<DeviceOption>(
         {
             {"--transport", "SPRAYNIC_TRANSPORT", "NAME",
-             "What carries RC QPs: uet, mrc or roce. The default is uet, except in gen",
+             "What carries RC QPs: uet (the default, except in gen), mrc or roce",
              [](Text text, DeviceOptions& out) { return ParseTransport(text, out.nic.transport); }},
 
             // The local fabric.
