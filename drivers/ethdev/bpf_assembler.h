@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "drivers/ethdev/file_descriptor.h"
+#include "lib/base/file_descriptor.h"
 
 namespace spraynic::ethdev {
 

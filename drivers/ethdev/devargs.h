@@ -7,8 +7,8 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "drivers/ethdev/file_descriptor.h"
 #include "drivers/ethdev/port_spec.h"
+#include "lib/base/file_descriptor.h"
 
 namespace spraynic::ethdev {
 

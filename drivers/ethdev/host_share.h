@@ -8,8 +8,8 @@
 
 #include "absl/status/statusor.h"
 #include "drivers/ethdev/ethdev.h"
-#include "drivers/ethdev/file_descriptor.h"
 #include "drivers/ethdev/port.h"
+#include "lib/base/file_descriptor.h"
 
 namespace spraynic::ethdev {
 

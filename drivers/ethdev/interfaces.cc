@@ -16,7 +16,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "drivers/ethdev/file_descriptor.h"
+#include "lib/base/file_descriptor.h"
 
 namespace spraynic::ethdev {
 

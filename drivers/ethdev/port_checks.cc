@@ -13,8 +13,8 @@
 #include <optional>
 
 #include "absl/strings/str_cat.h"
-#include "drivers/ethdev/file_descriptor.h"
 #include "drivers/ethdev/interfaces.h"
+#include "lib/base/file_descriptor.h"
 #include "lib/base/status.h"
 #include "lib/wire/ip.h"
 

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "drivers/ethdev/file_descriptor.h"
+#include "lib/base/file_descriptor.h"
 #include "lib/base/nanos.h"
 
 namespace spraynic::ethdev {

@@ -9,7 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "drivers/ethdev/bpf_assembler.h"
-#include "drivers/ethdev/file_descriptor.h"
+#include "lib/base/file_descriptor.h"
 
 namespace spraynic::ethdev {
 

@@ -3,7 +3,6 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/timerfd.h>
-#include <unistd.h>
 
 #include <array>
 
@@ -15,33 +14,26 @@ Alarm::Alarm()
     : timer_(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)),
       bell_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {}
 
-Alarm::~Alarm() {
-  close(timer_);
-  close(bell_);
-}
-
 bool Alarm::SleepUntil(Nanos until) {
-  if (state_.exchange(State::kAsleep) != State::kRung) {
+  if (State awake = State::kAwake; state_.compare_exchange_strong(awake, State::kAsleep)) {
     MoveTo(until);
-    std::array<pollfd, 2> causes = {{{timer_, POLLIN}, {bell_, POLLIN}}};
+    std::array<pollfd, 2> causes = {{{timer_.get(), POLLIN}, {bell_.get(), POLLIN}}};
     // A process that had no descriptors to spare still wakes, every millisecond.
-    poll(causes.data(), causes.size(), timer_ < 0 ? 1 : -1);
-    if (eventfd_t rings = 0; causes[1].revents != 0) eventfd_read(bell_, &rings);
-    return state_.exchange(State::kAwake) == State::kRung;
+    poll(causes.data(), causes.size(), timer_.get() < 0 ? 1 : -1);
+    if (eventfd_t rings = 0; causes[1].revents != 0) eventfd_read(bell_.get(), &rings);
   }
-  state_ = State::kAwake;
-  return true;
+  return state_.exchange(State::kAwake) == State::kRung;
 }
 
 void Alarm::MoveTo(Nanos until) const {
   const itimerspec once{.it_value = {.tv_sec = until / kSecond, .tv_nsec = until % kSecond}};
-  timerfd_settime(timer_, TFD_TIMER_ABSTIME, &once, nullptr);
+  timerfd_settime(timer_.get(), TFD_TIMER_ABSTIME, &once, nullptr);
 }
 
 void Alarm::Ring() {
   if (state_.exchange(State::kRung) != State::kAsleep) return;
   const Uncancellable uncancellable;
-  eventfd_write(bell_, 1);
+  eventfd_write(bell_.get(), 1);
 }
 
 }  // namespace spraynic

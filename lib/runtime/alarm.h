@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 
+#include "lib/base/file_descriptor.h"
 #include "lib/base/nanos.h"
 
 namespace spraynic {
@@ -12,9 +13,6 @@ namespace spraynic {
 class Alarm {
  public:
   Alarm();
-  Alarm(const Alarm&) = delete;
-  Alarm& operator=(const Alarm&) = delete;
-  ~Alarm();
 
   // True if it was rung, now or since the last sleep.
   bool SleepUntil(Nanos until);
@@ -25,8 +23,8 @@ class Alarm {
  private:
   enum class State : uint8_t { kAwake, kAsleep, kRung };
 
-  const int timer_;
-  const int bell_;
+  const FileDescriptor timer_;
+  const FileDescriptor bell_;
   std::atomic<State> state_{State::kAwake};
 };
 

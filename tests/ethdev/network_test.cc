@@ -13,9 +13,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "drivers/ethdev/ethdev.h"
-#include "drivers/ethdev/file_descriptor.h"
 #include "drivers/ethdev/port_checks.h"
 #include "drivers/ethdev/read_pacer.h"
+#include "lib/base/file_descriptor.h"
 #include "lib/runtime/counter_page.h"
 #include "lib/wire/envelope_writer.h"
 #include "lib/wire/roce_packet.h"
@@ -72,7 +72,7 @@ class Hosts : public ::testing::Test {
   void SetUp() override {
     if (const auto reason = VethPair::Unavailable()) GTEST_SKIP() << *reason;
     if (access("/dev/net/tun", W_OK) != 0) GTEST_SKIP() << "/dev/net/tun cannot be opened";
-    if (ethdev::FileDescriptor(socket(AF_XDP, SOCK_RAW, 0)).get() < 0) GTEST_SKIP() << "no AF_XDP";
+    if (FileDescriptor(socket(AF_XDP, SOCK_RAW, 0)).get() < 0) GTEST_SKIP() << "no AF_XDP";
     pair_ = std::make_unique<VethPair>();
     for (const int side : {0, 1}) {
       pair_->AddAddress(side, absl::StrCat("10.0.0.", side + 1, "/24"));

@@ -13,8 +13,8 @@
 #include "absl/strings/str_join.h"
 #include "apps/spraynic/doctor/checks.h"
 #include "drivers/ethdev/ethdev.h"
-#include "drivers/ethdev/file_descriptor.h"
 #include "drivers/ethdev/port_checks.h"
+#include "lib/base/file_descriptor.h"
 #include "lib/base/process.h"
 #include "lib/base/status.h"
 
@@ -44,7 +44,7 @@ absl::Status MakeVeth() {
 
 // A socket that is bound to nothing neither sends nor receives.
 absl::Status TrySocket(int family, const char* name) {
-  const ethdev::FileDescriptor trial(socket(family, SOCK_RAW | SOCK_CLOEXEC, 0));
+  const FileDescriptor trial(socket(family, SOCK_RAW | SOCK_CLOEXEC, 0));
   if (trial.get() >= 0) return absl::OkStatus();
   if (errno == EPERM) return absl::PermissionDeniedError("it needs CAP_NET_RAW; run as root");
   return absl::UnimplementedError(

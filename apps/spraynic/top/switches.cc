@@ -11,8 +11,8 @@
 
 #include "apps/common/wait_for_input.h"
 #include "apps/spraynic/top/networks.h"
-#include "drivers/ethdev/file_descriptor.h"
 #include "lib/base/clock.h"
+#include "lib/base/file_descriptor.h"
 #include "lib/base/user_directory.h"
 
 namespace spraynic::top {
@@ -64,8 +64,7 @@ std::vector<NetworkReading> ReadSwitches(Nanos patience) {
     const std::string name = "switch:" + link.path().filename().string();
     sockaddr_un address{.sun_family = AF_UNIX};
     fs::read_symlink(link, ignored).native().copy(address.sun_path, sizeof address.sun_path - 1);
-    const ethdev::FileDescriptor client(
-        socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+    const FileDescriptor client(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
     if (connect(client.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) == 0) {
       readings.push_back(Read(name, client.get(), MonotonicNow() + patience));
     } else if (errno == EAGAIN) {  // It is stopped. Otherwise it was killed, and left its link.

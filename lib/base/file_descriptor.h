@@ -5,7 +5,7 @@
 
 #include <utility>
 
-namespace spraynic::ethdev {
+namespace spraynic {
 
 class FileDescriptor {
  public:
@@ -26,4 +26,4 @@ class FileDescriptor {
   int fd_ = -1;
 };
 
-}  // namespace spraynic::ethdev
+}  // namespace spraynic
