@@ -1,6 +1,7 @@
 // What the drivers of emulated fabrics have in common.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <utility>
@@ -34,10 +35,22 @@ inline DriverInfo FabricHostInfo(const FabricConfig& config, const Topology& top
 }
 
 // Emulated switches have no MAC addresses, so a frame shows those of the two hosts.
-inline void WriteHostMacs(uint8_t* frame, uint32_t source, uint32_t destination, uint32_t port) {
-  WriteHostMac(frame + ethernet::kDestination, destination, port);
-  WriteHostMac(frame + ethernet::kSource, source, port);
-}
+class HostMacs {
+ public:
+  HostMacs(uint32_t source, uint32_t destination) {
+    WriteHostMac(&bytes_[ethernet::kDestination], destination, 0);
+    WriteHostMac(&bytes_[ethernet::kSource], source, 0);
+  }
+
+  void Write(uint8_t* frame, uint8_t port) const {
+    StoreRaw(frame, bytes_);
+    frame[ethernet::kDestination + host_address::kPortInMac] = port;
+    frame[ethernet::kSource + host_address::kPortInMac] = port;
+  }
+
+ private:
+  std::array<uint8_t, ethernet::kType> bytes_;
+};
 
 inline void WriteMulticastMacs(TxFrame& frame, uint32_t source) {
   StoreRaw(&frame.header[ethernet::kDestination],

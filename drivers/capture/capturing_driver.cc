@@ -43,6 +43,8 @@ class CapturingDriver final : public Driver {
     writer_.Flush();
   }
 
+  uint32_t Backlog(NextHop next_hop, Nanos now) override { return inner_->Backlog(next_hop, now); }
+
   size_t Transmit(std::span<TxFrame> frames, Nanos now) override {
     size_t sealed = 0;
     for (TxFrame& frame : frames) {

@@ -265,7 +265,7 @@ class EthdevDriver final : public Driver {
     return queue_;
   }
 
-  bool ConsumeIfControl(const Arrival& arrival) {
+  [[gnu::always_inline]] bool ConsumeIfControl(const Arrival& arrival) {
     Lane& lane = *lanes_[arrival.port];
     const Bytes frame = BytesOf(arrival.mbuf);
     if (!neighbor::IsControl(frame)) [[likely]] {

@@ -60,6 +60,8 @@ absl::StatusOr<std::vector<std::unique_ptr<Exchange>>> Exchange::Connect(
 }
 
 void Exchange::Publish() {
+  rte_pktmbuf_free_bulk(to_free_.data(), to_free_.size());
+  to_free_.clear();
   for (Peer& peer : peers_) {
     if (!peer.to_return.empty()) Put(peer.to_return, peer.return_into);
     if (peer.to_hand.empty()) continue;

@@ -38,7 +38,7 @@ class Exchange {
     ++lent_;
   }
   void Free(const Arrival& arrival) {
-    if (arrival.home == queue_) return rte_pktmbuf_free(arrival.mbuf);
+    if (arrival.home == queue_) return to_free_.push_back(arrival.mbuf);
     peers_[arrival.home].to_return.push_back(arrival);
   }
   void Publish();
@@ -75,6 +75,7 @@ class Exchange {
 
   const int queue_;
   std::vector<Peer> peers_;
+  std::vector<rte_mbuf*> to_free_;
   size_t lent_ = 0;
   alignas(RTE_CACHE_LINE_SIZE) std::atomic<bool> sleepy_ = false;
   const Sleeper sleeper_;

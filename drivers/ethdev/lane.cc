@@ -96,7 +96,7 @@ const MacAddress* Lane::MacOf(NextHop next_hop, Nanos now) {
   return waits ? nullptr : &neighbor::kBroadcastMac;
 }
 
-bool Lane::SendToNeighbor(NextHop next_hop, TxFrame& frame, Nanos now) {
+[[gnu::flatten]] bool Lane::SendToNeighbor(NextHop next_hop, TxFrame& frame, Nanos now) {
   const MacAddress* mac = MacOf(next_hop, now);
   if (!held_.empty()) [[unlikely]]
     SendOwed(now);
@@ -130,7 +130,7 @@ void Lane::Flush(Nanos now) {
   tx_.Drain(now);
 }
 
-void Lane::SendOwed(Nanos now) {
+[[gnu::noinline]] void Lane::SendOwed(Nanos now) {
   std::erase_if(held_, [&](const auto& held) {
     const auto [next_hop, mbuf] = held;
     const MacAddress* mac = MacOf(next_hop, now);

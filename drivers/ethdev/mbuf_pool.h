@@ -23,6 +23,9 @@ using MbufPool = std::unique_ptr<rte_mempool, MbufPoolDeleter>;
 // A pool made by an lcore has a cache as well, which saves a call for each mbuf.
 // `room` includes the headroom. Needs a ControlLock.
 absl::StatusOr<MbufPool> MakeMbufPool(uint32_t count, uint16_t room, int socket);
+// Mbufs with no buffer, which their owner finds with rte_mempool_obj_iter and keeps for good: none
+// can be allocated, and freeing one does nothing. Needs a ControlLock.
+absl::StatusOr<MbufPool> MakeKeptMbufs(uint32_t count, int socket);
 
 // Null if the pool is empty. The frame must fit its mbufs.
 inline rte_mbuf* MbufOf(Bytes frame, rte_mempool* pool) {

@@ -12,9 +12,9 @@ port_spec_dep = declare_dependency(
   dependencies: [driver_dep, fabric_dep])
 
 ethdev_port_lib = static_library('ethdev_port',
-  'bpf_assembler.cc', 'descriptors.cc', 'devargs.cc', 'eal.cc', 'mbuf_pool.cc', 'memif_control.cc',
-  'port.cc', 'port_config.cc', 'port_setup.cc', 'restraint.cc', 'sleeper.cc', 'tx_queue.cc',
-  'xdp_hook.cc',
+  'bpf_assembler.cc', 'descriptors.cc', 'devargs.cc', 'eal.cc', 'frame_chains.cc', 'mbuf_pool.cc',
+  'memif_control.cc', 'port.cc', 'port_config.cc', 'port_setup.cc', 'restraint.cc', 'sleeper.cc',
+  'tx_queue.cc', 'xdp_hook.cc',
   # For rte_intr_fd_get, whose status differs between releases.
   cpp_args: ['-DALLOW_EXPERIMENTAL_API', '-DALLOW_INTERNAL_API'],
   dependencies: [port_spec_dep, dpdk_dep, xdp_deps])

@@ -14,6 +14,7 @@
 
 #include "absl/status/statusor.h"
 #include "drivers/ethdev/descriptors.h"
+#include "drivers/ethdev/frame_chains.h"
 #include "drivers/ethdev/mbuf_pool.h"
 #include "drivers/ethdev/memif_control.h"
 #include "drivers/ethdev/port_spec.h"
@@ -60,8 +61,7 @@ class Port {
   // Of a port named af_xdp:IFACE, unless the user gave it a program.
   const std::optional<XdpHook>& xdp_hook() const { return xdp_hook_; }
   rte_mempool* pool(int queue = 0) const { return pools_[queue].frames.get(); }
-  // Mbufs with no buffer, to point at bytes that lie elsewhere.
-  rte_mempool* pointer_pool(int queue = 0) const { return pools_[queue].pointers.get(); }
+  FrameChains& chains(int queue = 0) { return pools_[queue].chains; }
 
   // Asks the device only now and then. Any thread may call it.
   bool HasLink(Nanos now) {
@@ -76,7 +76,7 @@ class Port {
  private:
   struct Pools {
     MbufPool frames;
-    MbufPool pointers;
+    FrameChains chains;
   };
 
   Port(std::string name, int queue_count)

@@ -23,7 +23,6 @@ constexpr uint16_t kDescriptorCount = 512;
 constexpr uint32_t kPoolSize = 3 * kMaxQueuedFrames + 2 * kDescriptorCount + 256;
 // af_xdp keeps three rings of 2,048 buffers supplied.
 constexpr uint32_t kAfXdpPoolSize = kPoolSize + 3 * 2048;
-constexpr uint32_t kPointerPoolSize = 256;
 
 constexpr uint32_t kPmdDefaultBufferSize = 2048;  // Of memif's bsize and af_packet's framesz.
 constexpr uint32_t kAfPacketSlotOverhead = 80 + RTE_VLAN_HLEN;
@@ -85,7 +84,7 @@ absl::Status Port::SetUpQueue(uint16_t queue) {
   const uint16_t room = RTE_PKTMBUF_HEADROOM + (xdp ? kAfXdpBufferSize : kBufferSize);
   Pools& pools = pools_[queue];
   ASSIGN_OR_RETURN(pools.frames, MakeMbufPool(xdp ? kAfXdpPoolSize : kPoolSize, room, socket));
-  ASSIGN_OR_RETURN(pools.pointers, MakeMbufPool(kPointerPoolSize, 0, socket));
+  ASSIGN_OR_RETURN(pools.chains, FrameChains::Make(socket));
 
   uint16_t rx_count = kDescriptorCount;
   uint16_t tx_count = kDescriptorCount;

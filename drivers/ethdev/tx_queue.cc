@@ -28,14 +28,12 @@ bool TxQueue::Push(const TxFrame& frame, Nanos now) {
   const bool borrow = port_.traits().copies_on_send &&
                       frame.payload_size >= kLeastBorrowedPayload && !frame.sealed() && !blocked();
   if (!borrow) return Push(CopyFrame(frame, port_.pool(number_)), now);
-  if (!Push(BorrowFrame(frame, trailers_[borrowed_], port_.pointer_pool(number_)), now)) {
-    return false;
-  }
-  if (++borrowed_ == kBurst) Drain(now);
+  if (!Push(port_.chains(number_).Borrow(borrowed_, frame), now)) return false;
+  if (++borrowed_ == FrameChains::kCount) Drain(now);
   return true;
 }
 
-void TxQueue::Drain(Nanos now) {
+[[gnu::noinline]] void TxQueue::Drain(Nanos now) {
   if (queue_.empty()) return;
   const size_t sent = port_.Send(queue_, number_);
   queue_.erase(queue_.begin(), queue_.begin() + sent);
@@ -55,7 +53,7 @@ void TxQueue::Drain(Nanos now) {
 void TxQueue::CopyBorrowed() {
   borrowed_ = 0;
   for (rte_mbuf*& mbuf : queue_) {
-    if (mbuf->pool == port_.pointer_pool(number_)) mbuf = Flatten(mbuf, port_.pool(number_));
+    if (port_.chains(number_).Has(mbuf)) mbuf = Flatten(mbuf, port_.pool(number_));
   }
   std::erase(queue_, nullptr);
 }

@@ -1,7 +1,6 @@
 // The frames that a port has yet to take.
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <vector>
 
@@ -12,8 +11,6 @@ namespace spraynic::ethdev {
 
 class TxQueue {
  public:
-  static constexpr size_t kBurst = 16;
-
   explicit TxQueue(Port& port, int number = 0) : port_(port), number_(number) {
     queue_.reserve(kMaxQueuedFrames);
   }
@@ -55,7 +52,6 @@ class TxQueue {
   Port& port_;
   const int number_;  // Of the port's queue.
   std::vector<rte_mbuf*> queue_;
-  std::array<Trailer, kBurst> trailers_{};
   size_t borrowed_ = 0;
   uint64_t discarded_ = 0;
   Nanos blocked_since_ = kNever;  // Since when the port has refused frames and taken none.

@@ -28,29 +28,28 @@ size_t Inbox::Receive(std::span<RxFrame> frames, Nanos now) {
 }
 
 size_t Inbox::Read(RingReader& ring, std::span<RxFrame> frames, Nanos now) {
-  size_t count = 0;
-  for (uint32_t left = ring.Available(frames.size()); left > 0 && count < frames.size(); --left) {
-    const Ring::Entry& entry = ring.Take();
-    const Bytes bytes = ring.BytesOf(entry);
-    if (entry.delayed) {
-      Hold({bytes, entry.arrival, entry.port});
-      continue;
-    }
-    // The headers only: the next lines of a small frame are ones that the writer is about to use.
-    __builtin_prefetch(bytes.data());
-    __builtin_prefetch(&bytes[std::min<size_t>(Ring::kLine, bytes.size() - 1)]);
-    __builtin_prefetch(&bytes[std::min<size_t>(2 * Ring::kLine, bytes.size() - 1)]);
-    // The sender may have read the clock after this thread did.
-    RxFrame& frame = frames[count++];
-    frame.bytes = bytes;
-    frame.arrival = std::min(entry.arrival, now);
-    frame.port = entry.port;
+  RxFrame* frame = frames.data();
+  // Frames that are held take no place, so there may be a second round.
+  for (size_t room = frames.size(); room != 0; room = frames.data() + frames.size() - frame) {
+    const uint32_t taken = ring.Take(room, [&](const Ring::Entry& entry, Bytes bytes) {
+      if (entry.delayed) [[unlikely]]
+        return Hold({bytes, entry.arrival, entry.port});
+      // The headers only: the lines after a small frame are ones that the writer is about to use.
+      __builtin_prefetch(bytes.data());
+      __builtin_prefetch(bytes.data() + Ring::kLine);
+      if (bytes.size() > 2 * Ring::kLine) __builtin_prefetch(bytes.data() + 2 * Ring::kLine);
+      frame->bytes = bytes;
+      frame->arrival = std::min(entry.arrival, now);  // The sender may have read the clock later.
+      (frame++)->port = entry.port;
+    });
+    if (taken < room) break;
   }
+  const size_t count = frame - frames.data();
   if (count > 0) latest_read_ = std::max(latest_read_, frames[count - 1].arrival);
   return count;
 }
 
-void Inbox::Hold(const RxFrame& frame) {
+[[gnu::noinline]] void Inbox::Hold(const RxFrame& frame) {
   if (!delayed_.Hold(frame)) counters_.Add(FabricCounter::kDropNoMemory);
 }
 

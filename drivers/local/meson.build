@@ -1,5 +1,5 @@
 local_driver_lib = static_library('local_driver',
-  'delay_line.cc', 'doorbell.cc', 'fabric_directory.cc', 'file_locks.cc', 'inbox.cc',
+  'courier.cc', 'delay_line.cc', 'doorbell.cc', 'fabric_directory.cc', 'file_locks.cc', 'inbox.cc',
   'local_driver.cc', 'local_fabric.cc', 'membership.cc', 'outbox.cc', 'owned_file.cc',
   'ring_files.cc', 'shared_file.cc', 'switch_end.cc',
   dependencies: [driver_dep, fabric_dep])

@@ -14,6 +14,8 @@ namespace {
 constexpr uint32_t kControlShare = 16;  // One part in this many of a ring is not for data.
 // A reader that is merely descheduled comes back well within this.
 constexpr Nanos kPatience = 100 * kMillisecond;
+// One that is running moves well within this.
+constexpr Nanos kLongestBurstRead = kMillisecond;
 constexpr uint32_t kPretendedRoom = 16 * kMaxFrameSize;
 
 }  // namespace
@@ -29,16 +31,26 @@ uint32_t Outbox::RoomFor(NextHop to, Nanos now) {
   if (!peer.ring.has_value()) return kPretendedRoom;
   const uint32_t free = peer.ring->FreeBytes(peer.ring->capacity() / 2);
   const uint32_t reserve = peer.ring->capacity() / kControlShare;
-  if (free >= reserve + Ring::kMaxRecord) {
-    peer.full_since = kNever;
+  // Less would be filled by many short runs of packets, each with the overhead of a long one.
+  if (free >= reserve + peer.ring->capacity() / 4) {
     // A small frame's record can be nearly twice its size.
     return (free - reserve) / 2;
   }
-  if (peer.full_since == kNever || peer.full_position != peer.ring->released_position()) {
-    peer.full_since = now;
-    peer.full_position = peer.ring->released_position();
+  return peer.Stall(now) < kPatience ? 0 : kPretendedRoom;
+}
+
+uint32_t Outbox::BacklogTo(NextHop to, Nanos now) {
+  Peer& peer = PeerAt(to);
+  const uint32_t backlog = peer.ring.has_value() ? peer.ring->Backlog() : 0;
+  return backlog != 0 && peer.Stall(now) < kLongestBurstRead ? backlog : 0;
+}
+
+Nanos Outbox::Peer::Stall(Nanos now) {
+  if (stalled_since == kNever || stalled_at != ring->released_position()) {
+    stalled_since = now;
+    stalled_at = ring->released_position();
   }
-  return now - peer.full_since < kPatience ? 0 : kPretendedRoom;
+  return now - stalled_since;
 }
 
 std::vector<SendRing> Outbox::Rings() {
@@ -46,8 +58,7 @@ std::vector<SendRing> Outbox::Rings() {
   for (auto& [hop, peer] : peers_) {
     const Seat& seat = fabric_.seat(peer.member);
     if (!peer.ring.has_value() || seat.member != peer.member) continue;
-    const uint32_t capacity = peer.ring->capacity();
-    rings.push_back({seat.pid, capacity - peer.ring->FreeBytes(capacity), capacity});
+    rings.push_back({seat.pid, peer.ring->Backlog(), peer.ring->capacity()});
   }
   return rings;
 }

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "absl/container/node_hash_map.h"
@@ -25,16 +26,23 @@ class Outbox {
   // for a long time, seems to have room.
   uint32_t RoomFor(NextHop to, Nanos now);
 
-  // As RingWriter::Append. Null means that the frame was dropped and counted.
-  [[gnu::always_inline]] uint8_t* Append(NextHop to, const Ring::Entry& entry,
-                                         uint32_t aligned_byte) {
+  // As Driver::Backlog.
+  uint32_t BacklogTo(NextHop to, Nanos now);
+
+  // The ring to one member, which the next Flush publishes. Null if there is none.
+  RingWriter* RingTo(NextHop to) {
     Peer& peer = PeerAt(to);
-    uint8_t* place = peer.ring.has_value() ? peer.ring->Append(entry, aligned_byte) : nullptr;
-    if (place == nullptr) [[unlikely]] {
-      CountDrop(peer);
-    } else if (!peer.unpublished) [[unlikely]] {
-      NoteUnpublished(peer);
-    }
+    if (!peer.ring.has_value()) return nullptr;
+    if (!std::exchange(peer.unpublished, true)) unpublished_.push_back(&peer);
+    return &*peer.ring;
+  }
+
+  // As RingWriter::Append. Null means that the frame was dropped and counted.
+  uint8_t* Append(NextHop to, const Ring::Entry& entry, uint32_t aligned_byte) {
+    RingWriter* ring = RingTo(to);
+    uint8_t* place = ring != nullptr ? ring->Append(entry, aligned_byte) : nullptr;
+    if (place == nullptr) [[unlikely]]
+      CountDrop(PeerAt(to));
     return place;
   }
 
@@ -56,13 +64,16 @@ class Outbox {
 
  private:
   struct Peer {
+    // For a ring that is not empty: how long its reader has not moved.
+    Nanos Stall(Nanos now);
+
     std::optional<RingWriter> ring;  // None if the member is absent or memory ran out.
     Doorbell* doorbell = nullptr;
     MemberId member = 0;
     bool unpublished = false;
-    // Since when the ring has been full with its reader at this position.
-    Nanos full_since = kNever;
-    uint32_t full_position = 0;
+    // Since when its reader has been seen at this position, with frames to read.
+    Nanos stalled_since = kNever;
+    uint32_t stalled_at = 0;
   };
 
   Peer& PeerAt(NextHop to) {
@@ -71,10 +82,6 @@ class Outbox {
     return *latest_;
   }
   void FindPeer(NextHop to);
-  [[gnu::noinline]] void NoteUnpublished(Peer& peer) {
-    peer.unpublished = true;
-    unpublished_.push_back(&peer);
-  }
   void CountDrop(const Peer& peer);
 
   const LocalFabric& fabric_;

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <bit>
 #include <cstdint>
+#include <span>
 #include <utility>
 
 #include "drivers/local/shared_file.h"
@@ -24,13 +25,16 @@ struct Ring {
   static constexpr uint32_t kMinRecord = 2 * kLine;
   static constexpr uint32_t kMaxRecord = kMaxFrameSize + 2 * kLine;
 
+  // Records fill whole cache lines.
+  static uint32_t EndOf(uint32_t position, uint32_t frame_size) {
+    return (position + std::max(frame_size, kLine + 1) + kLine - 1) & -kLine;
+  }
+
   // Entries lie apart from the frames, so that the reader can start to fetch a whole burst at once
   // instead of finding each frame through a cache miss on the one before.
   struct Entry {
-    // Where the next record starts. Records fill whole cache lines.
-    uint32_t end() const {
-      return (position + std::max<uint32_t>(size, kLine + 1) + kLine - 1) & -kLine;
-    }
+    // Where the next record starts.
+    uint32_t end() const { return EndOf(position, size); }
 
     Nanos arrival;
     uint32_t position;
@@ -54,26 +58,34 @@ static_assert(Ring::CapacityOf(Ring::FileSize(kSmallestRingBytes)) == kSmallestR
 // One end's view of a ring.
 class RingEnd {
  public:
-  explicit RingEnd(Mapping mapping)
-      : mapping_(std::move(mapping)),
-        capacity_(Ring::CapacityOf(mapping_.get_deleter().size)),
-        entry_mask_(capacity_ / Ring::kMinRecord - 1),
-        records_(reinterpret_cast<uint8_t*>(&EntryAt(entry_mask_) + 1)) {}
+  explicit RingEnd(Mapping mapping) : mapping_(std::move(mapping)) {
+    const uint32_t capacity = Ring::CapacityOf(mapping_.get_deleter().size);
+    const uint32_t entry_count = capacity / Ring::kMinRecord;
+    auto* entries = reinterpret_cast<Ring::Entry*>(&ring() + 1);
+    layout_ = {entries, reinterpret_cast<uint8_t*>(entries + entry_count), entry_count - 1,
+               capacity - 1};
+  }
 
-  uint32_t capacity() const { return capacity_; }
+  uint32_t capacity() const { return layout_.position_mask + 1; }
 
  protected:
+  // A loop keeps a copy, which its stores cannot change.
+  struct Layout {
+    Ring::Entry& EntryAt(uint32_t index) const { return entries[index & entry_mask]; }
+    uint8_t* RecordAt(uint32_t position) const { return records + (position & position_mask); }
+
+    Ring::Entry* entries;
+    uint8_t* records;
+    uint32_t entry_mask;
+    uint32_t position_mask;
+  };
+
   Ring& ring() const { return *reinterpret_cast<Ring*>(mapping_.get()); }
-  Ring::Entry& EntryAt(uint32_t index) const {
-    return reinterpret_cast<Ring::Entry*>(&ring() + 1)[index & entry_mask_];
-  }
-  uint8_t* RecordAt(uint32_t position) const { return records_ + (position & (capacity_ - 1)); }
+  const Layout& layout() const { return layout_; }
 
  private:
   Mapping mapping_;
-  uint32_t capacity_;
-  uint32_t entry_mask_;
-  uint8_t* records_;
+  Layout layout_;
 };
 
 class RingWriter : public RingEnd {
@@ -85,18 +97,33 @@ class RingWriter : public RingEnd {
     if (known_free() < wanted) released_ = ring().released_position.load(std::memory_order_acquire);
     return known_free();
   }
+  uint32_t Backlog() { return capacity() - FreeBytes(capacity()); }
   uint32_t released_position() const { return released_; }
 
   // Where to write a frame so that its byte `aligned_byte` starts a cache line; null if the ring is
   // full. This sets the entry's position.
-  uint8_t* Append(Ring::Entry entry, uint32_t aligned_byte) {
-    entry.position = position_ + (-aligned_byte % Ring::kLine);
-    const uint32_t length = entry.end() - position_;
-    if (FreeBytes(length) < length) [[unlikely]]
-      return nullptr;
-    position_ += length;
-    EntryAt(appended_++) = entry;
-    return RecordAt(entry.position);
+  uint8_t* Append(const Ring::Entry& entry, uint32_t aligned_byte) {
+    uint8_t* place = nullptr;
+    Append(entry, aligned_byte, {&entry.port, 1}, &place);
+    return place;
+  }
+  // The same for frames that differ only in their `ports`. False unless there is room for all.
+  bool Append(Ring::Entry entry, uint32_t aligned_byte, std::span<const uint8_t> ports,
+              uint8_t** places) {
+    const uint32_t padding = -aligned_byte % Ring::kLine;
+    const uint32_t length = Ring::EndOf(padding, entry.size), total = length * ports.size();
+    if (FreeBytes(total) < total) [[unlikely]]
+      return false;
+    const Layout layout = this->layout();
+    uint32_t index = std::exchange(appended_, appended_ + ports.size());
+    entry.position = std::exchange(position_, position_ + total) + padding;
+    for (const uint8_t port : ports) {
+      entry.port = port;
+      layout.EntryAt(index++) = entry;
+      *places++ = layout.RecordAt(entry.position);
+      entry.position += length;
+    }
+    return true;
   }
 
   void Publish() { ring().published_entries.store(appended_, std::memory_order_release); }
@@ -120,13 +147,25 @@ class RingReader : public RingEnd {
     return published_ - taken_;
   }
 
-  // One of those available. It and its bytes are valid until Release.
-  const Ring::Entry& Take() {
-    const Ring::Entry& entry = EntryAt(taken_++);
-    position_ = entry.end();
-    return entry;
+  // Calls `take(entry, bytes)` for up to `most` frames, and returns how many. The bytes are valid
+  // until Release.
+  template <typename TakeFrame>
+  uint32_t Take(uint32_t most, TakeFrame take) {
+    const uint32_t count = std::min(most, Available(most));
+    if (count == 0) return 0;
+    const Layout layout = this->layout();
+    // The first frame is known to start here, so it need not wait for its entry.
+    for (uint32_t line = 0; line < 3; ++line) {
+      __builtin_prefetch(layout.RecordAt(position_) + line * Ring::kLine);
+    }
+    for (uint32_t index = taken_, end = index + count; index != end; ++index) {
+      const Ring::Entry& entry = layout.EntryAt(index);
+      take(entry, Bytes(layout.RecordAt(entry.position), entry.size));
+    }
+    taken_ += count;
+    position_ = layout.EntryAt(taken_ - 1).end();
+    return count;
   }
-  Bytes BytesOf(const Ring::Entry& entry) const { return {RecordAt(entry.position), entry.size}; }
 
   void Release() {
     if (std::exchange(released_, position_) == position_) return;

@@ -29,7 +29,10 @@ PacketId PacketStore::Add(TxFrame& frame) {
   if (blank_payloads_) {
     frame.payload = kBlankPayload.data();
     std::memcpy(packet.bytes.data(), frame.header.data(), frame.header_size);
-    frame.WriteTail(&packet.bytes[frame.header_size], frame.HeaderCrc());
+    if (frame.has_crc()) {
+      const uint64_t tail = frame.Tail(frame.HeaderCrc());
+      std::memcpy(&packet.bytes[frame.header_size], &tail, packet.tail_size);
+    }
   } else {
     whole_frames_[id].resize(frame.size());
     frame.WriteTo(whole_frames_[id].data());

@@ -83,7 +83,7 @@ bool VirtualHost::Send(TxFrame& frame, Nanos now) {
     WriteMulticastMacs(frame, host_);
     return network_.Multicast(host_, ports_.uplink(frame.port), frame, now);
   }
-  WriteHostMacs(frame.header.data(), host_, frame.next_hop, frame.port);
+  HostMacs(host_, frame.next_hop).Write(frame.header.data(), frame.port);
   return network_.Send(host_, ports_.uplink(frame.port), frame, now);
 }
 

@@ -93,7 +93,9 @@ const char* CounterHelp(Counter counter);
 // locked instruction.
 class Tally {
  public:
-  void Add(uint64_t amount = 1) { value_.store(value() + amount, std::memory_order_relaxed); }
+  // Compilers make three instructions of an atomic load and store, and a packet has a dozen of
+  // them.
+  void Add(uint64_t amount = 1) { asm volatile("addq %1, %0" : "+m"(value_) : "er"(amount)); }
   uint64_t value() const { return value_.load(std::memory_order_relaxed); }
 
  private:

@@ -13,6 +13,7 @@ inline constexpr uint32_t kIpv4Prefix = 0x0ac80000;
 inline constexpr uint64_t kIpv6Prefix = 0xfd53505241590000;
 inline constexpr uint32_t kMaxHosts = (1U << 18) - 2;
 inline constexpr uint16_t kMacPrefix = 0x0253;  // Locally administered.
+inline constexpr size_t kPortInMac = 2;
 }  // namespace host_address
 
 inline IpAddress HostIpv4(uint32_t host) {

@@ -52,9 +52,9 @@ inline bool CountsTrims(absl::string_view name) {
 }
 
 struct Traffic {
-  void Count(uint32_t frame_size) {
-    frames.Add();
-    bytes.Add(frame_size);
+  void Count(uint32_t frame_size, uint64_t count = 1) {
+    frames.Add(count);
+    bytes.Add(frame_size * count);
   }
 
   Tally frames;

@@ -66,7 +66,7 @@ class Forwarder {
       return Drop(FabricCounter::kDropMalformed);
     if (!Arrive(uplink)) [[unlikely]]
       return {};
-    CountEntry(uplink, frame);
+    counters_.planes[switches_[uplink.node].plane].Count(frame.size);
     return Across(uplink, shaped_ ? Occupy(FabricState::kFromHost, uplink, frame, now) : 0);
   }
 
@@ -83,28 +83,8 @@ class Forwarder {
   static bool HasUsids(const FrameView& frame) {
     return frame.is_ipv6() && UsidAddress(frame).block() == kUsidBlock;
   }
-  // Where both hold: Enter, and then Forward for as long as each switch only shifts the uSIDs and
-  // has the next among its own ports. The address and hop limit stay in registers between them.
-  [[gnu::always_inline]] Hop FollowUsids(const Channel& uplink, const FrameView frame) {
-    const Switch* const switches = switches_.data();
-    Traffic* const traffic = switch_traffic_.data();
-    Usids usids = UsidAddress(frame).usids();
-    uint32_t hop_limit = frame.ip()[ipv6::kHopLimit];
-    CountEntry(uplink, frame);
-    Channel channel = uplink;
-    for (; !channel.to_host && hop_limit > 1; --hop_limit) {
-      const Switch& here = switches[channel.node];
-      const Usids shifted = usids.Shifted();
-      if (!Owns(here, usids.active()) || shifted.empty()) break;
-      const Egress egress = OwnPortTo(here, shifted.active());
-      if (!egress) break;
-      traffic[channel.node].Count(frame.size);
-      usids = shifted;
-      channel = egress.channel();
-    }
-    UsidAddress(frame).Set(usids);
-    frame.ip()[ipv6::kHopLimit] = hop_limit;
-    return Across(channel, 0);
+  static bool IsFor(const Switch& here, const FrameView& frame) {
+    return HasUsids(frame) && UsidAddress(frame).active() - here.usid < here.usid_count;
   }
 
   // As Forward, for the copy of a multicast frame that is on its way to `host`.
@@ -147,18 +127,11 @@ class Forwarder {
   Ticks SendingTime(uint32_t bytes) const { return std::llround(bytes * ticks_per_byte_); }
 
  private:
-  static bool Owns(const Switch& here, uint16_t usid) { return usid - here.usid < here.usid_count; }
-  static bool IsFor(const Switch& here, const FrameView& frame) {
-    return HasUsids(frame) && Owns(here, UsidAddress(frame).active());
-  }
   static Egress OwnPortTo(const Switch& here, uint32_t usid) {
     for (const PortGroup& group : here.groups.first(here.searched_groups)) {
       if (const uint32_t port = group.PortFor(usid); port < group.port_count) return {&group, port};
     }
     return {};
-  }
-  void CountEntry(const Channel& uplink, const FrameView& frame) {
-    counters_.planes[switches_[uplink.node].plane].Count(frame.size);
   }
   static Hop Across(const Channel& channel, Ticks delay) {
     return {channel.to_host ? Hop::kHost : Hop::kSwitch, channel.host_port, channel.node, delay};

@@ -1,5 +1,7 @@
 #include "lib/fabric/impairer.h"
 
+#include <array>
+
 #include "lib/fabric/congestion.h"
 
 namespace spraynic {
@@ -22,6 +24,25 @@ Fate Impairer::Decide(const Impairments& impairments, FrameView& frame) {
     fate.extra_delay = impairments.reorder_delay - random_.Below(impairments.reorder_delay / 2);
   }
   return fate;
+}
+
+// It makes the draws that Decide would, and takes back those of the first frame that is struck.
+size_t Impairer::Spare(const Impairments& impairments, size_t most) {
+  if (impairments.trim > 0) return 0;
+  std::array<double, 4> odds;
+  size_t draws = 0;
+  for (const double probability :
+       {impairments.loss, impairments.duplicate, impairments.corrupt, impairments.reorder}) {
+    if (probability != 0) odds[draws++] = probability;
+  }
+  Random random = random_;
+  for (size_t spared = 0; spared < most; ++spared) {
+    for (const double each : std::span(odds).first(draws)) {
+      if (random.Chance(each)) return spared;
+    }
+    random_ = random;
+  }
+  return most;
 }
 
 void Impairer::Corrupt(std::span<uint8_t> frame) {

@@ -26,6 +26,9 @@ class Impairer {
 
   // Called once for each frame that reaches the end of its path. It may trim the frame.
   Fate Decide(const Impairments& impairments, FrameView& frame);
+  // Quicker than Decide for frames that it would leave alone: passes up to `most` of them, and
+  // returns how many.
+  size_t Spare(const Impairments& impairments, size_t most);
 
   // Flips one bit of a finished frame, anywhere in it.
   void Corrupt(std::span<uint8_t> frame);

@@ -46,7 +46,8 @@ void Acknowledger::AnswerProbe(const Received& received, Nanos now) {
   SendSack(trigger, probe.id, now);
 }
 
-void Acknowledger::SendSack(const Trigger& trigger, std::optional<uint16_t> probe_id, Nanos now) {
+[[gnu::noinline]] void Acknowledger::SendSack(const Trigger& trigger,
+                                              std::optional<uint16_t> probe_id, Nanos now) {
   const Psn cumulative = tracker_.cumulative();
   const OutOfOrderTracker::Bitmap bitmap = tracker_.NextBitmap();
   // A duplicate can be too old for 16 bits, and must not wrap round to name a packet still missing.
@@ -79,7 +80,8 @@ void Acknowledger::SendSack(const Trigger& trigger, std::optional<uint16_t> prob
   sack_due_ &= probe_id.has_value();
 }
 
-void Acknowledger::SendNack(const Received& received, NackReason reason, Nanos now) {
+[[gnu::noinline]] void Acknowledger::SendNack(const Received& received, NackReason reason,
+                                              Nanos now) {
   const Packet& packet = received.packet;
   // A probe's PSN is reserved, and must not be reflected (§7.4.6).
   const Trigger trigger =

@@ -33,38 +33,49 @@ class Channel {
   // The largest payload that fits the port's frames with every optional header.
   uint32_t MaxPayload() const;
 
-  void SendWrite(const Bth& bth, const WriteHeader& header, Bytes payload, const Path& path,
+  void SendWrite(Bth bth, const WriteHeader& header, Bytes payload, const Path& path,
                  uint8_t dscp) {
-    WriteHeaders(bth, header, payload,
-                 envelope_.Start(node_.tx_burst.Add(), path, TrafficClass(dscp, ecn::kCapable),
-                                 HeadersSize(bth), payload));
+    uint8_t* at = envelope_.Start(node_.tx_burst.Add(), path, TrafficClass(dscp, ecn::kCapable),
+                                  HeadersSize(bth), payload);
+    bth.pad = PadSize(payload.size());
+    bth.Write(at);
+    header.Write(bth, at + Bth::kSize);
   }
 
   // Follows the Write packet just sent, a middle one, with the next `count` of its message.
-  template <typename NextPath>
-  void RepeatWrite(uint32_t count, Bth bth, uint64_t address, uint8_t dscp, NextPath next_path) {
+  void RepeatWrite(uint32_t count, Bth bth, uint64_t address) {
     const uint32_t psn = bth.psn;
-    node_.tx_burst.Repeat(count, [&](TxFrame& frame, uint32_t n) {
-      envelope_.Steer(frame, next_path(), TrafficClass(dscp, ecn::kCapable));
+    node_.tx_burst.Repeat(count, [&, bth_offset = envelope_.size()](TxFrame& frame, uint32_t n) {
       bth.psn = psn + n;
-      bth.Write(&frame.header[envelope_.size()]);
+      bth.WriteOverAlike(&frame.header[bth_offset]);
       Store64(&frame.header[frame.header_size - WriteHeader::kRethSize],
               address + n * frame.payload_size);
     });
   }
 
-  // Follows the Write packet just sent, a whole message, with up to `most` of the same opcode and
-  // size, and returns how many. `next(send)` returns false if there is no other, and if there is,
-  // calls `send(bth, header, payload, path)`.
+  // Follows the Write packet just sent, a whole message with no immediate value and this `bth`,
+  // with up to `most` of the same size, and returns how many. `next()` returns the payload of the
+  // next, or null if there is no other, and changes `header` to suit.
   template <typename NextPacket>
-  uint32_t SendAlike(uint32_t most, uint8_t dscp, NextPacket next) {
+  uint32_t SendAlike(uint32_t most, Bth bth, const WriteHeader& header, NextPacket next) {
+    const uint32_t headers_size = HeadersSize(bth), length = header.message_length;
     return node_.tx_burst.Copy(most, [&](TxFrame& frame, uint32_t /*n*/) {
-      return next([&](const Bth& bth, const WriteHeader& header, Bytes payload, const Path& path) {
-        WriteHeaders(bth, header, payload,
-                     envelope_.Refill(frame, path, TrafficClass(dscp, ecn::kCapable),
-                                      HeadersSize(bth), payload));
-      });
+      const uint8_t* data = next();
+      if (data == nullptr) return false;
+      uint8_t* at = envelope_.Refill(frame, headers_size, {data, length});
+      ++bth.psn;
+      bth.WriteOverAlike(at);
+      header.WriteOverAlike(at + Bth::kSize, at + headers_size);
+      return true;
     });
+  }
+  // Sets the AckReq bit of the packet just sent.
+  void AskForAck() { Bth::SetAckRequest(&node_.tx_burst.frames().back().header[envelope_.size()]); }
+
+  // Gives the copies that RepeatWrite or SendAlike has just made a path each.
+  void Spray(std::span<const Ev> evs, uint8_t dscp) {
+    paths_.Steer(node_.tx_burst.frames().last(evs.size()), evs.data(), envelope_,
+                 TrafficClass(dscp, ecn::kCapable));
   }
 
   // Sends any packet but a Write. It goes in the control class unless `data_dscp` is given.
@@ -89,11 +100,6 @@ class Channel {
 
   static uint32_t HeadersSize(const Bth& bth) {
     return Bth::kSize + WriteHeader::SizeFor(bth.opcode, bth.has_timestamp);
-  }
-  static void WriteHeaders(Bth bth, const WriteHeader& header, Bytes payload, uint8_t* at) {
-    bth.pad = PadSize(payload.size());
-    bth.Write(at);
-    header.Write(bth, at + Bth::kSize);
   }
 
   Node& node_;

@@ -75,7 +75,7 @@ void Connection::Stop() {
   requester_.reset();
 }
 
-void Connection::Receive(const Received& received, Nanos now) {
+void Connection::Receive(Received& received, RxBurst& burst, Nanos now) {
   const Packet& packet = received.packet;
   if (packet.envelope.source != context_.channel.remote()) {
     return context_.Count(Counter::kDropWrongPeer);
@@ -84,7 +84,9 @@ void Connection::Receive(const Received& received, Nanos now) {
   if (opcode == Opcode::kProbe) return responder_.OnProbe(received, now);
   if (opcode != Opcode::kSack && opcode != Opcode::kNack && opcode != Opcode::kAck) {
     if (!InDefaultPartition(packet.bth.pkey)) return context_.Count(Counter::kDropBadPkey);
-    return responder_.OnRequest(received, now);
+    responder_.OnRequest(received, now);
+    if (!packet.trimmed && !burst.empty()) responder_.OnAlike(received, burst, now);
+    return;
   }
   if (!requester_) return context_.Count(Counter::kDropUnknownQp);
   if (opcode == Opcode::kSack) return requester_->OnSack(received, now);

@@ -37,7 +37,8 @@ class Connection final : public spraynic::Connection {
     return requester_->Transmit(room, limit, now);
   }
 
-  void Receive(const Received& received, Nanos now);
+  // `received` is the frame in hand. This may take more like it.
+  void Receive(Received& received, RxBurst& burst, Nanos now);
   void FinishBurst(Nanos now) override { responder_.FinishBurst(now); }
 
   Nanos deadline() const override { return requester_ ? requester_->deadline() : kNever; }

@@ -48,7 +48,6 @@ class Requester {
   const SackWindow& window() const { return recovery_.window(); }
   const Retransmitter& retransmitter() const { return recovery_.retransmitter(); }
   const Nscc& congestion() const { return nscc_; }
-  Nanos round_trip() const { return recovery_.round_trip(); }
   uint64_t retransmit_count() const { return retransmit_count_; }
   size_t state_bytes() const;
 
@@ -58,11 +57,10 @@ class Requester {
   // requester_send.cc. The first two return false if the packet could not go.
   bool SendNew(Turn& turn, Nanos now);
   bool Resend(Turn& turn, Nanos now);
-  Ev Launch(PortMask planes, Nanos now);
   void SendMiddlesAfter(const WritePacket& packet, Turn& turn, Nanos now);
-  void SendAlikeAfter(uint32_t length, uint32_t size, Turn& turn, Nanos now);
+  void SendAlikeAfter(const WritePacket& packet, Turn& turn, Nanos now);
   uint32_t RoomForCopies(uint32_t size, const Turn& turn) const;
-  void OnCopiesSent(uint32_t count, uint32_t length, uint32_t size, Turn& turn);
+  void LaunchCopies(uint32_t count, const WritePacket& packet, Turn& turn, Nanos now);
   void SendTailProbe(Nanos now);
   void RepeatLastPacket(Nanos now);
   std::optional<Bytes> Read(const WritePacket& packet);

@@ -1,5 +1,6 @@
 // Sending Write packets.
-#include <utility>
+#include <array>
+#include <span>
 
 #include "lib/mrc/requester.h"
 #include "lib/mrc/service_time.h"
@@ -31,18 +32,12 @@ uint32_t Requester::Transmit(const TxRoom& room, uint32_t limit, Nanos now) {
   return count;
 }
 
-// Numbers a new packet, and returns its EV.
-Ev Requester::Launch(PortMask planes, Nanos now) {
-  const Ev ev = evs_.Next(planes);
-  recovery_.Launch(ev, now);
-  return ev;
-}
-
 [[gnu::flatten]] bool Requester::SendNew(Turn& turn, Nanos now) {
   WritePacket packet = segmenter_.Next(window().next());
   const std::optional<Bytes> payload = Read(packet);
   if (!payload) return false;
-  const Ev ev = Launch(turn.planes, now);
+  const Ev ev = evs_.Next(turn.planes);
+  recovery_.Launch(ev, now);
   segmenter_.Advance(packet);
   nscc_.OnSend(packet.nominal_size());
   Emit(packet, *payload, ev, now);
@@ -52,7 +47,7 @@ Ev Requester::Launch(PortMask planes, Nanos now) {
   if (packet.bth.opcode == Opcode::kWriteMiddle) {
     SendMiddlesAfter(packet, turn, now);
   } else if (packet.bth.opcode == Opcode::kWriteOnly && !payload->empty()) {
-    SendAlikeAfter(packet.payload_size, packet.nominal_size(), turn, now);
+    SendAlikeAfter(packet, turn, now);
   }
   return true;
 }
@@ -64,43 +59,39 @@ uint32_t Requester::RoomForCopies(uint32_t size, const Turn& turn) const {
                            0);
 }
 
-// The packet just sent was a whole Write, of nominal `size`. Sends as copies of it the Writes that
-// follow, while they have its length. The first that has not is left for SendNew.
-[[gnu::flatten, gnu::noinline]] void Requester::SendAlikeAfter(uint32_t length, uint32_t size,
+// `packet` is a whole Write. Sends as copies of it the Writes that follow, while they have its
+// length.
+[[gnu::flatten, gnu::noinline]] void Requester::SendAlikeAfter(const WritePacket& packet,
                                                                Turn& turn, Nanos now) {
-  Channel& channel = context_.channel;
-  const uint32_t count = channel.SendAlike(RoomForCopies(size, turn), data_dscp_, [&](auto send) {
-    if (!segmenter_.HasNext()) return false;
-    WritePacket packet = segmenter_.Next(window().next());
-    if (packet.bth.opcode != Opcode::kWriteOnly || packet.payload_size != length) return false;
-    const uint8_t* data = segmenter_.PayloadOf(packet);
-    if (data == nullptr) return false;
-    segmenter_.Advance(packet);
-    packet.bth.ack_request = !segmenter_.HasNext();
-    if (packet.bth.has_timestamp) packet.header.timestamp = TimestampAt(now);
-    send(packet.bth, packet.header, {data, length},
-         channel.paths().PathOf(Launch(turn.planes, now)));
-    return true;
-  });
-  OnCopiesSent(count, length, size, turn);
-}
-
-void Requester::OnCopiesSent(uint32_t count, uint32_t length, uint32_t size, Turn& turn) {
-  nscc_.OnSend(count * size);
-  context_.Count(Counter::kTxPayloadBytes, count * length);
-  turn.Spend(count, size);
+  const uint32_t most = RoomForCopies(packet.nominal_size(), turn);
+  WriteHeader header = packet.header;
+  Psn psn = packet.bth.psn;
+  const uint32_t count = context_.channel.SendAlike(
+      most, packet.bth, header, [&] { return segmenter_.TakeAlike(++psn, header); });
+  if (!segmenter_.HasNext()) context_.channel.AskForAck();
+  LaunchCopies(count, packet, turn, now);
 }
 
 // Sends as copies of `packet` those that would differ from it only in path, PSN and address.
-void Requester::SendMiddlesAfter(const WritePacket& packet, Turn& turn, Nanos now) {
-  const uint32_t size = packet.nominal_size();
-  const uint32_t most = RoomForCopies(size, turn);
+[[gnu::flatten, gnu::noinline]] void Requester::SendMiddlesAfter(const WritePacket& packet,
+                                                                 Turn& turn, Nanos now) {
+  const uint32_t most = RoomForCopies(packet.nominal_size(), turn);
   const uint32_t count = most != 0 ? segmenter_.MiddlesAfter(packet, most) : 0;
+  context_.channel.RepeatWrite(count, packet.bth, packet.header.address);
+  LaunchCopies(count, packet, turn, now);
+}
+
+[[gnu::noinline]] void Requester::LaunchCopies(uint32_t count, const WritePacket& packet,
+                                               Turn& turn, Nanos now) {
   if (count == 0) return;
-  const PathMap& paths = context_.channel.paths();
-  context_.channel.RepeatWrite(count, packet.bth, packet.header.address, data_dscp_,
-                               [&] { return paths.PathOf(Launch(turn.planes, now)); });
-  OnCopiesSent(count, packet.payload_size, size, turn);
+  std::array<Ev, Turn::kMostCopies> room;
+  const std::span evs(room.data(), count);
+  evs_.Next(turn.planes, evs);
+  recovery_.Launch(evs, now);
+  context_.channel.Spray(evs, data_dscp_);
+  nscc_.OnSend(count * packet.nominal_size());
+  context_.Count(Counter::kTxPayloadBytes, count * packet.payload_size);
+  turn.Spend(count, packet.nominal_size());
 }
 
 bool Requester::Resend(Turn& turn, Nanos now) {

@@ -47,7 +47,21 @@ Responder::Responder(Context& context, Psn first_psn)
   acknowledger_.OnAccepted(received, psn, now);
 }
 
-void Responder::OnTrimmed(const Received& received, Nanos now) {
+[[gnu::flatten]] void Responder::OnAlike(Received& received, RxBurst& burst, Nanos now) {
+  const Envelope& envelope = burst.envelope();
+  const auto is_alike = [model = envelope.udp_payload.data()](const uint8_t* bth) {
+    return Bth::AreAlike(model, bth);
+  };
+  burst.ForEachAlike(is_alike, [&](const RxFrame& frame) {
+    if (!IcrcMatches(envelope)) return context_.Count(Counter::kDropBadIcrc);
+    received.packet.ReadAlike(envelope.udp_payload.data());
+    received.arrival = frame.arrival;
+    received.port = frame.port;
+    OnRequest(received, now);
+  });
+}
+
+[[gnu::noinline]] void Responder::OnTrimmed(const Received& received, Nanos now) {
   if (!context_.config.local.trim_nacks) return;
   const bool last_hop =
       DscpOf(received.packet.envelope.traffic_class) == context_.node().wire.dscp.trimmed_last_hop;
@@ -104,6 +118,10 @@ void Responder::Place(uint8_t* target, const Step& step, Bytes payload) const {
 void Responder::AcceptInOrder(const Received& received, Psn psn) {
   Execute(psn, Examine(received.packet), received.packet.payload);
   tracker_.Accept(psn);
+  if (held_.front() != nullptr) ExecuteHeld();
+}
+
+[[gnu::noinline]] void Responder::ExecuteHeld() {
   while (!stopped_ && held_.front() != nullptr && Before(held_.front()->psn, tracker_.expected())) {
     const auto& held = *held_.front();
     held_immediates_ -= HasImmediate(held.note.opcode) ? 1 : 0;
@@ -113,7 +131,8 @@ void Responder::AcceptInOrder(const Received& received, Psn psn) {
 }
 
 // Returns what is lacking, if the packet cannot be taken now.
-std::optional<NackReason> Responder::AcceptEarly(const Received& received, Psn psn) {
+[[gnu::noinline, gnu::flatten]] std::optional<NackReason> Responder::AcceptEarly(
+    const Received& received, Psn psn) {
   if (psn - tracker_.expected() >= acknowledger_.AdvertisedWindow()) return NackReason::kNoBitmap;
   Step step = Examine(received.packet);
   if (HasImmediate(step.opcode) && held_immediates_ >= context_.config.local.max_immediates) {
@@ -175,14 +194,14 @@ void Responder::Execute(Psn psn, const Step& step, Bytes payload) {
   }
 }
 
-void Responder::Refuse(Psn psn, std::optional<Syndrome> syndrome) {
+[[gnu::noinline]] void Responder::Refuse(Psn psn, std::optional<Syndrome> syndrome) {
   stopped_ = true;
   refusal_ = {psn, syndrome};
   if (syndrome == Syndrome::kRemoteAccessError) context_.Count(Counter::kAccessErrors);
   context_.queues.fault = {.event = syndrome ? EventOfNak(*syndrome) : IBV_EVENT_QP_FATAL};
 }
 
-void Responder::SendRefusal(const Received& received, Nanos now) {
+[[gnu::noinline]] void Responder::SendRefusal(const Received& received, Nanos now) {
   if (!refusal_) return context_.Count(Counter::kDropUnknownQp);
   if (refusal_->syndrome) {
     acknowledger_.SendNak(received, *refusal_->syndrome, refusal_->psn);

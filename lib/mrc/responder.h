@@ -8,6 +8,7 @@
 #include "lib/mrc/context.h"
 #include "lib/transport/out_of_order_tracker.h"
 #include "lib/transport/reorder_buffer.h"
+#include "lib/transport/rx_burst.h"
 
 namespace spraynic::mrc {
 
@@ -21,6 +22,8 @@ class Responder {
 
   // Takes a Write, whole or trimmed, or a packet with an undefined opcode.
   void OnRequest(const Received& received, Nanos now);
+  // The same for those that follow a whole one in the burst, while they are like it.
+  void OnAlike(Received& received, RxBurst& burst, Nanos now);
   void OnProbe(const Received& received, Nanos now);
   void FinishBurst(Nanos now);
 
@@ -52,6 +55,7 @@ class Responder {
 
   void OnTrimmed(const Received& received, Nanos now);
   void AcceptInOrder(const Received& received, Psn psn);
+  void ExecuteHeld();
   std::optional<NackReason> AcceptEarly(const Received& received, Psn psn);
   void Execute(Psn psn, const Step& step, Bytes payload);
   void Refuse(Psn psn, std::optional<Syndrome> syndrome);

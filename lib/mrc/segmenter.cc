@@ -21,12 +21,13 @@ Segmenter::WritePacket Segmenter::Find(Psn psn) const {
 }
 
 bool Segmenter::CompleteBefore(Psn end) {
+  WorkQueues& queues = context_.queues;
   const uint32_t first = queue_.begin_index();
-  while (AwaitsAck() && !context_.queues.fault) {
-    const SendRequest& request = queue_[queue_.begin_index()];
+  for (uint32_t index = first; index != cutting_ && !queues.fault; ++index) {
+    const SendRequest& request = queues.send[index];
     if (!Before(request.last_psn, end)) break;
     if (request.opcode == IBV_WR_RDMA_WRITE_WITH_IMM) --immediates_in_flight_;
-    context_.queues.CompleteSend();
+    queues.CompleteSend();
   }
   context_.Count(Counter::kTxMessages, queue_.begin_index() - first);
   return queue_.begin_index() != first;

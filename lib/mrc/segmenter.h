@@ -63,6 +63,22 @@ class Segmenter {
     begun_ = false;
   }
 
+  // After a whole Write with this `header` and no immediate value. If the next request is one of
+  // the same length, this numbers it `psn`, advances, changes `header` to suit and returns its
+  // payload.
+  const uint8_t* TakeAlike(Psn psn, WriteHeader& header) {
+    const uint8_t* data = queue_.BeginAlike(IBV_WR_RDMA_WRITE, header.message_length,
+                                            [this] { return context_.node().tx_burst.Scratch(); });
+    if (data == nullptr) return nullptr;
+    SendRequest& request = queue_.newest();
+    request.first_psn = request.last_psn = psn;
+    ++cutting_;
+    ++header.msn;
+    header.address = request.remote_address;
+    header.rkey = request.rkey;
+    return data;
+  }
+
   // How many middle packets, up to `most`, come after this middle one and follow it in memory.
   uint32_t MiddlesAfter(const WritePacket& packet, uint32_t most) const {
     const uint32_t count = std::min(most, queue_[packet.request].last_psn - packet.bth.psn - 1);

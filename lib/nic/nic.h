@@ -19,6 +19,7 @@
 #include "lib/nic/controller.h"
 #include "lib/nic/queue_pair.h"
 #include "lib/rdma/memory_table.h"
+#include "lib/transport/rx_burst.h"
 #include "lib/transport/scheduler.h"
 #include "lib/uet/config.h"
 
@@ -79,6 +80,12 @@ class Nic {
   // that was not queued; with `all_or_none`, those before it are taken back.
   absl::Status PostSend(QueuePair& qp, const ibv_send_wr& requests,
                         const ibv_send_wr** refused = nullptr, bool all_or_none = false);
+  // The same, and quicker, for one request and not the rest of its list. See SendQueue::PushPlain.
+  bool PostPlainSend(QueuePair& qp, const ibv_send_wr& request) {
+    if (!qp.PostPlainSend(request)) return false;
+    if (qp.OfferRequests()) scheduler_.Update(*qp.connection());
+    return true;
+  }
 
   // An SRQ. It outlives the QPs that were made with it.
   absl::StatusOr<ReceiveQueue*> CreateSharedQueue(ReceiveQueue::Spec spec);
@@ -102,8 +109,6 @@ class Nic {
 
  private:
   static constexpr size_t kReceiveBurst = 32;
-  static constexpr uint32_t kPacketsPerTurn = 16;
-  static constexpr uint32_t kPacketsPerPoll = 64;
 
   void FollowController(Nanos now) {
     if (controller_ != nullptr && controller_->TakeChange()) [[unlikely]]
@@ -114,10 +119,10 @@ class Nic {
   size_t Receive(Nanos now);
   // Each returns the counter of a frame that it drops, or kTaken.
   static constexpr Counter kTaken = Counter::kCount;
-  Counter Dispatch(const RxFrame& frame, Nanos now);
-  Counter DispatchMrc(Nanos now);
-  Counter DispatchRoce(const Envelope& envelope, Nanos now);
-  Counter DeliverRoce(uint32_t qpn, const Envelope& envelope, Nanos now);
+  Counter DispatchNext(RxBurst& burst, Nanos now);
+  Counter DispatchMrc(RxBurst& burst, Nanos now);
+  Counter DispatchRoce(RxBurst& burst, Nanos now);
+  Counter DeliverRoce(uint32_t qpn, RxBurst& burst, Nanos now);
   QueuePair* Touch(uint32_t qpn);
   void RunTimers(Nanos now);
   TxRoom RoomFor(NextHop next_hop, Nanos now);
@@ -125,7 +130,8 @@ class Nic {
     qp.SettleQueues();
     if (qp.OfferRequests()) scheduler_.Update(*qp.connection());
   }
-  void HandOver(Nanos now);
+  bool MayGather(const TxRoom& room, size_t gathered);
+  uint32_t HandOver(Nanos now);
   void Flush(Nanos now);
 
   Driver& driver_;
@@ -147,11 +153,12 @@ class Nic {
   absl::flat_hash_map<IpAddress, std::vector<uint32_t>> groups_;  // The QPs attached to each.
   absl::flat_hash_map<uint32_t, std::unique_ptr<QueuePair>> qps_;
   uint32_t next_qpn_;
-  std::array<RxFrame, kReceiveBurst> rx_burst_;
+  std::array<RxFrame, kReceiveBurst> rx_frames_;
   mrc::Received mrc_packet_;  // Its envelope serves the other transports too.
   roce::Packet roce_packet_;
   QueuePair* latest_ = nullptr;  // Of the burst being received.
   Nanos hurried_until_ = 0;
+  Nanos shared_until_ = 0;  // While lone packets go among bulk traffic.
   bool has_backlog_ = false;
   bool unflushed_ = false;
 };

@@ -1,6 +1,5 @@
 // The poll loop.
 #include <algorithm>
-#include <limits>
 
 #include "lib/nic/nic.h"
 #include "lib/uet/engine.h"
@@ -13,10 +12,18 @@ constexpr Nanos kPlaneRetry = 200;
 // How long a flood of frames may hold up the timers.
 constexpr Nanos kLongestTimerDelay = 10 * kMillisecond;
 constexpr int kTimersPerPoll = 64;
+// One task's turn ends at either limit.
+constexpr uint32_t kPacketsPerTurn = 32, kBytesPerTurn = 64 << 10;
+// So many packets are published at once, so that the receiver starts on them while more are built.
+constexpr uint32_t kLongRun = 16;
+constexpr uint32_t kPacketsPerPoll = 64;
 // Long polls suit bulk traffic. But a lone packet among it is likely to be one that a program waits
 // for, and a receiver must hold what it is sent while a loss goes unnoticed. So for this long after
-// either, each poll sends only a turn's worth before it reads answers.
+// either, each poll sends only a turn's worth of bytes before it reads answers.
 constexpr Nanos kHurryTime = 200 * kMicrosecond;
+// After a lone packet, a ring is also kept this short, so that the next one waits behind little.
+constexpr uint32_t kLongestSharedBacklog = 160 << 10;
+constexpr Nanos kBacklogRetry = 5 * kMicrosecond;
 
 }  // namespace
 
@@ -83,8 +90,9 @@ bool Nic::Transmit(Nanos now) {
   Nanos retry_at = kNever;
   size_t full = 0;    // Destinations in a row that had no room.
   int off_plane = 0;  // Tasks that could use none of the planes with room.
-  const uint32_t most = now < hurried_until_ ? kPacketsPerTurn : kPacketsPerPoll;
-  while (full < scheduler_.busy_destinations() && sent < most && off_plane < kMaxPorts) {
+  int64_t bytes_left = now < hurried_until_ ? kBytesPerTurn - kMaxFrameSize : INT64_MAX;
+  const auto has_budget = [&] { return sent < kPacketsPerPoll && bytes_left > 0; };
+  while (full < scheduler_.busy_destinations() && has_budget() && off_plane < kMaxPorts) {
     Task& task = scheduler_.Next();
     if (!task.Ready()) {
       scheduler_.Advance();
@@ -98,46 +106,68 @@ bool Nic::Transmit(Nanos now) {
       continue;
     }
     scheduler_.PrefetchFollowers();
+    const size_t gathered = tx_burst_.frames().size();
     const uint32_t count = task.Transmit(room, kPacketsPerTurn, now);
-    HandOver(now);
-    // A long run is published at once, so that the receiver starts on it while the next is built.
-    if (count == kPacketsPerTurn) Flush(now);
+    if (!MayGather(room, gathered)) bytes_left -= HandOver(now);
+    if (count >= kLongRun) Flush(now);
     scheduler_.Advance();
     scheduler_.Settle(task);
     scheduler_.FinishTouched(now);
     sent += count;
     full = 0;
     if (count == 1 && !task.queued() && scheduler_.busy_destinations() != 0) {
-      hurried_until_ = now + kHurryTime;
+      hurried_until_ = shared_until_ = now + kHurryTime;
     } else if (count == 0 && task.queued()) {
       retry_at = std::min(retry_at, now + kPlaneRetry);
       ++off_plane;
     }
   }
   if (node_.counters[Counter::kTxRetransmits] != resent) hurried_until_ = now + kHurryTime;
-  scheduler_.SendAgainAt(sent >= most ? now : retry_at);
+  scheduler_.SendAgainAt(has_budget() ? retry_at : now);
   Flush(now);
   return sent != 0;
 }
 
-// With no link at all, packets must still be sent and lost, so that their QPs time out.
 TxRoom Nic::RoomFor(NextHop next_hop, Nanos now) {
-  if (node_.live_ports == 0) return {.bytes = std::numeric_limits<uint32_t>::max()};
-  return driver_.Room(next_hop, now);
+  // With no link at all, packets must still be sent and lost, so that their QPs time out.
+  if (node_.live_ports == 0) return {.bytes = kBytesPerTurn};
+  if (now < shared_until_ && driver_.Backlog(next_hop, now) > kLongestSharedBacklog) {
+    return {.retry_at = now + kBacklogRetry};
+  }
+  TxRoom room = driver_.Room(next_hop, now);
+  room.bytes = std::min(room.bytes, kBytesPerTurn);
+  return room;
 }
 
-void Nic::HandOver(Nanos now) {
-  if (tx_burst_.empty()) return;
+// Whether the frames built so far may wait for those of the next tasks, since drivers are quicker
+// with several. They are then too few and too short to matter to `room`. The first `gathered` have
+// passed already.
+bool Nic::MayGather(const TxRoom& room, size_t gathered) {
+  const std::span<const TxFrame> frames = tx_burst_.frames();
+  return room.bytes == kBytesPerTurn && frames.size() < kLongRun &&
+         std::ranges::all_of(
+             frames.subspan(gathered),
+             [](const TxFrame& frame) { return frame.payload_size == 0; });
+}
+
+// Returns how many bytes.
+uint32_t Nic::HandOver(Nanos now) {
+  if (tx_burst_.empty()) return 0;
   if (disabled_ports_ != 0)
     node_.counters.Add(Counter::kTxDropped, tx_burst_.Drop(disabled_ports_));
+  uint32_t bytes = 0;
+  auto& ports = node_.counters.ports;
   for (const TxFrame& frame : tx_burst_.frames()) {
-    PortCounters& port = node_.counters.ports[frame.port];
+    PortCounters& port = ports[frame.port];
     port.tx_frames.Add();
-    port.tx_bytes.Add(frame.size());
+    const uint32_t size = frame.size();
+    port.tx_bytes.Add(size);
+    bytes += size;
   }
   node_.counters.Add(Counter::kTxDropped, driver_.Transmit(tx_burst_.frames(), now));
   tx_burst_.Clear();
   unflushed_ = true;
+  return bytes;
 }
 
 void Nic::Flush(Nanos now) {

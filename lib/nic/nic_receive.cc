@@ -1,4 +1,6 @@
 // From received frames to their QPs.
+#include <algorithm>
+
 #include "lib/nic/nic.h"
 #include "lib/uet/engine.h"
 
@@ -12,15 +14,24 @@ Counter CounterFor(ParseResult failure) {
 }  // namespace
 
 size_t Nic::Receive(Nanos now) {
-  const size_t count = driver_.Receive(rx_burst_, now);
+  const size_t count = driver_.Receive(rx_frames_, now);
   if (count == 0) return 0;
-  for (const RxFrame& frame : std::span(rx_burst_).first(count)) {
-    if (HasPort(disabled_ports_, frame.port)) [[unlikely]]
-      continue;  // As if it had no link.
-    PortCounters& port = node_.counters.ports[frame.port];
+  std::span<RxFrame> frames(rx_frames_.data(), count);
+  if (disabled_ports_ != 0) [[unlikely]] {
+    // As if they had no link.
+    const auto disabled = [this](const RxFrame& each) {
+      return HasPort(disabled_ports_, each.port);
+    };
+    frames = frames.first(count - std::ranges::remove_if(frames, disabled).size());
+  }
+  auto& ports = node_.counters.ports;
+  for (const RxFrame& frame : frames) {
+    PortCounters& port = ports[frame.port];
     port.rx_frames.Add();
     port.rx_bytes.Add(frame.bytes.size());
-    if (const Counter drop = Dispatch(frame, now); drop != kTaken) node_.counters.Add(drop);
+  }
+  for (RxBurst burst(frames, mrc_packet_.packet.envelope); !burst.empty();) {
+    if (const Counter drop = DispatchNext(burst, now); drop != kTaken) node_.counters.Add(drop);
   }
   driver_.Release();
   latest_ = nullptr;
@@ -28,9 +39,9 @@ size_t Nic::Receive(Nanos now) {
   return count;
 }
 
-Counter Nic::Dispatch(const RxFrame& frame, Nanos now) {
-  Envelope& envelope = mrc_packet_.packet.envelope;
-  if (const ParseResult result = ParseEnvelope(frame.bytes, envelope); result != ParseResult::kOk) {
+Counter Nic::DispatchNext(RxBurst& burst, Nanos now) {
+  const Envelope& envelope = burst.envelope();
+  if (const ParseResult result = burst.Advance(); result != ParseResult::kOk) {
     return CounterFor(result);
   }
   const bool is_uet = uet::IsUet(envelope, uet_port_);
@@ -48,16 +59,15 @@ Counter Nic::Dispatch(const RxFrame& frame, Nanos now) {
   if (envelope.source.is_v4() != destination.is_v4()) return Counter::kDropMalformed;
   if (is_uet) {
     if (envelope.source.is_multicast()) return Counter::kDropMalformed;
-    uet_->Receive(envelope, frame, now);
+    uet_->Receive(burst, now);
     return kTaken;
   }
-  if (!is_mrc) return DispatchRoce(envelope, now);
-  mrc_packet_.arrival = frame.arrival;
-  mrc_packet_.port = frame.port;
-  return DispatchMrc(now);
+  return is_mrc ? DispatchMrc(burst, now) : DispatchRoce(burst, now);
 }
 
-Counter Nic::DispatchMrc(Nanos now) {
+Counter Nic::DispatchMrc(RxBurst& burst, Nanos now) {
+  mrc_packet_.arrival = burst.frame().arrival;
+  mrc_packet_.port = burst.frame().port;
   mrc::Packet& packet = mrc_packet_.packet;
   if (const ParseResult result = mrc::ParseBody(node_.wire.dscp, packet);
       result != ParseResult::kOk) {
@@ -78,32 +88,32 @@ Counter Nic::DispatchMrc(Nanos now) {
   QueuePair* qp = Touch(packet.bth.qpn);
   if (qp == nullptr) return Counter::kDropUnknownQp;
   if (qp->mrc() == nullptr) return Counter::kDropWrongTransport;
-  qp->mrc()->Receive(mrc_packet_, now);
+  qp->mrc()->Receive(mrc_packet_, burst, now);
   qp->SettleQueues();
   return kTaken;
 }
 
-Counter Nic::DispatchRoce(const Envelope& envelope, Nanos now) {
+Counter Nic::DispatchRoce(RxBurst& burst, Nanos now) {
+  const Envelope& envelope = burst.envelope();
   if (const ParseResult result = roce::ParseBody(envelope, roce_packet_);
       result != ParseResult::kOk) {
     return CounterFor(result);
   }
   if (!IcrcMatches(envelope)) return Counter::kDropBadIcrc;
   if (!InDefaultPartition(roce_packet_.bth.pkey)) return Counter::kDropBadPkey;
-  if (!envelope.destination.is_multicast()) return DeliverRoce(roce_packet_.bth.qpn, envelope, now);
+  if (!envelope.destination.is_multicast()) return DeliverRoce(roce_packet_.bth.qpn, burst, now);
   if (roce_packet_.bth.qpn != roce::kMulticastQpn) return Counter::kDropMalformed;
   for (const uint32_t qpn : groups_.at(envelope.destination)) {
-    if (const Counter drop = DeliverRoce(qpn, envelope, now); drop != kTaken)
-      node_.counters.Add(drop);
+    if (const Counter drop = DeliverRoce(qpn, burst, now); drop != kTaken) node_.counters.Add(drop);
   }
   return kTaken;
 }
 
-Counter Nic::DeliverRoce(uint32_t qpn, const Envelope& envelope, Nanos now) {
+Counter Nic::DeliverRoce(uint32_t qpn, RxBurst& burst, Nanos now) {
   QueuePair* qp = Touch(qpn);
   if (qp == nullptr) return Counter::kDropUnknownQp;
   if (qp->roce() == nullptr) return Counter::kDropWrongTransport;
-  qp->roce()->Receive(envelope, roce_packet_, now);
+  qp->roce()->Receive(roce_packet_, burst, now);
   qp->SettleQueues();
   return kTaken;
 }

@@ -94,6 +94,11 @@ class QueuePair final : public Task::Owner {
       return RefuseSend(request.opcode);
     return queues_.send.Push(request);
   }
+  // See SendQueue::PushPlain. It leaves nothing for SettleQueues.
+  bool PostPlainSend(const ibv_send_wr& request) {
+    return state() == IBV_QPS_RTS && opcodes_.Has(request.opcode) &&
+           queues_.send.PushPlain(request);
+  }
   // Takes back the last `count` requests posted. Only before the next Settle.
   void UnpostSends(uint32_t count) { queues_.send.Unpush(count); }
   absl::Status PostReceive(const ibv_recv_wr& request);

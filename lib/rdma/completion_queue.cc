@@ -5,18 +5,15 @@
 
 namespace spraynic {
 
-bool CompletionQueue::Push(const ibv_wc& completion, bool solicited) {
-  if (overrun_ || entries_.full()) {
-    if (!std::exchange(overrun_, true) && events_.overrun) events_.overrun();
-    return false;
-  }
-  entries_.Push() = completion;
-  const bool urgent = solicited || completion.status != IBV_WC_SUCCESS;
-  if (armed_ == Armed::kAny || (armed_ == Armed::kSolicited && urgent)) {
-    armed_ = Armed::kNo;
-    if (events_.notify) events_.notify();
-  }
-  return true;
+[[gnu::noinline]] bool CompletionQueue::Overrun() {
+  if (!std::exchange(overrun_, true) && events_.overrun) events_.overrun();
+  return false;
+}
+
+[[gnu::noinline]] void CompletionQueue::Notify(bool urgent) {
+  if (armed_ == Armed::kSolicited && !urgent) return;
+  armed_ = Armed::kNo;
+  if (events_.notify) events_.notify();
 }
 
 size_t CompletionQueue::Pop(std::span<ibv_wc> out) {

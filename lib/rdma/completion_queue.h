@@ -29,7 +29,13 @@ class CompletionQueue {
   bool overrun() const { return overrun_; }
 
   // False if the completion is lost. After one is, all are.
-  [[nodiscard]] bool Push(const ibv_wc& completion, bool solicited = false);
+  [[nodiscard, gnu::always_inline]] bool Push(const ibv_wc& completion, bool solicited = false) {
+    if (overrun_ || entries_.full()) [[unlikely]]
+      return Overrun();
+    entries_.Push() = completion;
+    if (armed_ != Armed::kNo) Notify(solicited || completion.status != IBV_WC_SUCCESS);
+    return true;
+  }
 
   // Moves the oldest completions to `out`, and returns how many.
   size_t Pop(std::span<ibv_wc> out);
@@ -46,6 +52,9 @@ class CompletionQueue {
 
  private:
   enum class Armed : uint8_t { kNo, kSolicited, kAny };
+
+  bool Overrun();
+  void Notify(bool urgent);
 
   Fifo<ibv_wc> entries_;
   Armed armed_ = Armed::kNo;

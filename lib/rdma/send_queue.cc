@@ -1,7 +1,5 @@
 #include "lib/rdma/send_queue.h"
 
-#include <endian.h>
-
 #include <algorithm>
 #include <cstring>
 
@@ -51,19 +49,17 @@ SendQueue::SendQueue(const Spec& spec, MemoryTable& memory)
     : spec_(spec),
       memory_(memory),
       requests_(spec.depth),
+      takes_plain_(!spec.datagrams && spec.max_segments != 0),
       stride_(std::max<size_t>(
           {1, spec.max_segments, (spec.max_inline + sizeof(ibv_sge) - 1) / sizeof(ibv_sge)})),
       storage_(std::make_unique_for_overwrite<ibv_sge[]>(requests_.slot_count() * stride_)) {}
 
 [[gnu::flatten]] absl::Status SendQueue::Push(const ibv_send_wr& request) {
+  if (PushPlain(request)) return absl::OkStatus();
   if (requests_.full()) return absl::ResourceExhaustedError("the send queue is full");
   SendRequest& kept = requests_[requests_.end_index()];
-  kept.id = request.wr_id;
-  kept.opcode = request.opcode;
-  kept.signaled = spec_.signal_all || (request.send_flags & IBV_SEND_SIGNALED) != 0;
-  kept.solicited = (request.send_flags & IBV_SEND_SOLICITED) != 0;
-  kept.waits = (request.send_flags & IBV_SEND_FENCE) != 0 || IsLocal(request.opcode);
-  kept.receive_number = 0;
+  TakeBasics(request, kept);
+  kept.waits |= IsLocal(request.opcode);
   RETURN_IF_ERROR(TakeData(request, kept));
   RETURN_IF_ERROR(TakeOperands(request, kept));
   requests_.Push();
@@ -76,7 +72,7 @@ absl::Status SendQueue::TakeData(const ibv_send_wr& from, SendRequest& to) {
   if (IsLocal(from.opcode)) return absl::OkStatus();
   // The value of an atomic write is always copied, whatever the QP was made for.
   const bool atomic_write = from.opcode == IBV_WR_ATOMIC_WRITE;
-  const bool is_inline = (from.send_flags & IBV_SEND_INLINE) != 0 && !FetchesData(from.opcode);
+  const bool is_inline = IsInline(from);
   const uint32_t max_segments = is_inline ? std::max(spec_.max_segments, 1U) : spec_.max_segments;
   if (static_cast<uint32_t>(from.num_sge) > max_segments) {
     return OverLimit("scatter-gather entries", from.num_sge, max_segments);
@@ -104,11 +100,9 @@ absl::Status SendQueue::TakeData(const ibv_send_wr& from, SendRequest& to) {
 }
 
 absl::Status SendQueue::TakeOperands(const ibv_send_wr& from, SendRequest& to) const {
-  const bool invalidates = from.opcode == IBV_WR_SEND_WITH_INV || from.opcode == IBV_WR_LOCAL_INV;
-  to.immediate = invalidates ? from.invalidate_rkey : be32toh(from.imm_data);
-  to.xrc_srq = from.qp_type.xrc.remote_srqn;
-  to.remote_address = from.wr.rdma.remote_addr;
-  to.rkey = from.wr.rdma.rkey;
+  if (from.opcode == IBV_WR_SEND_WITH_INV || from.opcode == IBV_WR_LOCAL_INV) {
+    to.immediate = from.invalidate_rkey;
+  }
   if (spec_.datagrams) {
     if (from.wr.ud.ah == nullptr)
       return absl::InvalidArgumentError("a datagram needs an address handle");

@@ -1,9 +1,11 @@
 // The send queue of a QP: work requests from posting to completion, whatever carries them.
 #pragma once
 
+#include <endian.h>
 #include <infiniband/verbs.h>
 
 #include <cstdint>
+#include <cstring>
 #include <memory>
 #include <span>
 
@@ -41,6 +43,32 @@ class SendQueue {
   const SendRequest& operator[](uint32_t index) const { return requests_[index]; }
 
   absl::Status Push(const ibv_send_wr& request);
+  // The usual request: a Write, Send or Read of one segment.
+  static bool IsPlain(const ibv_send_wr& request) {
+    return request.opcode <= IBV_WR_RDMA_READ && request.num_sge == 1;
+  }
+  // As Push, and quicker. False, with no change, unless it IsPlain, has data, is for a connected
+  // QP, and would not be refused.
+  bool PushPlain(const ibv_send_wr& request) {
+    if (!IsPlain(request) || !takes_plain_ || requests_.full()) {
+      return false;
+    }
+    const ibv_sge& segment = *request.sg_list;
+    const bool is_inline = IsInline(request);
+    if (segment.length == 0 || segment.length > (is_inline ? spec_.max_inline : kMaxMessageSize))
+      return false;
+    ibv_sge* storage = StorageOf(requests_.end_index());
+    SendRequest& kept = requests_.Push();
+    kept.length = segment.length;
+    kept.segment_count = is_inline ? 0 : 1;
+    TakeBasics(request, kept);
+    if (is_inline) {
+      std::memcpy(storage, reinterpret_cast<const void*>(segment.addr), segment.length);
+    } else {
+      *storage = segment;
+    }
+    return true;
+  }
   // Takes back the newest requests, which the transport has had no chance to see.
   void Unpush(uint32_t count) { requests_.PopBack(count); }
 
@@ -54,6 +82,20 @@ class SendQueue {
     return !request.waits || (drained() && !IsLocal(request.opcode));
   }
   SendRequest& Begin() { return requests_[cursor_++]; }
+  // Begins the next request if it has this opcode and length, which is not 0, and no flag but
+  // IBV_SEND_SIGNALED or IBV_SEND_INLINE. Returns its data as Read does, or else null.
+  template <typename Scratch>
+  const uint8_t* BeginAlike(ibv_wr_opcode opcode, uint32_t length, Scratch scratch) {
+    if (cursor_ == requests_.end_index() || paused_) return nullptr;
+    const SendRequest& request = requests_[cursor_];
+    if (request.opcode != opcode || request.length != length || request.waits || request.solicited)
+      return nullptr;
+    const uint8_t* data = Read(cursor_, 0, length, scratch);
+    if (data != nullptr) ++cursor_;
+    return data;
+  }
+  // The request that was begun last.
+  SendRequest& newest() { return requests_[cursor_ - 1]; }
 
   // Whether the oldest request is a local operation, to be carried out by RunLocal and completed
   // with the status that it returns.
@@ -114,6 +156,22 @@ class SendQueue {
   const uint8_t* Gather(std::span<const ibv_sge> segments, uint32_t offset,
                         std::span<uint8_t> out) const;
   bool Report(const SendRequest& request, ibv_wc_status status) const;
+  static bool IsInline(const ibv_send_wr& request) {
+    return (request.send_flags & IBV_SEND_INLINE) != 0 && !FetchesData(request.opcode);
+  }
+  void TakeBasics(const ibv_send_wr& from, SendRequest& to) const {
+    const unsigned flags = from.send_flags;
+    to.id = from.wr_id;
+    to.opcode = from.opcode;
+    to.immediate = be32toh(from.imm_data);
+    to.xrc_srq = from.qp_type.xrc.remote_srqn;
+    to.remote_address = from.wr.rdma.remote_addr;
+    to.rkey = from.wr.rdma.rkey;
+    to.receive_number = 0;
+    to.signaled = spec_.signal_all || (flags & IBV_SEND_SIGNALED) != 0;
+    to.solicited = (flags & IBV_SEND_SOLICITED) != 0;
+    to.waits = (flags & IBV_SEND_FENCE) != 0;
+  }
   absl::Status TakeData(const ibv_send_wr& from, SendRequest& to);
   absl::Status TakeOperands(const ibv_send_wr& from, SendRequest& to) const;
 
@@ -122,6 +180,7 @@ class SendQueue {
   Fifo<SendRequest> requests_;
   uint32_t cursor_ = 0;
   bool paused_ = false;
+  bool takes_plain_;
   size_t stride_;
   std::unique_ptr<ibv_sge[]> storage_;  // Each request's segments, or its inline data.
 };

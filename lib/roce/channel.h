@@ -49,21 +49,33 @@ class Channel {
     return limit - run_packets_;
   }
 
-  // For `send`, after a middle packet: how many more the run has room for. None while it is paced.
+  // For `send`, after a packet: how many more the run has room for. None while it is paced.
   uint32_t RepeatsAllowed() const {
     if (dcqcn_.limited() || run_bytes_ >= run_budget_) return 0;
-    return std::min(run_packets_ - 1, (run_budget_ - run_bytes_) / kMaxFrameSize);
+    return std::min(run_packets_ - 1, (run_budget_ - run_bytes_ + latest_size_ - 1) / latest_size_);
   }
 
-  // Follows that packet with the next `count` middle ones, whose payloads follow its own.
+  // Follows that packet, a middle one, with the next `count`, whose payloads follow its own.
   void Repeat(uint32_t count, Bth bth) {
-    const uint32_t psn = bth.psn;
-    node_->tx_burst.Repeat(count, [&](TxFrame& frame, uint32_t n) {
-      bth.psn = psn + n;
-      bth.Write(&frame.header[envelope_.size()]);
-      run_bytes_ += frame.size();
+    node_->tx_burst.Repeat(count, [&, offset = envelope_.size()](TxFrame& frame, uint32_t /*n*/) {
+      ++bth.psn;
+      bth.WriteOverAlike(&frame.header[offset]);
     });
-    run_packets_ -= count;
+    SpendOnCopies(count);
+  }
+
+  // Follows it with up to `most` of the same opcode and size, and returns how many. `next()`
+  // changes `headers` to those of the next and returns its payload, or null if there is no other.
+  template <typename NextPacket>
+  uint32_t SendAlike(uint32_t most, const Headers& headers, NextPacket next) {
+    const uint32_t count = node_->tx_burst.Copy(most, [&](TxFrame& frame, uint32_t /*n*/) {
+      const uint8_t* data = next();
+      if (data != nullptr)
+        headers.Write(envelope_.Refill(frame, headers.size(), {data, headers.length}));
+      return data != nullptr;
+    });
+    SpendOnCopies(count);
+    return count;
   }
 
   // Whether data must wait for deadline().
@@ -98,7 +110,12 @@ class Channel {
     headers.bth.qpn = spec_.remote_qpn;
     headers.bth.pad = PadSize(payload.size());
     headers.Write(at);
-    run_bytes_ += frame.size();
+    latest_size_ = frame.size();
+    run_bytes_ += latest_size_;
+  }
+  void SpendOnCopies(uint32_t count) {
+    run_bytes_ += count * latest_size_;
+    run_packets_ -= count;
   }
 
   Node* node_;
@@ -109,6 +126,7 @@ class Channel {
   Entropy entropy_;
   uint8_t plane_;
   bool paced_ = false;
+  uint16_t latest_size_ = 0;  // Of a frame.
   uint32_t run_budget_ = 0;
   uint32_t run_bytes_ = 0;
   uint32_t run_packets_ = 0;  // Still allowed, the one being sent included.

@@ -7,6 +7,7 @@
 #include "lib/rdma/work_queues.h"
 #include "lib/transport/connection.h"
 #include "lib/transport/node.h"
+#include "lib/transport/rx_burst.h"
 #include "lib/wire/roce_packet.h"
 
 namespace spraynic::roce {
@@ -17,7 +18,8 @@ class Connection : public spraynic::Connection {
   static absl::StatusOr<std::unique_ptr<Connection>> Open(Node& node, WorkQueues& queues,
                                                           ibv_qp_type type);
 
-  virtual void Receive(const Envelope& envelope, const Packet& packet, Nanos now) = 0;
+  // `packet` is the frame in hand. This may take more like it, unless that is for a group.
+  virtual void Receive(Packet& packet, RxBurst& burst, Nanos now) = 0;
 };
 
 }  // namespace spraynic::roce

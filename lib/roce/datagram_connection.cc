@@ -67,7 +67,8 @@ bool DatagramConnection::SendNext() {
   return true;
 }
 
-void DatagramConnection::Receive(const Envelope& envelope, const Packet& packet, Nanos /*now*/) {
+void DatagramConnection::Receive(Packet& packet, RxBurst& burst, Nanos /*now*/) {
+  const Envelope& envelope = burst.envelope();
   Counters& counters = node_.counters;
   if (stopped_) return counters.Add(Counter::kDropUnknownQp);
   if (!packet.Has(kDeth)) return counters.Add(Counter::kDropWrongTransport);

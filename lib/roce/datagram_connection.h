@@ -25,7 +25,7 @@ class DatagramConnection final : public Connection {
   NextHop next_hop() override { return NextChannel().next_hop(); }
   uint32_t Transmit(const TxRoom& room, uint32_t limit, Nanos now) override;
 
-  void Receive(const Envelope& envelope, const Packet& packet, Nanos now) override;
+  void Receive(Packet& packet, RxBurst& burst, Nanos now) override;
   void FinishBurst(Nanos /*now*/) override {}
 
   Nanos deadline() const override { return kNever; }

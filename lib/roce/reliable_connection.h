@@ -45,9 +45,13 @@ class ReliableConnection final : public Connection {
     return count;
   }
 
-  void Receive(const Envelope& envelope, const Packet& packet, Nanos now) override {
-    if (!AdmitFromPeer(channel_, service_, envelope, packet, now)) return;
-    if (!packet.Has(kResponse)) return responder_.OnRequest(packet);
+  void Receive(Packet& packet, RxBurst& burst, Nanos now) override {
+    if (!AdmitFromPeer(channel_, service_, burst.envelope(), packet, now)) return;
+    if (!packet.Has(kResponse)) {
+      responder_.OnRequest(packet);
+      if (!burst.empty() && !burst.envelope().congested()) responder_.OnAlike(packet, burst);
+      return;
+    }
     if (!requester_) return channel_.Count(Counter::kDropUnknownQp);
     requester_->OnResponse(packet, now);
   }

@@ -68,6 +68,9 @@ bool Requester::Ready() const {
   next_ = headers.Has(kLast) ? queue_[sending_++].last_psn + 1 : next_ + 1;
   if (headers.bth.ack_request) asked_ = next_;
   if (is_new && !headers.Has(kFirst) && !headers.bth.ack_request) SendMiddlesAfter(headers.bth);
+  if (is_new && headers.Has(kFirst) && headers.Has(kLast) && queue_.CanBegin()) {
+    SendAlikeAfter(headers, request.opcode);
+  }
   frontier_ = Later(frontier_, next_);
   return true;
 }
@@ -100,6 +103,26 @@ void Requester::SendMiddlesAfter(const Bth& bth) {
   channel_.Repeat(count, bth);
   channel_.Count(Counter::kTxPayloadBytes, count * mtu_);
   next_ += count;
+}
+
+// The packet just sent was a whole request. Sends as copies of it the Sends or Writes that follow,
+// while they have its opcode and length.
+[[gnu::flatten, gnu::noinline]] void Requester::SendAlikeAfter(Headers headers,
+                                                               ibv_wr_opcode opcode) {
+  if (!headers.Has(kSend | kWrite) || headers.length == 0 || headers.bth.solicited) return;
+  const uint32_t most = std::min(channel_.RepeatsAllowed(), kMaxOutstanding - (next_ - oldest_));
+  const uint32_t count = channel_.SendAlike(most, headers, [&] {
+    const uint8_t* data = queue_.BeginAlike(opcode, headers.length,
+                                            [&] { return channel_.node().tx_burst.Scratch(); });
+    if (data == nullptr) return data;
+    SendRequest& request = queue_.newest();
+    request.first_psn = request.last_psn = ++headers.bth.psn;
+    TakeOperands(request, headers);
+    return data;
+  });
+  channel_.Count(Counter::kTxPayloadBytes, count * headers.length);
+  sending_ += count;
+  asked_ = next_ += count;
 }
 
 void Requester::OnSent(Nanos now) {

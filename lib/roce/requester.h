@@ -44,6 +44,7 @@ class Requester {
 
   bool SendProbe();
   void SendMiddlesAfter(const Bth& bth);
+  void SendAlikeAfter(Headers headers, ibv_wr_opcode opcode);
   bool AcknowledgeBefore(Psn end);
   void CompleteOldest();
   void OnFetched(const Packet& packet, Psn psn);

@@ -51,11 +51,9 @@ Headers RequestHeaders(Service service, const SendRequest& request, Psn psn, uin
               .solicited = request.solicited && last &&
                            (IsSend(request.opcode) || request.opcode == IBV_WR_RDMA_WRITE_WITH_IMM),
               .psn = psn},
-      .xrc_srq = request.xrc_srq & kMask24,
-      .address = request.remote_address + offset,
-      .rkey = request.rkey,
-      .length = request.length - offset,
-      .immediate = request.immediate};
+      .length = request.length - offset};
+  TakeOperands(request, headers);
+  headers.address += offset;
   if (request.opcode == IBV_WR_ATOMIC_FETCH_AND_ADD) {
     headers.swap_or_add = request.atomic.compare_or_add;
   } else if (request.opcode == IBV_WR_ATOMIC_CMP_AND_SWP) {

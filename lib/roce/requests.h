@@ -9,6 +9,14 @@
 
 namespace spraynic::roce {
 
+// Sets the fields in which two Sends, or two Writes, of one length can differ.
+inline void TakeOperands(const SendRequest& request, Headers& headers) {
+  headers.xrc_srq = request.xrc_srq & kMask24;
+  headers.address = request.remote_address;
+  headers.rkey = request.rkey;
+  headers.immediate = request.immediate;
+}
+
 // Whether the responder answers with more than an ACK.
 constexpr bool ExpectsResponse(ibv_wr_opcode opcode) {
   return FetchesData(opcode) || opcode == IBV_WR_ATOMIC_WRITE;

@@ -14,7 +14,7 @@ Responder::Responder(Channel& channel, WorkQueues& queues, Service service)
       assembler_(queues, channel.node().counters),
       expected_(queues.attributes.rq_psn) {}
 
-void Responder::OnRequest(const Packet& packet) {
+[[gnu::flatten]] void Responder::OnRequest(const Packet& packet) {
   if (stopped_) {
     answer_ = refusal_;
     return channel_.Count(Counter::kDropUnknownQp);
@@ -49,6 +49,18 @@ void Responder::OnRequest(const Packet& packet) {
   if (packet.bth.ack_request || answer_) answer_ = {Syndrome::kAck, psn};
 }
 
+[[gnu::flatten]] void Responder::OnAlike(Packet& packet, RxBurst& burst) {
+  const Envelope& envelope = burst.envelope();
+  const auto is_alike = [&, model = envelope.udp_payload.data()](const uint8_t* bth) {
+    return Bth::AreAlike(model, bth) && !queues_.fault;
+  };
+  burst.ForEachAlike(is_alike, [&](const RxFrame& /*frame*/) {
+    if (!IcrcMatches(envelope)) return channel_.Count(Counter::kDropBadIcrc);
+    packet.ReadAlike(envelope.udp_payload.data());
+    OnRequest(packet);
+  });
+}
+
 bool Responder::FindXrcQueue(uint32_t number, ReceiveQueue*& queue) const {
   queue = service_ == Service::kXrc ? channel_.node().find_shared_queue(number) : nullptr;
   return service_ != Service::kXrc ||
@@ -68,7 +80,8 @@ Syndrome Responder::Execute(const Packet& packet) {
                                                        : ExecuteAtomic(packet, xrc);
 }
 
-Syndrome Responder::StartRead(const Packet& packet, Psn psn, const ReceiveQueue* xrc) {
+[[gnu::noinline]] Syndrome Responder::StartRead(const Packet& packet, Psn psn,
+                                                const ReceiveQueue* xrc) {
   if (packet.length > kMaxMessageSize) return Syndrome::kInvalidRequest;
   if (packet.length != 0 && queues_.RemoteTarget(packet.rkey, packet.address, packet.length,
                                                  IBV_ACCESS_REMOTE_READ, xrc) == nullptr) {
@@ -82,7 +95,7 @@ Syndrome Responder::StartRead(const Packet& packet, Psn psn, const ReceiveQueue*
   return Syndrome::kAck;
 }
 
-Syndrome Responder::ExecuteAtomic(const Packet& packet, const ReceiveQueue* xrc) {
+[[gnu::noinline]] Syndrome Responder::ExecuteAtomic(const Packet& packet, const ReceiveQueue* xrc) {
   const bool is_write = packet.operation() == Operation::kAtomicWrite;
   if (packet.address % kAtomicSize != 0 || packet.payload.size() != (is_write ? kAtomicSize : 0)) {
     return Syndrome::kInvalidRequest;
@@ -110,7 +123,7 @@ Syndrome Responder::ExecuteAtomic(const Packet& packet, const ReceiveQueue* xrc)
 }
 
 // The requester has gone back. Nothing is placed again, but a Read is read again.
-void Responder::OnDuplicate(const Packet& packet, Psn psn) {
+[[gnu::noinline]] void Responder::OnDuplicate(const Packet& packet, Psn psn) {
   channel_.Count(Counter::kRxDuplicates);
   if (packet.Has(kSend | kWrite)) {
     if (!answer_ && packet.bth.ack_request) answer_ = {Syndrome::kAck, placed_};
@@ -173,7 +186,7 @@ bool Responder::SendNext() {
   return true;
 }
 
-void Responder::Refuse(Syndrome syndrome, Psn psn) {
+[[gnu::noinline]] void Responder::Refuse(Syndrome syndrome, Psn psn) {
   refusal_ = {syndrome, psn};
   // A failed receive has ended the QP already, and the responses with it.
   if (queues_.fault) responses_.clear();

@@ -9,6 +9,7 @@
 #include "lib/roce/assembler.h"
 #include "lib/roce/channel.h"
 #include "lib/transport/gap_watch.h"
+#include "lib/transport/rx_burst.h"
 
 namespace spraynic::roce {
 
@@ -22,6 +23,8 @@ class Responder {
   Responder(Channel& channel, WorkQueues& queues, Service service);
 
   void OnRequest(const Packet& packet);
+  // The same for those that follow it in the burst, while they are like it.
+  void OnAlike(Packet& packet, RxBurst& burst);
   void FinishBurst() {
     if (responses_.empty()) SendAnswer();
   }

@@ -32,7 +32,8 @@ bool UnreliableConnection::SendNext() {
   return true;
 }
 
-void UnreliableConnection::Receive(const Envelope& envelope, const Packet& packet, Nanos now) {
+void UnreliableConnection::Receive(Packet& packet, RxBurst& burst, Nanos now) {
+  const Envelope& envelope = burst.envelope();
   if (stopped_) return channel_.Count(Counter::kDropUnknownQp);
   if (!AdmitFromPeer(channel_, Service::kUc, envelope, packet, now)) return;
   if (!packet.Has(kDefined)) return channel_.Count(Counter::kDropMalformed);

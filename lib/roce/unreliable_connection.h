@@ -21,7 +21,7 @@ class UnreliableConnection final : public Connection {
     return channel_.SendRun(room, limit, now, [this] { return SendNext(); });
   }
 
-  void Receive(const Envelope& envelope, const Packet& packet, Nanos now) override;
+  void Receive(Packet& packet, RxBurst& burst, Nanos now) override;
   void FinishBurst(Nanos /*now*/) override {}
 
   Nanos deadline() const override { return channel_.deadline(); }

@@ -18,11 +18,14 @@ namespace {
 // Publishing frames to another core costs as much as building several. So once this many requests
 // are unfinished, and a poll or the helper is sure to follow, new ones are sent in bursts.
 constexpr uint32_t kBusyQueue = 8;
-constexpr uint32_t kPostsPerBurst = 16;
+constexpr uint32_t kPostsPerBurst = 32;
 // So are the requests, on any QPs, that replace this many completions which were taken at once. A
 // program that leaves such requests to the helper is not trusted with that for a while.
 constexpr uint32_t kBusyPoll = 4;
 constexpr Nanos kDistrust = kSecond;
+// A request that asks for a completion after this many that did not is one that the program will
+// soon be waiting for.
+constexpr uint32_t kQuietRun = 16;
 
 // A program that has polled this recently is driving the NIC itself. The helper then looks in at
 // growing intervals, since each look takes the processor from the program. Once they are at their
@@ -60,6 +63,10 @@ constexpr auto kRelaxed = std::memory_order_relaxed;
 void Relax(int spins) {
   constexpr int kSpinsPerYield = 256;
   spins % kSpinsPerYield == 0 ? std::this_thread::yield() : _mm_pause();
+}
+
+bool IsSignaled(const ibv_send_wr& request) {
+  return (request.send_flags & IBV_SEND_SIGNALED) != 0;
 }
 
 bool BindCallerTo(int core) {
@@ -103,23 +110,38 @@ absl::Status Device::CheckCore(int core) {
                                                  "; give --poll-cores some that `lscpu` lists"));
 }
 
-[[gnu::flatten]] absl::Status Device::PostSend(QueuePair& qp, const ibv_send_wr& requests,
+[[gnu::flatten]] bool Device::PostPlain(QueuePair& qp, const ibv_send_wr& request) {
+  const Hold nic(*this);
+  const uint32_t unfinished = qp.unfinished_sends();
+  if (!nic_.PostPlainSend(qp, request)) return false;
+  SendPosted(nic, unfinished, 1, IsSignaled(request));
+  return true;
+}
+
+[[gnu::flatten]] absl::Status Device::PostList(QueuePair& qp, const ibv_send_wr& requests,
                                                const ibv_send_wr** refused, bool all_or_none) {
   const Hold nic(*this);
   const uint32_t unfinished = qp.unfinished_sends();
   absl::Status status = nic->PostSend(qp, requests, refused, all_or_none);
-  SendPosted(nic, unfinished, std::max(qp.unfinished_sends(), unfinished) - unfinished);
+  const ibv_send_wr* last = &requests;
+  while (last->next != nullptr) last = last->next;
+  SendPosted(nic, unfinished, std::max(qp.unfinished_sends(), unfinished) - unfinished,
+             IsSignaled(*last));
   return status;
 }
 
-void Device::SendPosted(const Hold& nic, size_t unfinished, uint32_t posted) {
+void Device::SendPosted(const Hold& nic, size_t unfinished, uint32_t posted, bool signaled) {
   if (polling_core_) return;
   unsent_posts_ += posted;
   lone_request_ = unfinished == 0;
   messages_at_post_ = nic->counters()[Counter::kRxMessages];
+  const bool last_expected = posts_expected_ != 0 && posts_expected_ <= posted;
   posts_expected_ -= std::min(posts_expected_, posted);
-  const bool more_follow = posted != 0 && (unfinished >= kBusyQueue || posts_expected_ != 0);
-  if (!more_follow || unsent_posts_ >= kPostsPerBurst) SendBurst();
+  const bool awaited = signaled && unsignaled_posts_ >= kQuietRun;
+  unsignaled_posts_ = signaled ? 0 : unsignaled_posts_ + posted;
+  const bool more_follow =
+      posted != 0 && !last_expected && (unfinished >= kBusyQueue || posts_expected_ != 0);
+  if (!more_follow || awaited || unsent_posts_ >= kPostsPerBurst) SendBurst();
 }
 
 [[gnu::noinline]] void Device::SendBurst() {

@@ -73,10 +73,16 @@ class Device {
 
   // As Nic::PostSend, and sends.
   absl::Status PostSend(QueuePair& qp, const ibv_send_wr& requests, const ibv_send_wr** refused,
-                        bool all_or_none = false);
+                        bool all_or_none = false) {
+    if (requests.next == nullptr && SendQueue::IsPlain(requests) && PostPlain(qp, requests)) {
+      return absl::OkStatus();
+    }
+    return PostList(qp, requests, refused, all_or_none);
+  }
 
   // Sends, now or with the next burst, `posted` requests that were queued behind `unfinished` ones.
-  void SendPosted(const Hold& nic, size_t unfinished, uint32_t posted);
+  // The last of them is `signaled` if it asks for a completion.
+  void SendPosted(const Hold& nic, size_t unfinished, uint32_t posted, bool signaled = true);
 
   // Polls the NIC unless there are `enough` completions already, and then lets the program `take`
   // them, which says whether it got any. Both run under a Hold.
@@ -106,6 +112,10 @@ class Device {
   }
   LightMutex& EnterInTurn();
 
+  // False, with nothing queued, if the request needs PostList.
+  bool PostPlain(QueuePair& qp, const ibv_send_wr& request);
+  absl::Status PostList(QueuePair& qp, const ibv_send_wr& requests, const ibv_send_wr** refused,
+                        bool all_or_none);
   void SendBurst();
   bool Poll(Nanos now);
   void AlertHelper();
@@ -125,6 +135,7 @@ class Device {
   // Guarded by `mutex_`.
   Nanos parked_until_ = 0;         // 0 unless the helper is asleep in the driver.
   uint32_t unsent_posts_ = 0;      // Held back to go as one burst.
+  uint32_t unsignaled_posts_ = 0;  // In a row.
   uint32_t posts_expected_ = 0;    // In place of the completions just taken.
   Nanos distrusted_until_ = 0;     // Until then none are expected.
   Nanos last_receive_ = 0;         // When every frame that had come was read.

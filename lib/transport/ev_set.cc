@@ -25,7 +25,11 @@ size_t EvSet::state_bytes() const {
   return sizeof *this + entries_.capacity() * sizeof(Entry) + probes_due_.capacity() * sizeof(Ev);
 }
 
-void EvSet::Reshuffle(Walk& walk) {
+void EvSet::Next(PortMask planes, std::span<Ev> evs) {
+  for (Ev& ev : evs) ev = Next(planes);
+}
+
+[[gnu::noinline]] void EvSet::Reshuffle(Walk& walk) {
   walk.slot = random_.Below(slots_);
   walk.steps_left = slots_;
   walk.stride = random_.Below(slots_) | 1;
@@ -35,7 +39,7 @@ void EvSet::Reshuffle(Walk& walk) {
 
 // One packet makes at most one skipped EV good again (§11.2.2). The walk comes round to that one,
 // so the search ends even when the whole plane is congested.
-Ev EvSet::SearchFrom(Ev ev) {
+[[gnu::noinline]] Ev EvSet::SearchFrom(Ev ev) {
   bool may_reset = true;
   for (; StateOf(ev) != EvState::kGood; ev = Step(ev.plane)) {
     if (may_reset && StateOf(ev) == EvState::kSkip) {

@@ -1,10 +1,12 @@
 // The entropy values of one QP, their health, and the order in which they are used (MRC §9.3).
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -64,6 +66,7 @@ class EvSet {
   // The EV for the next packet. `planes` is a non-empty part of UsablePlanes(). Planes take turns
   // however many EVs each has left, because uneven planes look like incast to the receiver.
   Ev Next(PortMask planes) { return NextOn(NextPlane(planes)); }
+  void Next(PortMask planes, std::span<Ev> evs);
   uint32_t NextPlane(PortMask planes) {
     const PortMask later = planes & ~FirstPorts(last_plane_ + 1);
     last_plane_ = std::countr_zero(later != 0 ? later : planes);
@@ -144,8 +147,9 @@ class EvSet {
     Walk& walk = walks_[plane];
     if (walk.steps_left == 0) Reshuffle(walk);
     --walk.steps_left;
-    walk.slot += walk.stride;
-    if (walk.slot >= slots_) walk.slot -= slots_;
+    // A branch here would be taken at random.
+    const uint32_t slot = walk.slot + walk.stride;
+    walk.slot = std::min(slot, slot - slots_);
     return MakeEv(plane, walk.slot);
   }
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 
 #include "lib/transport/ev_set.h"
 #include "lib/transport/path_table.h"
@@ -29,8 +30,12 @@ class PathMap {
   Path PathOf(Ev ev) const {
     if (listed()) [[unlikely]]
       return listed_->At(ev).path;
-    return Build(ev.plane, (first_slot_ + ev.slot) % ev_layout::kSlotCount);
+    return Build(ev.plane, formula_.SlotOf(ev));
   }
+
+  // Puts each of `frames`, which `envelope` started, on the path of its EV.
+  void Steer(std::span<TxFrame> frames, const Ev* evs, const EnvelopeWriter& envelope,
+             uint8_t traffic_class) const;
 
   // See Route::crosses_planes.
   bool crosses_planes() const { return crosses_planes_; }
@@ -47,7 +52,7 @@ class PathMap {
 
   // Whether an answer with this entropy can be to a packet that was sent on `ev`.
   bool Echoes(Ev ev, Entropy entropy) const {
-    return (PathOf(ev).entropy & PackEntropy(label_mask_, UINT16_MAX)) == entropy;
+    return (PathOf(ev).entropy & PackEntropy(formula_.label_mask, UINT16_MAX)) == entropy;
   }
   // Unless listed. Nothing if no EV has that entropy. The caller checks that its set reaches as
   // far.
@@ -66,38 +71,49 @@ class PathMap {
     Segment per_choice{};
   };
 
+  // The paths, unless a table lists them or a finder knows their uSIDs.
+  struct Formula {
+    uint32_t SlotOf(Ev ev) const { return (first_slot + ev.slot) % ev_layout::kSlotCount; }
+    Path At(uint32_t plane, uint32_t slot) const {
+      const uint16_t source_port = ev_layout::SourcePort(slot, plane);
+      Path path{.entropy = PackEntropy((source_port ^ label_salt) & label_mask, source_port),
+                .port = static_cast<uint8_t>(plane)};
+      if (!UsesSrv6(mode)) return path;
+      const uint32_t choice = slot % choices;
+      path.usids = destination.At(plane, choice);
+      if (mode == EvMode::kSrv6Srh) path.segment = segment.At(plane, choice);
+      return path;
+    }
+
+    EvMode mode;
+    uint16_t choices;
+    uint16_t first_slot;
+    uint16_t label_salt;
+    uint16_t label_mask;
+    Container destination;
+    Container segment;
+  };
+
   static Container Pack(const UsidTemplate& usids, int first_hop, int end_hop);
   int HopsInAddress(int hops) const;
   // Returned in registers, so that a Path need not be in memory.
   Segment Found(uint32_t plane, uint32_t slot, bool for_srh) const;
 
   Path Build(uint32_t plane, uint32_t slot) const {
-    const uint16_t source_port = ev_layout::SourcePort(slot, plane);
-    Path path{.entropy = PackEntropy((source_port ^ label_salt_) & label_mask_, source_port),
-              .port = static_cast<uint8_t>(plane)};
+    Path path = formula_.At(plane, slot);
     if (finder_ != nullptr) [[unlikely]] {
       path.usids = Found(plane, slot, false);
-      if (mode_ == EvMode::kSrv6Srh) path.segment = Found(plane, slot, true);
-    } else if (UsesSrv6(mode_)) {
-      const uint32_t choice = slot % choices_;
-      path.usids = destination_.At(plane, choice);
-      if (mode_ == EvMode::kSrv6Srh) path.segment = segment_.At(plane, choice);
+      if (formula_.mode == EvMode::kSrv6Srh) path.segment = Found(plane, slot, true);
     }
     return path;
   }
 
-  EvMode mode_;
+  Formula formula_;
   bool source_routed_;
   bool crosses_planes_;
-  uint16_t choices_;
-  uint16_t first_slot_;
-  uint16_t label_salt_;
-  uint16_t label_mask_;
   uint32_t source_host_;
   uint32_t destination_host_;
   const PathFinder* finder_;  // Only under SRv6.
-  Container destination_;
-  Container segment_;
   std::shared_ptr<const PathTable> listed_;
 };
 

@@ -54,10 +54,14 @@ class Recovery {
   // Fills in what it and the congestion window know.
   void Describe(const Nscc& congestion, ConnectionStatus& status) const;
 
-  // Numbers a new packet.
+  // Numbers a new packet, or several.
   void Launch(Ev ev, Nanos now) {
     retransmitter_.OnFirstSend(window_.next(), ev, now);
     window_.TakeNext();
+  }
+  void Launch(std::span<const Ev> evs, Nanos now) {
+    retransmitter_.OnFirstSends(evs, now);
+    window_.TakeNext(evs.size());
   }
   // After a run of `count` packets, before which `first_new` was the next PSN.
   void OnSent(Psn first_new, uint32_t count, Nanos now) {

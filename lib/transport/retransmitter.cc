@@ -34,6 +34,14 @@ void Retransmitter::Grow() {
   record_count_ = count;
 }
 
+void Retransmitter::OnFirstSends(std::span<const Ev> evs, Nanos now) {
+  Psn psn = window_.next();
+  while (psn - window_.oldest() + evs.size() > record_count_) Grow();
+  Record* const records = records_.get();
+  const uint32_t mask = record_count_ - 1;
+  for (const Ev ev : evs) records[psn++ & mask] = {Ticks(now), ev};
+}
+
 void Retransmitter::OnResend(Psn psn, Ev ev, Nanos now) {
   queued_.Clear(psn);
   --queued_count_;

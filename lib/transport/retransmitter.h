@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 
 #include "absl/functional/function_ref.h"
 #include "lib/base/nanos.h"
@@ -42,12 +43,13 @@ class Retransmitter {
   uint32_t queued_count() const { return queued_count_; }
   size_t state_bytes() const;
 
-  // Call before the window takes the packet.
+  // Call before the window takes the packet, or the packets.
   void OnFirstSend(Psn psn, Ev ev, Nanos now) {
     if (psn - window_.oldest() >= record_count_) [[unlikely]]
       Grow();
     RecordOf(psn) = {Ticks(now), ev};
   }
+  void OnFirstSends(std::span<const Ev> evs, Nanos now);
   void OnResend(Psn psn, Ev ev, Nanos now);
 
   // These four are for outstanding packets.

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <utility>
 
 #include "lib/transport/bit_ring.h"
 #include "lib/transport/psn.h"
@@ -31,7 +32,8 @@ class SackWindow {
   uint32_t room() const { return limit_ - (next_ - oldest_); }
   void SetLimit(uint32_t packets) { limit_ = std::min(packets, capacity_); }
 
-  Psn TakeNext() { return next_++; }
+  // Returns the first.
+  Psn TakeNext(uint32_t count = 1) { return std::exchange(next_, next_ + count); }
 
   bool IsOutstanding(Psn psn) const {
     return psn - oldest_ < next_ - oldest_ && !sacked_.Test(psn);

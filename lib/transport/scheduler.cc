@@ -41,6 +41,23 @@ void Scheduler::SetTimer(Task& task, Nanos at) {
   deadline_ = timers_.empty() ? kNever : timers_.begin()->first.first;
 }
 
+void Scheduler::Enqueue(Task& task) {
+  Adopt(task);
+  const NextHop next_hop = task.next_hop();
+  if (latest_lane_ == nullptr || next_hop != latest_hop_)
+    latest_lane_ = &lanes_[latest_hop_ = next_hop];
+  if (latest_lane_->empty()) busy_.push_back(latest_lane_);
+  latest_lane_->push_back(&task);
+  task.queued_ = true;
+  send_at_ = 0;
+}
+
+[[gnu::noinline]] void Scheduler::AddTouched(Task& task) {
+  task.touched_ = true;
+  Adopt(task);
+  touched_.push_back(&task);
+}
+
 // Finishing one task may touch others, and its owner may destroy them.
 void Scheduler::FinishEach(Nanos now) {
   size_t done = 0;

@@ -30,9 +30,7 @@ class Scheduler {
 
   // The task is to be finished and settled when the work in hand is done.
   void Touch(Task& task) {
-    if (std::exchange(task.touched_, true)) return;
-    Adopt(task);
-    touched_.push_back(&task);
+    if (!task.touched_) AddTouched(task);
   }
   void FinishTouched(Nanos now) {
     if (!touched_.empty()) FinishEach(now);
@@ -85,18 +83,14 @@ class Scheduler {
   void Adopt(Task& task) {
     if (std::exchange(task.scheduler_, this) == nullptr) task.serial_ = adopted_++;
   }
-  void Enqueue(Task& task) {
-    Adopt(task);
-    Lane& lane = lanes_[task.next_hop()];
-    if (lane.empty()) busy_.push_back(&lane);
-    lane.push_back(&task);
-    task.queued_ = true;
-    send_at_ = 0;
-  }
+  void Enqueue(Task& task);
+  void AddTouched(Task& task);
   void SetTimer(Task& task, Nanos at);
   void FinishEach(Nanos now);
 
   absl::node_hash_map<NextHop, Lane> lanes_;
+  Lane* latest_lane_ = nullptr;
+  NextHop latest_hop_ = 0;
   std::deque<Lane*> busy_;
   std::vector<Task*> touched_;
   absl::btree_map<std::pair<Nanos, uint32_t>, Task*> timers_;

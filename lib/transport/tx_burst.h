@@ -55,7 +55,7 @@ class TxBurst {
   }
 
   // Room for one payload that is not in one piece. Valid until Clear.
-  uint8_t* Scratch() {
+  [[gnu::noinline]] uint8_t* Scratch() {
     if (scratch_used_ == scratch_.size()) scratch_.push_back(std::make_unique<Block>());
     return scratch_[scratch_used_++]->data();
   }

@@ -18,16 +18,16 @@ Acknowledger::Acknowledger(const Link& link, OutOfOrderTracker& tracker, const C
       trigger_(link.node().PacketsPerSack() * link.channel().mtu()),
       cleared_(link.start - 1) {}
 
-void Acknowledger::Keep(const Guarantee& guarantee, Nanos now) {
+[[gnu::noinline]] void Acknowledger::Keep(const Guarantee& guarantee, Nanos now) {
   kept_.push_back(guarantee);
   if (guarantee.psn == latest_.psn) return Send(latest_, now);
   // It was held, and the packet that released it says nothing about its path.
   Send(Unmeasured(guarantee.psn, latest_.entropy, latest_.port), now);
 }
 
-bool Acknowledger::Release() {
+[[gnu::noinline]] bool Acknowledger::Release() {
   const size_t former = first_kept_;
-  while (keeps() && !Before(cleared_, kept_[first_kept_].psn)) ++first_kept_;
+  while (first_kept_ != kept_.size() && !Before(cleared_, kept_[first_kept_].psn)) ++first_kept_;
   const bool released = first_kept_ != former;
   if (2 * first_kept_ >= kept_.size()) {
     kept_.erase(kept_.begin(), kept_.begin() + std::exchange(first_kept_, 0));
@@ -44,7 +44,8 @@ const Guarantee* Acknowledger::KeptFor(Psn psn) const {
   return found != kept_.end() && found->psn == psn ? &*found : nullptr;
 }
 
-void Acknowledger::AnswerAgain(const Received& received, bool at_once, Nanos now) {
+[[gnu::noinline]] void Acknowledger::AnswerAgain(const Received& received, bool at_once,
+                                                 Nanos now) {
   Trigger trigger;
   trigger.Take(received);
   if (received.packet.pds.type == Type::kControl) trigger.arrival = kNever;
@@ -53,6 +54,9 @@ void Acknowledger::AnswerAgain(const Received& received, bool at_once, Nanos now
 }
 
 void Acknowledger::AnswerProbe(const Received& received, Nanos now) {
+  // The answer shows only the packets asked about, and the sender takes any others that it has not
+  // heard of for lost.
+  if (unacknowledged_ != 0 && tracker_.early_count() != 0) Send(latest_, now);
   const Pds& pds = received.packet.pds;
   Trigger trigger;
   trigger.Take(received);
@@ -99,7 +103,7 @@ AckState Acknowledger::StateFor(const Trigger& trigger, const Probe* probe, Nano
       .out_of_order = static_cast<uint16_t>(tracker_.early_count())};
 }
 
-void Acknowledger::Send(const Trigger& trigger, Nanos now, const Probe* probe) {
+[[gnu::noinline]] void Acknowledger::Send(const Trigger& trigger, Nanos now, const Probe* probe) {
   // A packet that is too far back for 16 bits must not wrap round to name one still missing.
   const int32_t offset = std::max<int32_t>(Distance(cumulative(), trigger.psn), INT16_MIN);
   const Guarantee* kept = probe == nullptr && keeps() ? KeptFor(trigger.psn) : nullptr;

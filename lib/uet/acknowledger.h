@@ -22,6 +22,7 @@ class Acknowledger {
 
   // Every packet up to here has been taken, and has no response that is still kept.
   Psn cumulative() const { return keeps() ? kept_[first_kept_].psn - 1 : tracker_.cumulative(); }
+  bool keeps() const { return !kept_.empty(); }
   Psn cleared() const { return cleared_; }
 
   static bool AnswersAtOnce(const Received& received) {
@@ -29,18 +30,26 @@ class Acknowledger {
   }
   // Before a new packet is taken, and after.
   void OnArrival(const Received& received) {
-    const uint32_t size = NominalSize(received.envelope->udp_length);
-    received_bytes_ += size;
-    unacknowledged_ += std::max(size, kLeastPacketCredit);
+    Count(*received.envelope);
     latest_.Take(received);
     due_ |= received.packet.pds.Has(flag::kAckRequest | flag::kSyn) ||
-            unacknowledged_ >= trigger_ ||
             (tracker_.early_count() != 0 && latest_.psn == tracker_.expected());
     urgent_ = AnswersAtOnce(received);
   }
   void OnTaken(Nanos now) {
     repeated_ = false;
     if (urgent_) Send(latest_, now);
+  }
+
+  // Instead of both, for a packet that has no flag or mark, and closes no gap.
+  void OnPlainArrival(const RxFrame& frame, const Envelope& envelope, Psn psn) {
+    Count(envelope);
+    latest_.arrival = frame.arrival;
+    latest_.psn = psn;
+    latest_.entropy = SourcePortIn(envelope.entropy);
+    latest_.port = frame.port;
+    latest_.flags = 0;
+    repeated_ = false;
   }
 
   // Sends it, and keeps it until it is cleared.
@@ -92,7 +101,12 @@ class Acknowledger {
   static Trigger Unmeasured(Psn psn, uint16_t entropy, uint8_t port) {
     return {.psn = psn, .entropy = entropy, .port = port};
   }
-  bool keeps() const { return first_kept_ != kept_.size(); }
+  void Count(const Envelope& envelope) {
+    const uint32_t size = NominalSize(envelope.udp_length);
+    received_bytes_ += size;
+    unacknowledged_ += std::max(size, kLeastPacketCredit);
+    due_ |= unacknowledged_ >= trigger_;
+  }
   bool Release();
   const Guarantee* KeptFor(Psn psn) const;
   AckState StateFor(const Trigger& trigger, const Probe* probe, Nanos now);
@@ -111,7 +125,7 @@ class Acknowledger {
   bool penalized_ = false;  // From then on, an ACK with no penalty restores the window.
   Trigger latest_;
   Psn cleared_;
-  std::vector<Guarantee> kept_;  // In PSN order, from `first_kept_` on.
+  std::vector<Guarantee> kept_;  // In PSN order, from `first_kept_` on. Empty if none is.
   size_t first_kept_ = 0;
 };
 

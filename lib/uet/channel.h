@@ -86,27 +86,31 @@ class Channel {
   // Refuses a packet. `source_id` is 0 if there is no PDC for it.
   void SendNack(const Received& received, NackCode code, uint16_t source_id, uint32_t payload = 0);
 
-  // Follows the packet just sent with `count` copies that carry the next
-  // payloads. `adjust(at, n)` patches the headers of the nth and returns its path.
+  // Follows the packet just sent with `count` copies that carry the next payloads. `adjust(at, n)`
+  // patches the headers of the nth.
   template <typename Adjust>
   void Repeat(uint32_t count, Adjust adjust) {
-    const uint8_t traffic_class = DataClass(false);
-    node_.tx_burst.Repeat(count, [&](TxFrame& frame, uint32_t n) {
-      envelope_.Steer(frame, adjust(&frame.header[envelope_.size()], n), traffic_class);
+    node_.tx_burst.Repeat(count, [&, offset = envelope_.size()](TxFrame& frame, uint32_t n) {
+      adjust(&frame.header[offset], n);
     });
   }
 
-  // Follows the packet just sent with up to `most` of the same sizes, and returns how many.
-  // `next(write)` returns false if there is no other. If there is, it calls `write(path, payload)`,
-  // and fills in the `header_size` bytes at the result.
-  template <typename NextPacket>
-  uint32_t SendAlike(uint32_t most, uint32_t header_size, NextPacket next) {
-    const uint8_t traffic_class = DataClass(false);
-    return node_.tx_burst.Copy(most, [&](TxFrame& frame, uint32_t /*n*/) {
-      return next([&](const Path& path, Bytes payload) {
-        return envelope_.Refill(frame, path, traffic_class, header_size, payload);
-      });
+  // Follows it with up to `most` copies that have other payloads of the same `length`, and returns
+  // how many. `next(n)` gives the nth payload, or null if there is none, and `adjust(at, n)` then
+  // patches the `header_size` bytes before it.
+  template <typename NextPayload, typename Adjust>
+  uint32_t SendAlike(uint32_t most, uint32_t header_size, uint32_t length, NextPayload next,
+                     Adjust adjust) {
+    return node_.tx_burst.Copy(most, [&](TxFrame& frame, uint32_t n) {
+      const uint8_t* data = next(n);
+      if (data != nullptr) adjust(envelope_.Refill(frame, header_size, {data, length}), n);
+      return data != nullptr;
     });
+  }
+
+  // Gives the copies that Repeat or SendAlike has just made a path each.
+  void Spray(std::span<const Ev> evs) {
+    paths_.Steer(node_.tx_burst.frames().last(evs.size()), evs.data(), envelope_, DataClass(false));
   }
 
  private:

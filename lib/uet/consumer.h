@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 
 #include "lib/transport/psn.h"
 #include "lib/uet/config.h"
@@ -34,6 +35,12 @@ class Consumer {
     kDone,
   };
 
+  // The oldest unfinished message, if it is a Write that is going well.
+  struct OpenWrite {
+    std::span<uint8_t> target;  // All of it. Empty if there is none.
+    uint16_t message_id = 0;
+  };
+
   virtual ~Consumer() = default;
 
   // False while it could not finish another message.
@@ -41,6 +48,10 @@ class Consumer {
   // For a packet whose turn has come. Its guarantee, if it has one, is valid until the next call.
   virtual const Guarantee* Take(const Delivered& packet) = 0;
   virtual Early TakeEarly(const Delivered& packet) = 0;
+  // The caller may copy that Write's middle packets into place itself, in any order. Before any
+  // other call it says how many bytes that was, and up to where every packet has now been taken.
+  virtual OpenWrite FindOpenWrite() { return {}; }
+  virtual void OnPlaced(uint32_t /*bytes*/, Psn /*cumulative*/) {}
   // The response to a packet that was taken and had no guarantee. Null if it gets none.
   virtual const Response* ResponseTo(Psn /*psn*/) const { return nullptr; }
 };

@@ -17,12 +17,12 @@ uint32_t Engine::MaxPayloadTo(const IpAddress& remote) const {
   return Channel(node(), config(), remote, Route(), 0).MaxPayload();
 }
 
-void Engine::Receive(const Envelope& envelope, const RxFrame& frame, Nanos now) {
-  received_.envelope = &envelope;
-  received_.arrival = frame.arrival;
-  received_.port = frame.port;
-  std::optional<Counter> drop = Parse(envelope);
-  if (!drop) drop = Dispatch(now);
+void Engine::Receive(RxBurst& burst, Nanos now) {
+  received_.envelope = &burst.envelope();
+  received_.arrival = burst.frame().arrival;
+  received_.port = burst.frame().port;
+  std::optional<Counter> drop = Parse(burst.envelope());
+  if (!drop) drop = Dispatch(burst, now);
   if (drop) context_.Count(*drop);
 }
 
@@ -53,7 +53,7 @@ void Engine::Receive(const Envelope& envelope, const RxFrame& frame, Nanos now) 
   return std::nullopt;
 }
 
-[[gnu::always_inline]] inline std::optional<Counter> Engine::Dispatch(Nanos now) {
+[[gnu::always_inline]] inline std::optional<Counter> Engine::Dispatch(RxBurst& burst, Nanos now) {
   const Pds& pds = received_.packet.pds;
   const std::optional<uint16_t> id = DestinationPdc(pds);
   if (!id) [[unlikely]] {
@@ -72,6 +72,7 @@ void Engine::Receive(const Envelope& envelope, const RxFrame& frame, Nanos now) 
     if (same_id && link.channel().remote() == received_.envelope->source &&
         (AnswersRudi(pds) ? link.delivery == Delivery::kRudi : UsesPdc(link.delivery))) [[likely]] {
       Deliver(*pdc, now);
+      if (pds.is_request() && !burst.empty()) pdc->ReceiveAlike(received_, burst, now);
       return std::nullopt;
     }
   }

@@ -23,8 +23,8 @@ class Engine {
   // The largest payload of a packet to that address. The node has one of the same family.
   uint32_t MaxPayloadTo(const IpAddress& remote) const;
 
-  // For a frame that IsUet, and has one of the node's addresses.
-  void Receive(const Envelope& envelope, const RxFrame& frame, Nanos now);
+  // The frame in hand IsUet, and has one of the node's addresses. This may take more like it.
+  void Receive(RxBurst& burst, Nanos now);
 
   // Call between polls.
   bool needs_sweep() const { return !context_.finished.empty(); }
@@ -38,7 +38,7 @@ class Engine {
  private:
   // Each returns the counter of a frame that it drops.
   std::optional<Counter> Parse(const Envelope& envelope);
-  std::optional<Counter> Dispatch(Nanos now);
+  std::optional<Counter> Dispatch(RxBurst& burst, Nanos now);
   std::optional<Counter> DispatchSyn(Nanos now);
   void DispatchStateless();
   void Deliver(Pdc& pdc, Nanos now);

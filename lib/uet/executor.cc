@@ -237,6 +237,20 @@ Consumer::Early Executor::TakeEarly(const Delivered& packet) {
   return Apply(part, packet.payload) == ReturnCode::kOk ? Early::kDone : Early::kHold;
 }
 
+Consumer::OpenWrite Executor::FindOpenWrite() {
+  if (!open_ || request().opcode != Opcode::kWrite || !succeeding() || !StillRegistered())
+    return {};
+  uint8_t* start = Access(context_.memory, *entry_.resource, request()).Locate(0, request().length);
+  if (start == nullptr || !context_.memory.resident()) return {};
+  return {{start, request().length}, request().message_id};
+}
+
+void Executor::OnPlaced(uint32_t bytes, Psn cumulative) {
+  received_ += bytes;
+  psn_ = cumulative;
+  context_.Count(Counter::kRxPayloadBytes, bytes);
+}
+
 // Any packet of a write, for a resource that asks for no order.
 bool Executor::PlaceAhead(const Delivered& packet, const Request::Part& part) const {
   if (Request::OpcodeAt(packet.ses) != Opcode::kWrite || packet.payload.empty()) return false;

@@ -24,6 +24,8 @@ class Executor final : public Consumer {
   bool HasRoom() const override { return replies_.HasRoom(); }
   const Guarantee* Take(const Delivered& packet) override;
   Early TakeEarly(const Delivered& packet) override;
+  OpenWrite FindOpenWrite() override;
+  void OnPlaced(uint32_t bytes, Psn cumulative) override;
   const Response* ResponseTo(Psn psn) const override;
 
  private:

@@ -54,6 +54,13 @@ void Flow::OnEnd(const Message& message, Nanos now) {
   Retry(message);
 }
 
+bool Flow::OnSuccesses(const Message& first, uint32_t count) {
+  if (!FinishAll(first, count)) return false;
+  engine_.node().scheduler.Touch(*this);
+  refused_since_ = kNever;
+  return true;
+}
+
 bool Flow::ShouldRetry(ReturnCode code, Nanos now) {
   if (retrying_) return true;
   if (refused_since_ == kNever || IsNotReady(code)) {

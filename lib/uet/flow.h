@@ -60,6 +60,8 @@ class Flow : public Source, public Task {
 
   // Each message ends, in the order begun, with one of these two.
   virtual void Finish(const Message& message) = 0;
+  // Optional, as Source::OnSuccesses.
+  virtual bool FinishAll(const Message& /*first*/, uint32_t /*count*/) { return false; }
   // It had no effect, and is to be begun again before any later one.
   virtual void Retry(const Message& message) = 0;
   // Asked for the first message of each run that is refused with a code that IsTransient: how long
@@ -69,6 +71,7 @@ class Flow : public Source, public Task {
 
  private:
   void OnEnd(const Message& message, Nanos now) final;
+  bool OnSuccesses(const Message& first, uint32_t count) final;
   void OnDismissed() final { engine_.node().scheduler.Touch(*this); }
   void Enlist();
   bool ShouldRetry(ReturnCode code, Nanos now);

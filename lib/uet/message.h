@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "lib/transport/psn.h"
 #include "lib/transport/tx_burst.h"
@@ -45,6 +46,13 @@ class Source {
   virtual bool HasNext() const = 0;
   // Sets `ticket`, `mtu_bits`, and what is needed of the zeroed `request`. May set `spoiled`.
   virtual void Begin(Message& message) = 0;
+  // Optional, and quicker than Begin and Read. `model` has just been begun, and has some data and
+  // one packet. Begins as many of the next `messages` as differ from it only in ticket, buffer
+  // offset and match bits, notes where the `data` of each is, and returns how many.
+  virtual uint32_t BeginAlike(const Message& /*model*/, std::span<Message> /*messages*/,
+                              const uint8_t** /*data*/, TxBurst& /*burst*/) {
+    return 0;
+  }
   // Part of the data: where it lies, or in the burst's scratch. Null if it is gone. `size` is not
   // 0.
   virtual const uint8_t* Read(const Message& message, uint32_t offset, uint32_t size,
@@ -60,6 +68,9 @@ class Source {
 
  protected:
   virtual void OnEnd(const Message& message, Nanos now) = 0;
+  // Optional, and quicker than OnEnd: `count` messages in a row, from `first` on, have succeeded.
+  // False if it wants to hear of each.
+  virtual bool OnSuccesses(const Message& /*first*/, uint32_t /*count*/) { return false; }
   // Its sender will begin no more of its messages.
   virtual void OnDismissed() {}
 

@@ -63,6 +63,24 @@ Message* MessageQueue::Begin(Psn psn, Nanos now) {
   return &message;
 }
 
+std::span<const Message> MessageQueue::BeginAlike(const Message& model, uint32_t most,
+                                                  const uint8_t** data, TxBurst& burst) {
+  Source& source = *model.source;
+  if (line_.size() != 1 || line_.front() != &source) return {};
+  const uint32_t to_wrap = capacity_ - (end_ & (capacity_ - 1));
+  std::span<Message> begun(&At(end_), std::min({most, to_wrap, capacity_ - (end_ - begin_)}));
+  begun = begun.first(source.BeginAlike(model, begun, data, burst));
+  Psn psn = model.last_psn;
+  uint32_t id = std::exchange(end_, end_ + begun.size());
+  for (Message& message : begun) {
+    message.request.message_id = id++;
+    message.first_psn = message.last_psn = ++psn;
+  }
+  source.in_flight_ += begun.size();
+  if (!source.HasNext()) LeaveLine();
+  return begun;
+}
+
 void MessageQueue::Grow() {
   const uint32_t capacity = std::max(2 * capacity_, 1U);
   auto grown = std::make_unique<Message[]>(capacity);
@@ -135,11 +153,30 @@ void MessageQueue::EndOldest(Nanos now) {
   message.source->OnEnd(message, now);
 }
 
+// Of the oldest messages, from one source.
+uint32_t MessageQueue::SuccessesInRow(Psn settled) const {
+  const Source* source = front().source;
+  uint32_t index = begin_;
+  for (; index != end_; ++index) {
+    const Message& message = At(index);
+    if (message.source != source || message.code != ReturnCode::kOk || !IsOver(message, settled))
+      break;
+  }
+  return index - begin_;
+}
+
 uint32_t MessageQueue::EndBefore(Psn settled, Nanos now) {
   uint32_t succeeded = 0;
   while (!empty() && IsOver(front(), settled)) {
-    succeeded += front().code == ReturnCode::kOk ? 1 : 0;
-    EndOldest(now);
+    const uint32_t count = SuccessesInRow(settled);
+    succeeded += count;
+    if (Source* source = front().source;
+        count > 1 && source != nullptr && source->OnSuccesses(front(), count)) {
+      source->in_flight_ -= count;
+      begin_ += count;
+    } else {
+      for (uint32_t left = std::max(count, 1U); left != 0; --left) EndOldest(now);
+    }
   }
   return succeeded;
 }

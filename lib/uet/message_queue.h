@@ -51,6 +51,10 @@ class MessageQueue {
   // The message of the next new packet. Null if no source has one after all.
   Message* Next(Psn psn, Nanos now) { return cutting_ ? &At(end_ - 1) : Begin(psn, now); }
   void OnLastPacket() { cutting_ = false; }
+  // After `model` has gone in one packet: up to `most` more messages, if its source is the only one
+  // in line. See Source::BeginAlike.
+  std::span<const Message> BeginAlike(const Message& model, uint32_t most, const uint8_t** data,
+                                      TxBurst& burst);
   // Nothing more of it need be sent than an empty last packet, numbered `next`.
   void CutShort(Message& message, Psn next);
   // It will end with `code`, unless it has failed already.
@@ -93,6 +97,7 @@ class MessageQueue {
   [[gnu::noinline]] void LeaveLine();
   [[gnu::noinline]] void GoToBack();
   [[gnu::noinline]] void Grow();
+  uint32_t SuccessesInRow(Psn settled) const;
   void EndOldest(Nanos now);
 
   bool replies_;

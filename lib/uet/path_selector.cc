@@ -28,6 +28,11 @@ PortMask PathSelector::UsablePlanes(PortMask live) {
   return PortMask{1} << single_->plane;
 }
 
+void PathSelector::Next(PortMask planes, std::span<Ev> evs) {
+  if (sprays_ && !recycles_) return evs_.Next(planes, evs);
+  for (Ev& ev : evs) ev = Next(planes);
+}
+
 Ev PathSelector::Recycle(uint32_t plane) {
   Ring& ring = recycled_[plane];
   if (ring.size == 0) return evs_.NextOn(plane);

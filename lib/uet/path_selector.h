@@ -33,6 +33,7 @@ class PathSelector {
     if (recycled_[plane].fresh == 0 && frozen_until_ == 0) return evs_.NextOn(plane);
     return Recycle(plane);
   }
+  void Next(PortMask planes, std::span<Ev> evs);
   // For a retransmission.
   Ev NextExcept(PortMask planes, Ev avoided) {
     return single_ ? *single_ : evs_.NextExcept(planes, avoided);

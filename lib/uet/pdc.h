@@ -46,6 +46,8 @@ class Pdc final : public Task {
 
   // The packet's addresses and IDs are this PDC's.
   void Receive(const Received& received, Nanos now);
+  // After that, for a request with no SYN: takes those like it that follow in the burst.
+  void ReceiveAlike(Received& received, RxBurst& burst, Nanos now);
   // For a resource that is about to go, since the peer may not be able to ask again.
   void RepeatLastAck();
   // The same for the whole NIC. An idle initiator closes too.

@@ -18,6 +18,15 @@ void Pdc::Receive(const Received& received, Nanos now) {
   sender_->OnRudiResponse(received, now);
 }
 
+// With no TSS, and the peer's ID known, OnRequest would change nothing of the PDC's own.
+void Pdc::ReceiveAlike(Received& received, RxBurst& burst, Nanos now) {
+  const bool in_mode = received.packet.pds.is_rod() == (link_.delivery == Delivery::kRod);
+  if (in_mode && !received.trimmed && !link_.channel().encrypts() && link_.established() &&
+      receiver_) {
+    receiver_->OnAlike(received, burst, now);
+  }
+}
+
 void Pdc::OnRequest(const Received& received, Nanos now) {
   const Pds& pds = received.packet.pds;
   const auto refuse = [&](NackCode code) { link_.channel().SendNack(received, code, link_.id); };

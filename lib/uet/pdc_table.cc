@@ -50,13 +50,16 @@ Pdc* PdcTable::Choose(const IpAddress& address, uint32_t number, Delivery delive
 
 Pdc* PdcTable::Choose(Peer& peer, uint32_t number, Delivery delivery) {
   Pdc* best = nullptr;
+  size_t least_load = SIZE_MAX;
   uint32_t count = 0;
   for (Pdc* pdc : peer.pdcs) {
     const Link& link = pdc->link();
     const bool suits = link.initiator && link.delivery == delivery && link.block == BlockOf(number);
     if (!suits || !pdc->accepts_flows()) continue;
-    if (pdc->load() == 0) return pdc;
-    if (best == nullptr || pdc->load() < best->load()) best = pdc;
+    const size_t load = pdc->load();
+    if (load == 0) return pdc;
+    if (load < least_load) best = pdc;
+    least_load = std::min(least_load, load);
     ++count;
   }
   // The last IDs are for peers that have no PDC at all.

@@ -88,6 +88,30 @@ void QpFlow::Begin(Message& message) {
   message.spoiled = !checked_anyway && !queue_.Accessible(index);
 }
 
+[[gnu::flatten]] uint32_t QpFlow::BeginAlike(const Message& model, std::span<Message> messages,
+                                             const uint8_t** data, TxBurst& burst) {
+  const Request& request = model.request;
+  const bool writes = request.opcode == Opcode::kWrite;
+  if (to_repeat_ != 0 || request.Has(Request::kHeaderData) ||
+      (!writes && request.opcode != Opcode::kSend)) {
+    return 0;
+  }
+  SendQueue& queue = queue_;
+  const uint32_t first = queue.cursor(), length = request.length;
+  for (Message& message : messages) {
+    *data = queue.BeginAlike(writes ? IBV_WR_RDMA_WRITE : IBV_WR_SEND, length,
+                             [&] { return burst.Scratch(); });
+    if (*data++ == nullptr) break;
+    const SendRequest& work = queue.newest();
+    message = model;
+    message.ticket = queue.cursor() - 1;
+    if (!writes) continue;
+    message.request.buffer_offset = work.remote_address;
+    message.request.match_bits = work.rkey;
+  }
+  return queue.cursor() - first;
+}
+
 const uint8_t* QpFlow::Read(const Message& message, uint32_t offset, uint32_t size,
                             TxBurst& burst) {
   if (IsAtomic(message.request.opcode)) return AtomicOperands(message.ticket, burst.Scratch());
@@ -127,6 +151,12 @@ void QpFlow::Finish(const Message& message) {
   }
   not_ready_count_ = 0;
   queues_.CompleteSend();
+}
+
+bool QpFlow::FinishAll(const Message& first, uint32_t count) {
+  Finish(first);
+  while (--count != 0 && !queues_.fault) queues_.CompleteSend();
+  return true;
 }
 
 void QpFlow::Retry(const Message& /*message*/) {

@@ -27,6 +27,8 @@ class QpFlow final : public Flow {
 
   bool HasNext() const override { return (to_repeat_ != 0 || queue_.CanBegin()) && !queues_.fault; }
   void Begin(Message& message) override;
+  uint32_t BeginAlike(const Message& model, std::span<Message> messages, const uint8_t** data,
+                      TxBurst& burst) override;
   const uint8_t* Read(const Message& message, uint32_t offset, uint32_t size,
                       TxBurst& burst) override;
   bool InOnePiece(const Message& message, uint32_t offset, uint32_t size) override {
@@ -36,6 +38,7 @@ class QpFlow final : public Flow {
 
  private:
   void Finish(const Message& message) override;
+  bool FinishAll(const Message& first, uint32_t count) override;
   void Retry(const Message& message) override;
   std::optional<Nanos> RetryDelay(ReturnCode code, Nanos refused_for) override;
   const uint8_t* AtomicOperands(uint32_t index, uint8_t* out) const;

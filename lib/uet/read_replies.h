@@ -15,7 +15,7 @@ class ReadReplies final : public Source {
   explicit ReadReplies(Context& context) : context_(context) {}
 
   // Only a peer that breaks the rule of unique message IDs gets further.
-  bool HasRoom() const { return owed_.size() < 4 * MessageQueue::kMaxMessages; }
+  bool HasRoom() const { return owed_.empty() || owed_.size() < 4 * MessageQueue::kMaxMessages; }
   // `serial` is that of the resource's directory entry.
   void Add(const Request& read, uint64_t serial, uint32_t piece_size);
 

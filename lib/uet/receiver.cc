@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lib/transport/verbs_rules.h"
 #include "lib/uet/credit_issuer.h"
 
 namespace spraynic::uet {
@@ -54,12 +55,77 @@ bool Receiver::OnRequest(const Received& received, Nanos now) {
   return true;
 }
 
+[[gnu::flatten]] void Receiver::OnAlike(Received& received, RxBurst& burst, Nanos now) {
+  const auto is_alike = [&](const uint8_t* body) { return received.packet.IsLike(body); };
+  const auto place_middles = [&] {
+    if (received.packet.payload.size() >= BytesOf(IBV_MTU_256)) PlaceMiddles(received, burst);
+  };
+  place_middles();
+  burst.ForEachAlike(is_alike, [&](const RxFrame& frame) {
+    const std::optional<Bytes> body = CheckedBody(burst.envelope());
+    if (!body) return link_.Count(Counter::kDropBadCrc);
+    received.packet.ReadAlike(body->data());
+    received.arrival = frame.arrival;
+    received.port = frame.port;
+    OnRequest(received, now);
+    place_middles();
+  });
+}
+
+// Takes the packets after `received` for as long as they are like it, are of the middle of the open
+// Write, ask for nothing and close no gap. All that those need is a copy and a place in the
+// tracker.
+[[gnu::flatten, gnu::noinline]] void Receiver::PlaceMiddles(const Received& received,
+                                                            RxBurst& burst) {
+  const Packet& model = received.packet;
+  if (burst.empty() || model.next() != Next::kRequest || model.pds.has_credit_target() ||
+      Acknowledger::AnswersAtOnce(received) || acknowledger_.keeps() || !consumer_.HasRoom()) {
+    return;
+  }
+  const Consumer::OpenWrite write = consumer_.FindOpenWrite();
+  const size_t size = model.payload.size(), ses_at = model.ses - model.start;
+  if (write.target.size() < size) return;
+
+  const Envelope& envelope = burst.envelope();
+  const uint32_t early_before = tracker_.early_count();
+  const bool sprayed = link_.delivery == Delivery::kRud;
+  uint32_t count = 0;
+  const auto is_middle = [&](const uint8_t* body) {
+    const uint8_t* ses = body + ses_at;
+    const Arrival arrival = tracker_.Classify(Pds::PsnAt(body));
+    return model.IsLike(body) && !Pds::AsksForAck(body) && Request::IsMiddleOfWrite(ses) &&
+           Request::MessageIdAt(ses) == write.message_id &&
+           Load32(ses + Request::kOffsetField) <= write.target.size() - size &&
+           (arrival == Arrival::kInOrder ? tracker_.early_count() == 0
+                                         : arrival == Arrival::kEarly && sprayed);
+  };
+  burst.ForEachAlike(is_middle, [&](const RxFrame& frame) {
+    const std::optional<Bytes> body = CheckedBody(envelope);
+    if (!body) return link_.Count(Counter::kDropBadCrc);
+    const uint32_t offset = Load32(&(*body)[ses_at + Request::kOffsetField]);
+    std::memcpy(&write.target[offset], body->last(size).data(), size);
+    const Psn psn = Pds::PsnAt(body->data());
+    tracker_.Accept(psn);
+    acknowledger_.OnPlainArrival(frame, envelope, psn);
+    ++count;
+  });
+  if (count == 0) return;
+  gap_.OnGapClosed();
+  consumer_.OnPlaced(count * size, tracker_.cumulative());
+  link_.Count(Counter::kRxDataPackets, count);
+  link_.Count(Counter::kRxOutOfOrder, tracker_.early_count() - early_before);
+}
+
 [[gnu::always_inline]] inline void Receiver::TakeInOrder(const Received& received, Nanos now) {
   const Packet& packet = received.packet;
   acknowledger_.OnArrival(received);
   tracker_.Accept(packet.pds.psn);
   gap_.OnGapClosed();
   Deliver({packet.pds.psn, packet.next(), packet.ses, packet.payload, 0}, now);
+  if (held_.front() != nullptr) DeliverHeld(now);
+}
+
+[[gnu::noinline]] void Receiver::DeliverHeld(Nanos now) {
   while (held_.front() != nullptr && Before(held_.front()->psn, tracker_.expected())) {
     const auto& held = *held_.front();
     Deliver({held.psn, held.note.next, held.note.ses.data(), held.payload(), held.note.placed},
@@ -73,7 +139,7 @@ void Receiver::Deliver(const Consumer::Delivered& packet, Nanos now) {
   if (const Guarantee* guarantee = consumer_.Take(packet)) acknowledger_.Keep(*guarantee, now);
 }
 
-bool Receiver::TakeEarly(const Received& received) {
+[[gnu::noinline]] bool Receiver::TakeEarly(const Received& received) {
   const Packet& packet = received.packet;
   const Psn psn = packet.pds.psn;
   if (link_.delivery == Delivery::kRod) {
@@ -104,7 +170,7 @@ bool Receiver::TakeEarly(const Received& received) {
   return true;
 }
 
-void Receiver::Refuse(const Received& received, NackCode code, Counter counter) {
+[[gnu::noinline]] void Receiver::Refuse(const Received& received, NackCode code, Counter counter) {
   link_.Count(counter);
   link_.channel().SendNack(received, code, link_.id);
 }
@@ -120,7 +186,7 @@ void Receiver::OnAckRequest(const Received& received, Nanos now) {
   }
 }
 
-void Receiver::OnCreditTarget(const Received& received) {
+[[gnu::noinline]] void Receiver::OnCreditTarget(const Received& received) {
   link_.context.credits.OnTarget(link_, received, account_);
 }
 

@@ -8,6 +8,7 @@
 #include "lib/transport/gap_watch.h"
 #include "lib/transport/out_of_order_tracker.h"
 #include "lib/transport/reorder_buffer.h"
+#include "lib/transport/rx_burst.h"
 #include "lib/uet/acknowledger.h"
 
 namespace spraynic::uet {
@@ -24,6 +25,9 @@ class Receiver {
 
   // A request, or a control packet that has a PSN of its own. True if it was new.
   bool OnRequest(const Received& received, Nanos now);
+  // The same for the requests that follow `received` in the burst, while they are like it. It
+  // is whole, in the PDC's mode and not encrypted.
+  void OnAlike(Received& received, RxBurst& burst, Nanos now);
   void OnAckRequest(const Received& received, Nanos now);
   void OnCreditTarget(const Received& received);
 
@@ -35,8 +39,10 @@ class Receiver {
     Next next;
   };
 
+  void PlaceMiddles(const Received& received, RxBurst& burst);
   void TakeInOrder(const Received& received, Nanos now);
   bool TakeEarly(const Received& received);
+  void DeliverHeld(Nanos now);
   void Deliver(const Consumer::Delivered& packet, Nanos now);
   void Refuse(const Received& received, NackCode code, Counter counter);
 

@@ -91,8 +91,10 @@ class Sender {
   // sender_send.cc
   bool SendNew(Turn& turn, Nanos now);
   void SendMiddlesAfter(const Message& message, const Request::Part& part, Turn& turn, Nanos now);
-  void SendAlikeAfter(Opcode opcode, uint32_t length, uint32_t size, Turn& turn, Nanos now);
-  Ev Launch(PortMask planes, Nanos now);
+  void SendAlikeAfter(const Message& model, Turn& turn, Nanos now);
+  uint32_t CopyForOneSource(const Message& model, uint32_t most, Pds pds);
+  uint32_t CopyForAnySource(const Message& model, uint32_t most, Pds pds, Nanos now);
+  void LaunchCopies(uint32_t count, uint32_t length, uint32_t size, Turn& turn, Nanos now);
   void Resend(Turn& turn, Nanos now);
   void Repeat(Psn psn, Ev ev);
   Bytes PayloadOf(Message& message, Psn psn, Request::Part& part);

@@ -1,6 +1,8 @@
 // Sending requests.
 #include "lib/uet/sender.h"
 
+#include <array>
+#include <span>
 #include <utility>
 
 namespace spraynic::uet {
@@ -53,7 +55,8 @@ uint32_t Sender::Transmit(const TxRoom& room, uint32_t limit, Nanos now) {
   Request::Part part = MessageQueue::PartOf(*message, psn);
   const Bytes payload = PayloadOf(*message, psn, part);
 
-  const Ev ev = Launch(turn.planes, now);
+  const Ev ev = ccc_->paths().Next(turn.planes);
+  recovery_.Launch(ev, now);
   if ((part.flags & Request::kLast) != 0) messages_.OnLastPacket();
   const uint32_t size = NominalSizeOf(*message, part.size);
   Charge(size);
@@ -63,46 +66,70 @@ uint32_t Sender::Transmit(const TxRoom& room, uint32_t limit, Nanos now) {
   if (part.flags == 0) {
     SendMiddlesAfter(*message, part, turn, now);
   } else if (part.flags == kWholeMessage && !payload.empty() && messages_.HasNext()) {
-    SendAlikeAfter(message->request.opcode, part.size, size, turn, now);
+    SendAlikeAfter(*message, turn, now);
   }
   return true;
 }
 
-// Numbers a new packet, and returns its EV.
-Ev Sender::Launch(PortMask planes, Nanos now) {
-  const Ev ev = ccc_->paths().Next(planes);
-  recovery_.Launch(ev, now);
-  return ev;
-}
-
-// The packet just sent was a whole message, of nominal `size`. Sends as copies of it the messages
-// that follow, while they have its opcode and length. The first that has not is left for SendNew.
-[[gnu::flatten, gnu::noinline]] void Sender::SendAlikeAfter(Opcode opcode, uint32_t length,
-                                                            uint32_t size, Turn& turn, Nanos now) {
+// `model` has just gone in one packet. Sends as copies of that the messages that follow, while they
+// have its opcode and length. The first that has not is left for SendNew.
+[[gnu::noinline]] void Sender::SendAlikeAfter(const Message& model, Turn& turn, Nanos now) {
   if (!link_.initiator || !link_.established() || ccc_->uses_credit() || !DataReady()) return;
+  const uint32_t length = model.request.length, size = NominalSizeOf(model, length);
   const int64_t most =
       std::min<int64_t>({turn.RoomFor(size), window().room(), ccc_->Budget() / size});
   if (most <= 0) return;
-  Pds pds = RequestHeader(window().next() - 1, flag::kAckRequest);
-  const uint32_t header_size = Pds::kBasicSize + Request::SizeFor(opcode);
-  Channel& channel = link_.channel();
-  const uint32_t count = channel.SendAlike(most, header_size, [&](auto write) {
-    const Psn psn = window().next();
-    const Message* message = messages_.HasNext() ? messages_.Next(psn, now) : nullptr;
-    if (message == nullptr || message->request.length != length ||
-        message->request.opcode != opcode || message->last_psn != psn || message->spoiled) {
-      return false;
-    }
-    const uint8_t* data = message->source->Read(*message, 0, length, link_.node().tx_burst);
-    if (data == nullptr) return false;
-    messages_.OnLastPacket();
-    uint8_t* at = write(channel.paths().PathOf(Launch(turn.planes, now)), {data, length});
-    ++pds.psn;
-    --pds.word;
-    pds.WriteBasic(at);
-    message->request.Write(at + Pds::kBasicSize, {kWholeMessage, 0, length});
-    return true;
-  });
+  const Pds pds = RequestHeader(window().next() - 1, 0);
+  uint32_t count = CopyForOneSource(model, most, pds);
+  if (count == 0) count = CopyForAnySource(model, most, pds, now);
+  LaunchCopies(count, length, size, turn, now);
+}
+
+uint32_t Sender::CopyForOneSource(const Message& model, uint32_t most, Pds pds) {
+  std::array<const uint8_t*, Turn::kMostCopies> data;
+  const std::span begun = messages_.BeginAlike(model, most, data.data(), link_.node().tx_burst);
+  return link_.channel().SendAlike(
+      begun.size(), Pds::kBasicSize + Request::SizeFor(model.request.opcode), model.request.length,
+      [&](uint32_t n) { return data[n - 1]; },
+      [&](uint8_t* at, uint32_t n) {
+        pds.WriteLater(at, n);
+        begun[n - 1].request.WriteIdAndPlace(at + Pds::kBasicSize);
+      });
+}
+
+[[gnu::flatten]] uint32_t Sender::CopyForAnySource(const Message& model, uint32_t most, Pds pds,
+                                                   Nanos now) {
+  // Beginning a message may move `model`.
+  const Opcode opcode = model.request.opcode;
+  const uint32_t length = model.request.length;
+  const Message* message = nullptr;
+  return link_.channel().SendAlike(
+      most, Pds::kBasicSize + Request::SizeFor(opcode), length,
+      [&, first = pds.psn](uint32_t n) -> const uint8_t* {
+        message = messages_.HasNext() ? messages_.Next(first + n, now) : nullptr;
+        if (message == nullptr || message->request.length != length ||
+            message->request.opcode != opcode || message->last_psn != first + n ||
+            message->spoiled) {
+          return nullptr;
+        }
+        return message->source->Read(*message, 0, length, link_.node().tx_burst);
+      },
+      [&](uint8_t* at, uint32_t n) {
+        messages_.OnLastPacket();
+        pds.WriteLater(at, n);
+        message->request.Write(at + Pds::kBasicSize, {kWholeMessage, 0, length});
+      });
+}
+
+// Each has `length` bytes of payload, and a nominal `size`.
+[[gnu::noinline]] void Sender::LaunchCopies(uint32_t count, uint32_t length, uint32_t size,
+                                            Turn& turn, Nanos now) {
+  if (count == 0) return;
+  std::array<Ev, Turn::kMostCopies> room;
+  const std::span evs(room.data(), count);
+  ccc_->paths().Next(turn.planes, evs);
+  recovery_.Launch(evs, now);
+  link_.channel().Spray(evs);
   Charge(count * size);
   link_.Count(Counter::kTxPayloadBytes, count * length);
   turn.Spend(count, size);
@@ -124,22 +151,15 @@ Ev Sender::Launch(PortMask planes, Nanos now) {
   const bool carried = HasPayload(message);
   if (carried && !message.source->InOnePiece(message, part.offset, (count + 1) * part.size)) return;
 
-  Pds pds = RequestHeader(psn, ccc_->nscc().window() <= ack_trigger_ ? flag::kAckRequest : 0);
+  const Pds pds = RequestHeader(psn, 0);
   const size_t pds_size = pds.size();
   const uint32_t offset_at =
       pds_size + (link_.initiator ? Request::kOffsetField : Response::kOffsetField);
-  const uint32_t id_step = link_.established() ? 0 : 1;  // See Link::Address.
-  channel.Repeat(count, [&, part, planes = turn.planes](uint8_t* at, uint32_t n) {
-    ++pds.psn;
-    --pds.word;
-    pds.destination_id += id_step;
-    pds.WriteBasic(at);
+  channel.Repeat(count, [&, part](uint8_t* at, uint32_t n) {
+    pds.WriteLater(at, n);
     Store32(at + offset_at, part.offset + n * part.size);
-    return channel.paths().PathOf(Launch(planes, now));
   });
-  Charge(count * size);
-  if (carried) link_.Count(Counter::kTxPayloadBytes, count * part.size);
-  turn.Spend(count, size);
+  LaunchCopies(count, carried ? part.size : 0, size, turn, now);
 }
 
 void Sender::Resend(Turn& turn, Nanos now) {

@@ -3,8 +3,10 @@
 #pragma once
 
 #include <isa-l/crc.h>
+#include <nmmintrin.h>
 
 #include <cstdint>
+#include <utility>
 
 #include "lib/base/bytes.h"
 #include "lib/wire/ip.h"
@@ -18,15 +20,32 @@ inline const uint8_t* SourceAddressIn(const uint8_t* ip) {
   return ip + (ip[0] >> 4 == 4 ? ipv4::kSource : ipv6::kSource);
 }
 
-// Needs SSE4.2. For a header it is several times as fast as ISA-L, which sets up for long buffers.
-uint32_t ExtendCrc32cByWords(uint32_t crc, Bytes more);
+// Needs SSE4.2, and fewer than 256 bytes. For a header it is several times as fast as ISA-L, which
+// sets up for long buffers.
+[[gnu::target("sse4.2")]] inline uint32_t ExtendCrc32cByWords(uint32_t crc, Bytes more) {
+  const uint8_t* at = more.data();
+  uint64_t sum = crc;
+#pragma GCC unroll 5
+  for (size_t piece = 128; piece >= 8; piece /= 2) {
+    if ((more.size() & piece) == 0) continue;
+#pragma GCC unroll 16
+    for (size_t i = 0; i < piece; i += 8) sum = _mm_crc32_u64(sum, LoadRaw<uint64_t>(at + i));
+    at += piece;
+  }
+  if ((more.size() & 4) != 0)
+    sum = _mm_crc32_u32(sum, LoadRaw<uint32_t>(std::exchange(at, at + 4)));
+  for (size_t left = more.size() % 4; left != 0; --left) sum = _mm_crc32_u8(sum, *at++);
+  return sum;
+}
 
 inline uint32_t ExtendCrc32c(uint32_t crc, Bytes more) {
-  constexpr size_t kLongestByWords = 192;
-  if (more.empty()) return crc;
-  if (more.size() <= kLongestByWords && __builtin_cpu_supports("sse4.2")) {
-    return ExtendCrc32cByWords(crc, more);
+  // ISA-L is quickest with a multiple of this, which also leaves it a packet's aligned payload.
+  constexpr size_t kStride = 256;
+  if (const size_t odd = more.size() % kStride; odd != 0 && __builtin_cpu_supports("sse4.2")) {
+    crc = ExtendCrc32cByWords(crc, more.first(odd));
+    more = more.subspan(odd);
   }
+  if (more.empty()) return crc;
   return crc32_iscsi(const_cast<uint8_t*>(more.data()), static_cast<int>(more.size()), crc);
 }
 

@@ -37,30 +37,29 @@ uint8_t* WriteSrh(uint8_t* at, uint8_t next_header) {
 
 EnvelopeWriter::EnvelopeWriter(const Spec& spec)
     : next_hop_(spec.next_hop),
-      trailer_(spec.trailer),
-      mode_(spec.mode),
-      is_v4_(spec.source.is_v4()) {
+      layout_{.mode = spec.mode, .is_v4 = spec.source.is_v4()},
+      trailer_(spec.trailer) {
   uint8_t* const start = prototype_.data();
   Store16(start + ethernet::kType,
-          is_v4_ && !UsesSrv6(mode_) ? ethernet::kTypeIpv4 : ethernet::kTypeIpv6);
+          layout_.is_v4 && !UsesSrv6(layout_.mode) ? ethernet::kTypeIpv4 : ethernet::kTypeIpv6);
   uint8_t* at = start + ethernet::kSize;
 
-  const uint8_t inner = is_v4_ ? protocol::kIpv4 : protocol::kIpv6;
-  if (mode_ == EvMode::kSrv6) at = WriteIpv6(at, inner, spec.outer_source, {});
-  if (mode_ == EvMode::kSrv6Srh) {
+  const uint8_t inner = layout_.is_v4 ? protocol::kIpv4 : protocol::kIpv6;
+  if (layout_.mode == EvMode::kSrv6) at = WriteIpv6(at, inner, spec.outer_source, {});
+  if (layout_.mode == EvMode::kSrv6Srh) {
     at = WriteSrh(WriteIpv6(at, protocol::kRouting, spec.outer_source, {}), inner);
   }
 
-  ip_offset_ = at - start;
-  if (is_v4_) {
+  layout_.ip_offset = at - start;
+  if (layout_.is_v4) {
     at = WriteIpv4(at, spec.protocol, spec.source, spec.destination);
-    fixed_sum_ = ~ipv4::Checksum(start + ip_offset_);
+    fixed_sum_ = ~ipv4::Checksum(start + layout_.ip_offset);
   } else {
     at = WriteIpv6(at, spec.protocol, spec.source, spec.destination);
   }
 
-  udp_offset_ = at - start;
-  size_ = udp_offset_ + PortHeaderSize(spec.protocol);
+  layout_.udp_offset = at - start;
+  size_ = layout_.udp_offset + PortHeaderSize(spec.protocol);
   if (spec.protocol == protocol::kUdp) Store16(at + udp::kDestinationPort, spec.udp_port);
 }
 

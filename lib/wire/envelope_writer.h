@@ -44,11 +44,38 @@ class EnvelopeWriter {
     uint8_t protocol = protocol::kUdp;
   };
 
+  // Where the fields that make a path lie.
+  struct Layout {
+    // Puts a frame that Start made, or a copy of one, on another path.
+    void Steer(TxFrame& frame, const Path& path, uint8_t traffic_class) const {
+      uint8_t* start = frame.header.data();
+      const uint32_t first_word = ipv6::FirstWord(traffic_class, FlowLabelIn(path.entropy));
+      frame.port = path.port;
+      if (UsesSrv6(mode)) {
+        uint8_t* outer = start + ethernet::kSize;
+        Store32(outer, first_word);
+        StoreSegment(outer + ipv6::kDestination, path.usids);
+        if (mode == EvMode::kSrv6Srh) {
+          StoreSegment(outer + ipv6::kSize + srh::kSegments, path.segment);
+        }
+      }
+      if (!is_v4) Store32(start + ip_offset, first_word);
+      Store16(start + udp_offset + udp::kSourcePort, SourcePortIn(path.entropy));
+    }
+
+    EvMode mode;
+    bool is_v4;
+    uint8_t ip_offset;
+    uint8_t udp_offset;
+  };
+
   explicit EnvelopeWriter(const Spec& spec);
+
+  const Layout& layout() const { return layout_; }
 
   // From the start of the frame to the end of the UDP header, or of what stands in for it.
   uint32_t size() const { return size_; }
-  uint32_t port_header_size() const { return size_ - udp_offset_; }
+  uint32_t port_header_size() const { return size_ - layout_.udp_offset; }
 
   // Sets up `frame` for `header_size` bytes of transport headers, and returns where they go.
   uint8_t* Start(TxFrame& frame, const Path& path, uint8_t traffic_class, uint32_t header_size,
@@ -56,7 +83,7 @@ class EnvelopeWriter {
     frame.payload = payload.data();
     frame.payload_size = payload.size();
     frame.header_size = size() + header_size;
-    frame.ip_offset = ip_offset_;
+    frame.ip_offset = layout_.ip_offset;
     frame.next_hop = next_hop_;
     frame.trailer = trailer_;
     uint8_t* start = frame.header.data();
@@ -68,66 +95,41 @@ class EnvelopeWriter {
       frame.payload_size = 0;
     }
 
-    const uint32_t udp_length = frame.size() - udp_offset_;
-    if (UsesSrv6(mode_)) {
+    const uint32_t udp_length = frame.size() - layout_.udp_offset;
+    if (UsesSrv6(layout_.mode)) {
       Store16(start + ethernet::kSize + ipv6::kPayloadLength,
               frame.size() - ethernet::kSize - ipv6::kSize);
     }
-    uint8_t* ip = start + ip_offset_;
-    if (is_v4_) {
+    uint8_t* ip = start + layout_.ip_offset;
+    if (layout_.is_v4) {
       const uint32_t varying = uint32_t{traffic_class} << 16 | (ipv4::kSize + udp_length);
       Store32(ip, uint32_t{ipv4::kVersionAndLength} << 24 | varying);
       Store16(ip + ipv4::kChecksum, ipv4::FoldChecksum(uint64_t{fixed_sum_} + varying));
     } else {
       Store16(ip + ipv6::kPayloadLength, udp_length);
     }
-    uint8_t* udp_header = start + udp_offset_;
+    uint8_t* udp_header = start + layout_.udp_offset;
     // With an entropy header this falls on the transport's, which is yet to be written.
     Store16(udp_header + udp::kLength, udp_length);
-    Steer(frame, path, traffic_class);
+    layout_.Steer(frame, path, traffic_class);
     return start + size_;
   }
 
   // The same for a copy of a frame that Start made, with another payload of the same size.
-  uint8_t* Refill(TxFrame& frame, const Path& path, uint8_t traffic_class, uint32_t header_size,
-                  Bytes payload) const {
+  uint8_t* Refill(TxFrame& frame, uint32_t header_size, Bytes payload) const {
     uint8_t* at = &frame.header[size_];
     frame.payload = payload.data();
     if (frame.payload_size == 0) std::memcpy(at + header_size, payload.data(), payload.size());
-    Steer(frame, path, traffic_class);
     return at;
-  }
-
-  // Puts a frame that Start made, or a copy of one, on another path.
-  void Steer(TxFrame& frame, const Path& path, uint8_t traffic_class) const {
-    uint8_t* start = frame.header.data();
-    uint8_t* inner_ipv6 = is_v4_ ? nullptr : start + ip_offset_;
-    uint8_t* udp_header = start + udp_offset_;
-    const EvMode mode = mode_;
-    const uint32_t first_word = ipv6::FirstWord(traffic_class, FlowLabelIn(path.entropy));
-    frame.port = path.port;
-    if (UsesSrv6(mode)) {
-      uint8_t* outer = start + ethernet::kSize;
-      Store32(outer, first_word);
-      StoreSegment(outer + ipv6::kDestination, path.usids);
-      if (mode == EvMode::kSrv6Srh) {
-        StoreSegment(outer + ipv6::kSize + srh::kSegments, path.segment);
-      }
-    }
-    if (inner_ipv6 != nullptr) Store32(inner_ipv6, first_word);
-    Store16(udp_header + udp::kSourcePort, SourcePortIn(path.entropy));
   }
 
  private:
   std::array<uint8_t, 128> prototype_{};  // The longest envelope is 126 bytes.
   NextHop next_hop_;
   uint16_t fixed_sum_ = 0;  // Of the IPv4 header's words that never change.
-  uint8_t ip_offset_;
-  uint8_t udp_offset_;
+  Layout layout_;
   uint8_t size_;
   TrailerKind trailer_;
-  EvMode mode_;
-  bool is_v4_;
 };
 
 }  // namespace spraynic

@@ -1,11 +1,59 @@
 #include "lib/wire/frame.h"
 
 namespace spraynic {
+namespace {
+
+[[gnu::target("sse4.2"), gnu::flatten]] void Crc32csByWords(std::span<const TxFrame> frames,
+                                                            uint32_t* crcs) {
+  const size_t ip_offset = frames.front().ip_offset, size = frames.front().header_size;
+  for (const TxFrame& frame : frames) {
+    const uint8_t* start = SourceAddressIn(&frame.header[ip_offset]);
+    *crcs++ = ExtendCrc32cByWords(kCrc32cStart, {start, frame.header.data() + size});
+  }
+}
+
+}  // namespace
 
 uint32_t TxFrame::envelope_size() const {
   const uint8_t* ip = &header[ip_offset];
   return ip_offset + (ip[0] >> 4 == 4 ? ipv4::kSize + PortHeaderSize(ip[ipv4::kProtocol])
                                       : ipv6::kSize + PortHeaderSize(ip[ipv6::kNextHeader]));
+}
+
+void TxFrame::HeaderCrcs(std::span<const TxFrame> frames, uint32_t* crcs) {
+  if (frames.front().trailer == TrailerKind::kCrc32c && __builtin_cpu_supports("sse4.2")) {
+    return Crc32csByWords(frames, crcs);
+  }
+  for (const TxFrame& frame : frames) *crcs++ = frame.HeaderCrc();
+}
+
+void TxFrame::WriteAll(std::span<const TxFrame> frames, const uint32_t* header_crcs,
+                       uint8_t* const* outs) {
+  const TxFrame& first = frames.front();
+  const size_t header_size = first.header_size, payload_size = first.payload_size;
+  const size_t pad_size = first.pad_size();
+  const bool has_crc = first.has_crc();
+  if (first.sealed()) {
+    for (const TxFrame& frame : frames) frame.WriteSealed(*outs++);
+  } else if (payload_size == 0 && has_crc) {
+    for (const TxFrame& frame : frames) {
+      uint8_t* out = *outs++;
+      StoreRaw<uint32_t>(out + header_size, frame.TailOf(*header_crcs++, {}));
+      std::memcpy(out, frame.header.data(), header_size);
+    }
+  } else {
+    // This order is the quickest: see "What the hot path depends on" in docs/architecture.md.
+    for (const TxFrame& frame : frames) {
+      uint8_t* out = *outs++;
+      const uint64_t tail = has_crc ? frame.Tail(*header_crcs++) : 0;
+      if (payload_size != 0) std::memcpy(out + header_size, frame.payload, payload_size);
+      std::memcpy(out, frame.header.data(), header_size);
+      if (!has_crc) continue;
+      out += header_size + payload_size;
+      StoreRaw<uint32_t>(out, tail);
+      StoreRaw<uint32_t>(out + pad_size, tail >> 8 * pad_size);
+    }
+  }
 }
 
 // Encrypting straight into another core's ring is slower than this extra copy, with or without

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "lib/base/bytes.h"
 #include "lib/base/nanos.h"
@@ -68,18 +69,23 @@ struct TxFrame {
     return has_crc() ? ExtendCrc32c(kCrc32cStart, {SourceAddressIn(ip), end}) : 0;
   }
 
-  // Writes tail_size() bytes, unless sealed. It reads the payload where it lies, which is twice as
-  // fast as reading back the copy. A program that changes those bytes meanwhile spoils the frame,
-  // so retransmissions carry a snapshot.
-  void WriteTail(uint8_t* out, uint32_t header_crc) const {
-    if (trailer == TrailerKind::kCrc32c) {
-      Store32(out, ~ExtendCrc32c(header_crc, {payload, payload_size}));
-    } else if (trailer == TrailerKind::kIcrc) {
-      static constexpr std::array<uint8_t, 3> kPad{};
-      const uint32_t icrc = ExtendIcrc(header_crc, {payload, payload_size});
-      Store32(out, 0);
-      StoreIcrc(out + pad_size(), ExtendIcrc(icrc, {kPad.data(), pad_size()}));
-    }
+  // Whether it goes to the same next hop, with parts of the same sizes.
+  bool HasShapeOf(const TxFrame& other) const {
+    constexpr size_t kSize = offsetof(TxFrame, port) - offsetof(TxFrame, payload_size);
+    return std::memcmp(&payload_size, &other.payload_size, kSize) == 0 && trailer == other.trailer;
+  }
+  // The HeaderCrc of each of some frames that have one shape.
+  static void HeaderCrcs(std::span<const TxFrame> frames, uint32_t* crcs);
+
+  // If has_crc(): the padding and the CRC, as the first tail_size() bytes in memory. It reads the
+  // payload where it lies, which is twice as fast as reading back the copy. A program that changes
+  // those bytes meanwhile spoils the frame, so retransmissions carry a snapshot.
+  uint64_t Tail(uint32_t header_crc) const { return TailOf(header_crc, {payload, payload_size}); }
+  uint64_t TailOf(uint32_t header_crc, Bytes data) const {
+    if (trailer == TrailerKind::kCrc32c) return htobe32(~ExtendCrc32c(header_crc, data));
+    static constexpr std::array<uint8_t, 3> kPad{};
+    const uint32_t pad = PadSize(data.size());
+    return uint64_t{ExtendIcrc(ExtendIcrc(header_crc, data), {kPad.data(), pad})} << 8 * pad;
   }
 
   // Copies no more of the header than is in use.
@@ -93,14 +99,10 @@ struct TxFrame {
   void WriteTo(uint8_t* out) const { WriteTo(out, HeaderCrc()); }
 
   // HeaderCrc is one long chain of multiplications, so a driver gains by starting it early.
-  void WriteTo(uint8_t* out, uint32_t header_crc) const {
-    if (sealed()) [[unlikely]]
-      return WriteSealed(out);
-    std::memcpy(out, header.data(), header_size);
-    out += header_size;
-    if (payload_size != 0) std::memcpy(out, payload, payload_size);
-    WriteTail(out + payload_size, header_crc);
-  }
+  void WriteTo(uint8_t* out, uint32_t header_crc) const { WriteAll({this, 1}, &header_crc, &out); }
+  // The same for some frames that have one shape.
+  static void WriteAll(std::span<const TxFrame> frames, const uint32_t* header_crcs,
+                       uint8_t* const* outs);
 
   // Each copy has a nonce of its own.
   void WriteSealed(uint8_t* out) const;

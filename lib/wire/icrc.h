@@ -15,7 +15,8 @@ inline constexpr size_t kIcrcSize = 4;
 // The CRC-32 of `packet`, which starts at the inner IP header and holds at least the UDP header
 // and the BTH. Fields that the network may change count as all ones.
 uint32_t Icrc(Bytes packet);
-// What it does on a processor with no carry-less multiplication.
+// What it does on a processor with no AVX-512, and on one with no carry-less multiplication either.
+uint32_t NarrowIcrc(Bytes packet);
 uint32_t PortableIcrc(Bytes packet);
 
 // Extends an ICRC over the bytes that follow.

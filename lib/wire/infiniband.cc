@@ -1,7 +1,5 @@
 #include "lib/wire/infiniband.h"
 
-#include "lib/wire/icrc.h"
-
 namespace spraynic {
 
 ParseResult ParseIbEnvelope(Bytes frame, uint16_t udp_port, Envelope& envelope) {
@@ -16,11 +14,6 @@ ParseResult CheckIbEnvelope(const Envelope& envelope, uint16_t udp_port) {
   const Bytes bytes = envelope.udp_payload;
   const bool known = bytes.size() >= BasicBth<uint8_t>::kSize && (bytes[1] & 0x0f) == 0;
   return known ? ParseResult::kOk : ParseResult::kMalformed;
-}
-
-bool IcrcMatches(const Envelope& envelope) {
-  const uint8_t* icrc = envelope.udp_payload.last(kIcrcSize).data();
-  return Icrc({envelope.ip, icrc}) == LoadIcrc(icrc);
 }
 
 }  // namespace spraynic

@@ -7,6 +7,7 @@
 
 #include "lib/base/bytes.h"
 #include "lib/wire/envelope.h"
+#include "lib/wire/icrc.h"
 
 namespace spraynic {
 
@@ -34,10 +35,25 @@ struct BasicBth {
             .psn = Load32(at + 8) & kMask24};
   }
 
+  // Whether two differ in no more than their PSNs and AckReq bits.
+  static bool AreAlike(const uint8_t* one, const uint8_t* other) {
+    return LoadRaw<uint64_t>(one) == LoadRaw<uint64_t>(other) && ((one[8] ^ other[8]) & 0x7f) == 0;
+  }
+  // Reads one that is like this.
+  void ReadAlike(const uint8_t* at) {
+    const uint32_t word = Load32(at + 8);
+    ack_request = word >> 31 != 0;
+    psn = word & kMask24;
+  }
+
   void Write(uint8_t* at) const {
     Store32(at, static_cast<uint32_t>(opcode) << 24 | uint32_t{solicited} << 23 |
                     uint32_t{pad} << 20 | pkey);
     Store32(at + 4, qpn);
+    WriteOverAlike(at);
+  }
+  static void SetAckRequest(uint8_t* at) { at[8] |= 0x80; }
+  void WriteOverAlike(uint8_t* at) const {
     Store32(at + 8, uint32_t{ack_request} << 31 | uint32_t{retransmission} << 29 |
                         uint32_t{has_timestamp} << 28 | (psn & kMask24));
   }
@@ -72,8 +88,9 @@ ParseResult ParseIbEnvelope(Bytes frame, uint16_t udp_port, Envelope& envelope);
 ParseResult CheckIbEnvelope(const Envelope& envelope, uint16_t udp_port);
 
 // Only for a packet whose lengths have been checked.
-bool IcrcMatches(const Envelope& envelope);
-// The second half of that, for an envelope that is parsed already.
-ParseResult CheckIbEnvelope(const Envelope& envelope, uint16_t udp_port);
+inline bool IcrcMatches(const Envelope& envelope) {
+  const uint8_t* icrc = envelope.udp_payload.last(kIcrcSize).data();
+  return Icrc({envelope.ip, icrc}) == LoadIcrc(icrc);
+}
 
 }  // namespace spraynic

@@ -1,5 +1,5 @@
 wire_lib = static_library('wire',
-  'address.cc', 'cm_message.cc', 'crc32c.cc', 'envelope.cc', 'envelope_writer.cc', 'frame.cc',
+  'address.cc', 'cm_message.cc', 'envelope.cc', 'envelope_writer.cc', 'frame.cc',
   'icrc.cc', 'infiniband.cc', 'ip_prefix.cc', 'mrc_packet.cc', 'roce_packet.cc', 'uet_names.cc',
   'uet_packet.cc',
   dependencies: [base_dep, isal_dep])

@@ -105,6 +105,14 @@ struct WriteHeader {
     if (HasImmediate(bth.opcode)) Store32(at + kRethSize, immediate);
   }
 
+  // Over one from `at` to `end` with no immediate value, which differs only in MSN, address and
+  // key.
+  void WriteOverAlike(uint8_t* at, uint8_t* end) const {
+    Store16(at + 2, msn);
+    Store64(end - kRethSize, address);
+    Store32(end - kRethSize + 8, rkey);
+  }
+
   uint16_t rqmsn = 0;
   uint16_t msn = 0;
   Timestamp timestamp;
@@ -228,6 +236,13 @@ struct Packet {
     return Header::Read(extension.data());
   }
   WriteHeader AsWrite() const { return WriteHeader::Read(bth, extension.data()); }
+
+  // Makes a whole packet another of the same size, whose BTH is at `at` and is like this one's.
+  void ReadAlike(const uint8_t* at) {
+    bth.ReadAlike(at);
+    extension = {at + Bth::kSize, extension.size()};
+    payload = {extension.data() + extension.size(), payload.size()};
+  }
 
   // The TSETH of a Write, whole or trimmed.
   Timestamp WriteTimestamp() const;

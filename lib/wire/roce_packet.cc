@@ -87,22 +87,6 @@ constexpr uint16_t TraitsOf(Opcode opcode) {
   }
 }
 
-// Calls `field(value)` for each field after the BTH, in wire order, so that the layout is
-// stated once for reading, writing and sizing.
-template <typename Fields, typename Visit>
-constexpr void ForEachField(Fields& headers, uint16_t traits, Visit field) {
-  if ((traits & kDeth) != 0) field(headers.qkey), field(headers.source_qpn);
-  if ((traits & kXrcEth) != 0) field(headers.xrc_srq);
-  if ((traits & (kReth | kAtomicEth)) != 0) field(headers.address), field(headers.rkey);
-  if ((traits & kReth) != 0) field(headers.length);
-  if ((traits & kAtomicEth) != 0) field(headers.swap_or_add), field(headers.compare);
-  if ((traits & kAeth) != 0) field(headers.msn);
-  if ((traits & kAtomicAckEth) != 0) field(headers.original);
-  if ((traits & (kImmediate | kInvalidate)) != 0) field(headers.immediate);
-}
-
-constexpr size_t kCnpPaddingSize = 16;
-
 constexpr std::array<OpcodeInfo, 256> DescribeOpcodes() {
   std::array<OpcodeInfo, 256> all{};
   for (size_t value = 0; value < all.size(); ++value) {
@@ -126,25 +110,6 @@ std::string OpcodeName(Opcode opcode) {
                       kOperations[static_cast<size_t>(OperationOf(opcode))].name);
 }
 
-void Headers::Write(uint8_t* at) const {
-  bth.Write(at);
-  if (Has(kCnpPadding)) {
-    at[4] = 0x40;  // BECN.
-    std::memset(at + Bth::kSize, 0, kCnpPaddingSize);
-  }
-  at += Bth::kSize;
-  uint8_t* const aeth = at;  // No other header comes before one.
-  ForEachField(*this, info().traits, [&](auto value) {
-    if constexpr (sizeof value == 8) {
-      Store64(at, value);
-    } else {
-      Store32(at, value);
-    }
-    at += sizeof value;
-  });
-  if (Has(kAeth)) *aeth = static_cast<uint8_t>(syndrome);
-}
-
 ParseResult ParseBody(const Envelope& envelope, Packet& packet) {
   const Bytes bytes = envelope.udp_payload;
   packet.bth = Bth::Read(bytes.data());
@@ -154,15 +119,7 @@ ParseResult ParseBody(const Envelope& envelope, Packet& packet) {
       bytes.size() < overhead || bytes.size() % 4 != 0) {
     return ParseResult::kMalformed;
   }
-  const uint8_t* at = &bytes[Bth::kSize];
-  packet.syndrome = packet.Has(kAeth) ? Syndrome{*at} : Syndrome::kAck;
-  ForEachField(packet, packet.info().traits, [&](auto& value) {
-    value = sizeof value == 8 ? Load64(at) : Load32(at);
-    at += sizeof value;
-  });
-  packet.source_qpn &= kMask24;
-  packet.xrc_srq &= kMask24;
-  packet.msn &= kMask24;
+  packet.ReadExtensions(&bytes[Bth::kSize]);
   packet.payload = bytes.subspan(packet.size(), bytes.size() - overhead);
   return ParseResult::kOk;
 }

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <string>
 
 #include "lib/wire/infiniband.h"
@@ -101,6 +102,8 @@ struct Headers {
   const OpcodeInfo& info() const { return kOpcodes[static_cast<uint8_t>(bth.opcode)]; }
 
   void Write(uint8_t* at) const;
+  // Reads the headers that follow the BTH.
+  void ReadExtensions(const uint8_t* at);
 
   Bth bth;
   uint32_t qkey = 0;
@@ -117,8 +120,62 @@ struct Headers {
   uint32_t immediate = 0;  // Or the key to invalidate.
 };
 
+// Calls `field(value)` for each field after the BTH, in wire order, so that the layout is
+// stated once for reading, writing and sizing.
+template <typename Fields, typename Visit>
+constexpr void ForEachField(Fields& headers, uint16_t traits, Visit field) {
+  if ((traits & kDeth) != 0) field(headers.qkey), field(headers.source_qpn);
+  if ((traits & kXrcEth) != 0) field(headers.xrc_srq);
+  if ((traits & (kReth | kAtomicEth)) != 0) field(headers.address), field(headers.rkey);
+  if ((traits & kReth) != 0) field(headers.length);
+  if ((traits & kAtomicEth) != 0) field(headers.swap_or_add), field(headers.compare);
+  if ((traits & kAeth) != 0) field(headers.msn);
+  if ((traits & kAtomicAckEth) != 0) field(headers.original);
+  if ((traits & (kImmediate | kInvalidate)) != 0) field(headers.immediate);
+}
+
+inline constexpr size_t kCnpPaddingSize = 16;
+
+inline void Headers::Write(uint8_t* at) const {
+  bth.Write(at);
+  if (Has(kCnpPadding)) {
+    at[4] = 0x40;  // BECN.
+    std::memset(at + Bth::kSize, 0, kCnpPaddingSize);
+  }
+  at += Bth::kSize;
+  uint8_t* const aeth = at;  // No other header comes before one.
+  ForEachField(*this, info().traits, [&](auto value) {
+    if constexpr (sizeof value == 8) {
+      Store64(at, value);
+    } else {
+      Store32(at, value);
+    }
+    at += sizeof value;
+  });
+  if (Has(kAeth)) *aeth = static_cast<uint8_t>(syndrome);
+}
+
+inline void Headers::ReadExtensions(const uint8_t* at) {
+  const uint16_t traits = info().traits;
+  syndrome = (traits & kAeth) != 0 ? Syndrome{*at} : Syndrome::kAck;
+  ForEachField(*this, traits, [&](auto& value) {
+    value = sizeof value == 8 ? Load64(at) : Load32(at);
+    at += sizeof value;
+  });
+  source_qpn &= kMask24;
+  xrc_srq &= kMask24;
+  msn &= kMask24;
+}
+
 // A received packet. It points into its frame.
 struct Packet : Headers {
+  // Makes it another of the same size, whose BTH is at `at` and is like this one's.
+  void ReadAlike(const uint8_t* at) {
+    bth.ReadAlike(at);
+    if (size() != Bth::kSize) ReadExtensions(at + Bth::kSize);
+    payload = {at + size(), payload.size()};
+  }
+
   Bytes payload;
 };
 

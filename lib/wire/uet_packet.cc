@@ -34,21 +34,11 @@ ParseResult ParsePds(Bytes body, Packet& packet) {
   return ParseResult::kOk;
 }
 
-std::optional<Bytes> CheckedBody(const Envelope& envelope) {
-  const Bytes bytes = envelope.udp_payload;
-  if (bytes.size() < kCrc32cSize) return std::nullopt;
-  const Bytes body = bytes.first(bytes.size() - kCrc32cSize);
-  const uint8_t* end = body.data() + body.size();
-  uint32_t crc = kCrc32cStart;
-  const uint8_t* from = SourceAddressIn(envelope.ip);
-  // A UDP checksum counts as zero, which is also what a sender should put there.
-  if (!envelope.ip_only && Load16(body.data() - 2) != 0) [[unlikely]] {
-    constexpr std::array<uint8_t, 2> kZero{};
-    crc = ExtendCrc32c(ExtendCrc32c(crc, {from, body.data() - kZero.size()}), kZero);
-    from = body.data();
-  }
-  if (~ExtendCrc32c(crc, {from, end}) != Load32(end)) return std::nullopt;
-  return body;
+bool CrcMatchesDespiteChecksum(const Envelope& envelope, Bytes body) {
+  constexpr std::array<uint8_t, 2> kZero{};
+  const uint32_t crc =
+      ExtendCrc32c(kCrc32cStart, {SourceAddressIn(envelope.ip), body.data() - kZero.size()});
+  return ~ExtendCrc32c(ExtendCrc32c(crc, kZero), body) == Load32(body.data() + body.size());
 }
 
 std::optional<uint32_t> OwnerOf(const Envelope& envelope) {

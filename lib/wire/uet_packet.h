@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "lib/wire/crc32c.h"
 #include "lib/wire/envelope.h"
 #include "lib/wire/uet_pds.h"
 #include "lib/wire/uet_ses.h"
@@ -23,6 +24,22 @@ struct Packet {
     return pds.type == Type::kAck ? AckState() : AckState::Read(start, pds.type);
   }
 
+  // For a request with a CRC: whether the packet of the same size at `at` is one of the same PDC,
+  // with headers of the same kinds, and no other flags but for kAckRequest.
+  bool IsLike(const uint8_t* at) const {
+    constexpr uint16_t kOpcodeAndVersion = 0xffc0;
+    return ((Load16(at) ^ Load16(start)) & ~flag::kAckRequest) == 0 &&
+           LoadRaw<uint32_t>(at + 8) == LoadRaw<uint32_t>(start + 8) &&
+           ((Load16(at + (ses - start)) ^ Load16(ses)) & kOpcodeAndVersion) == 0;
+  }
+  // Makes it that packet.
+  void ReadAlike(const uint8_t* at) {
+    payload = {at + (payload.data() - start), payload.size()};
+    ses = at + (ses - start);
+    start = at;
+    pds.ReadAlike(at);
+  }
+
   Pds pds;
   const uint8_t* start = nullptr;
   const uint8_t* ses = nullptr;  // As long as next() says, an atomic's extension included.
@@ -34,8 +51,21 @@ ParseResult ParsePds(Bytes body, Packet& packet);
 // `body` runs from the PDS header to the end of the payload. Checks that every header is whole.
 ParseResult ParseBody(Bytes body, Packet& packet);
 
+// A UDP checksum counts as zero, which is also what a sender should put there.
+bool CrcMatchesDespiteChecksum(const Envelope& envelope, Bytes body);
+
 // What lies between the envelope and the CRC trailer, or nothing if the CRC is wrong.
-std::optional<Bytes> CheckedBody(const Envelope& envelope);
+inline std::optional<Bytes> CheckedBody(const Envelope& envelope) {
+  const Bytes bytes = envelope.udp_payload;
+  if (bytes.size() < kCrc32cSize) return std::nullopt;
+  const Bytes body = bytes.first(bytes.size() - kCrc32cSize);
+  const uint8_t* end = body.data() + body.size();
+  const bool matches =
+      envelope.ip_only || Load16(body.data() - 2) == 0
+          ? ~ExtendCrc32c(kCrc32cStart, {SourceAddressIn(envelope.ip), end}) == Load32(end)
+          : CrcMatchesDespiteChecksum(envelope, body);
+  return matches ? std::optional(body) : std::nullopt;
+}
 
 // Processes and queues that share an address divide its PDC IDs as they do its QP numbers.
 inline constexpr int kNumbersPerPdcBits = 8;

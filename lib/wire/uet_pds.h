@@ -122,6 +122,10 @@ struct Pds {
   bool is_nack() const { return type == Type::kNack || type == Type::kNackCcx; }
   bool is_syn() const { return (is_request() || type == Type::kControl) && Has(flag::kSyn); }
 
+  // Of a request.
+  static uint32_t PsnAt(const uint8_t* at) { return Load32(at + 4); }
+  static bool AsksForAck(const uint8_t* at) { return (at[1] & flag::kAckRequest) != 0; }
+
   // `at` holds size() bytes of the type that its first byte gives.
   void Read(const uint8_t* at) {
     const uint32_t start = Load32(at);
@@ -137,6 +141,15 @@ struct Pds {
     destination_id = ids;
   }
 
+  // The same for a request of this type and PDC.
+  void ReadAlike(const uint8_t* at) {
+    const uint64_t start = Load64(at);
+    if (has_credit_target()) payload = Load32(at + kBasicSize);
+    flags = start >> 48 & 0x7f;
+    word = start >> 32;
+    psn = start;
+  }
+
   // Writes 16 bytes, so whatever follows a shorter header is written after it.
   void Write(uint8_t* at) const {
     WriteBasic(at);
@@ -146,6 +159,13 @@ struct Pds {
     const uint32_t prologue = uint32_t{static_cast<uint8_t>(type)} << 11 | subtype << 7 | flags;
     Store64(at, uint64_t{prologue << 16 | word} << 32 | psn);
     Store32(at + 8, uint32_t{source_id} << 16 | destination_id);
+  }
+  // Over a copy of this request's header: makes it that of the packet `distance` later, with the
+  // same CLEAR_PSN and start PSN.
+  void WriteLater(uint8_t* at, uint32_t distance) const {
+    Store16(at + 2, word - distance);
+    Store32(at + 4, psn + distance);
+    if (Has(flag::kSyn)) Store16(at + 10, destination_id + distance);
   }
 
   Type type{};

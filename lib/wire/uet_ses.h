@@ -155,6 +155,11 @@ struct Request {
   static Opcode OpcodeAt(const uint8_t* at) { return static_cast<Opcode>(at[0] & 0x3f); }
   static uint16_t MessageIdAt(const uint8_t* at) { return Load16(at + 2); }
 
+  // Whether it is of a Write, and has none of the flags of a Part.
+  static bool IsMiddleOfWrite(const uint8_t* at) {
+    return OpcodeAt(at) == Opcode::kWrite && (at[1] & (kFirst | kLast | kInitiatorError)) == 0;
+  }
+
   void Read(const uint8_t* at) {
     opcode = OpcodeAt(at);
     flags = at[1] & (kDeliveryComplete | kRelative | kHeaderData);
@@ -188,6 +193,13 @@ struct Request {
       Store32(at + kSize, uint32_t{static_cast<uint8_t>(atomic_op)} << 24 |
                               uint32_t{static_cast<uint8_t>(atomic_type)} << 16);
     }
+  }
+
+  // Over the header of a message that differs in no more than these three fields.
+  void WriteIdAndPlace(uint8_t* at) const {
+    Store16(at + 2, message_id);
+    Store64(at + 12, buffer_offset);
+    Store64(at + 24, match_bits);
   }
 
   uint64_t buffer_offset = 0;  // In a deferrable send, the initiator's token and then the target's.

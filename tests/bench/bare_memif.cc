@@ -33,7 +33,7 @@ namespace {
 
 using ethdev::Port;
 
-constexpr size_t kBurst = 16;
+constexpr size_t kBurst = ethdev::FrameChains::kCount;
 constexpr size_t kBufferSize = 1 << 20;
 constexpr Nanos kWarmUp = 20 * kMillisecond;
 constexpr Nanos kPatience = 10 * kSecond;
@@ -82,12 +82,11 @@ absl::Status Send(const std::string& socket, int cpu, const std::atomic<bool>& s
   ASSIGN_OR_RETURN(const std::unique_ptr<Port> port, Join(socket + ",role=client", cpu));
   const std::unique_ptr<Buffer> source = RandomBuffer();
   TxFrame frame = Prototype();
-  std::array<ethdev::Trailer, kBurst> trailers{};
   std::array<rte_mbuf*, kBurst> burst{};
   for (size_t offset = 0; !stop.load(std::memory_order_relaxed);) {
     for (size_t i = 0; i < kBurst; ++i, offset = (offset + kMaxPathMtu) % kBufferSize) {
       frame.payload = &source->bytes[offset];
-      burst[i] = ethdev::BorrowFrame(frame, trailers[i], port->pointer_pool());
+      burst[i] = port->chains().Borrow(i, frame);
     }
     for (size_t sent = 0; sent < kBurst && !stop.load(std::memory_order_relaxed);) {
       sent += rte_eth_tx_burst(port->id(), 0, &burst[sent], kBurst - sent);

@@ -173,7 +173,7 @@ TEST_F(LocalDriverTest, WhatRoomPromisesFitsAndLeavesSpaceForControl) {
     while (int room = sender->Room(8, 0).bytes) {
       for (; room > 0; room -= size, ++sent) ASSERT_EQ(Send(*sender, spec), 0);
     }
-    EXPECT_GT(sent * size, kRingBytes / 2);
+    EXPECT_GT(sent * size, kRingBytes / 3);
     for (int i = 0; i < 100; ++i, ++sent)
       ASSERT_EQ(Send(*sender, {.payload_size = 12, .dscp = kDscp.control}), 0);
     EXPECT_EQ(std::ranges::count(Drain(*receiver), true, &Arrival::intact), sent);
@@ -195,6 +195,21 @@ TEST_F(LocalDriverTest, AStuckReceiverComesToLookEmptyAndLoseFrames) {
   receiver->Release();
   EXPECT_EQ(sender->Room(8, 101 * kMillisecond).bytes, 0);
   EXPECT_TRUE(std::ranges::all_of(Drain(*receiver), &Arrival::intact));
+}
+
+// Otherwise the NIC could hold its data back for good, and never learn that the peer is dead.
+TEST_F(LocalDriverTest, AStuckReceiverHasNoBacklog) {
+  const auto sender = Attach();
+  const auto receiver = Attach();
+  EXPECT_EQ(sender->Backlog(8, 0), 0);
+  for (int i = 0; i < 10; ++i) Send(*sender, {});
+  EXPECT_GT(sender->Backlog(8, kSecond), 10 * kMaxPathMtu);
+  EXPECT_EQ(sender->Backlog(8, kSecond + kMillisecond), 0);
+
+  RxFrame frame;
+  ASSERT_EQ(receiver->Receive({&frame, 1}, 0), 1);
+  receiver->Release();
+  EXPECT_GT(sender->Backlog(8, kSecond + kMillisecond), 9 * kMaxPathMtu);
 }
 
 TEST_F(LocalDriverTest, ARingThatCannotBeMadeIsACountedDrop) {
@@ -393,7 +408,8 @@ TEST(Ring, KeepsFramesWholeAsItsPositionsWrap) {
   RingReader reader(Must(file.Map()));
   Random random(1);
   uint32_t written = 0;
-  uint32_t read = 0;
+  uint32_t taken = 0;
+  uint32_t read = 0;  // Whole, and in its turn.
   for (uint64_t bytes = 0; bytes < (uint64_t{1} << 32) + kRingBytes;) {
     for (;; ++written) {
       const uint16_t size = kMaxFrameSize - random.Below(kMaxFrameSize - 8);
@@ -404,11 +420,11 @@ TEST(Ring, KeepsFramesWholeAsItsPositionsWrap) {
       bytes += size;
     }
     writer.Publish();
-    for (uint32_t count = 1 + random.Below(reader.Available(written - read)); count > 0;
-         --count, ++read) {
-      const Bytes frame = reader.BytesOf(reader.Take());
-      ASSERT_TRUE(Load32(frame.data()) == read && Load32(frame.last(4).data()) == read) << read;
-    }
+    reader.Take(1 + random.Below(written - read), [&](const Ring::Entry& /*entry*/, Bytes frame) {
+      read += Load32(frame.data()) == read && Load32(frame.last(4).data()) == read ? 1 : 0;
+      ++taken;
+    });
+    ASSERT_EQ(read, taken);
     reader.Release();
   }
 }

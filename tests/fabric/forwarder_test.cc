@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "lib/fabric/impairer.h"
 #include "lib/fabric/settings.h"
 #include "tests/fabric/rig.h"
 #include "tests/support/seeds.h"
@@ -330,6 +331,28 @@ TEST(Forwarder, DeliversOrCountsAnyDamagedFrame) {
       ended += rig.counters[drop];
     }
     EXPECT_EQ(ended, 2000);
+  });
+}
+
+TEST(Impairer, SparesJustTheFramesThatItWouldLeaveAlone) {
+  ForEachSeed(20, [](uint64_t seed) {
+    const Impairments impairments{
+        .loss = 0.02, .reorder = seed % 2 * 0.03, .corrupt = seed % 3 * 0.01};
+    FabricCounters counters;
+    Impairer singly(kDscp, counters, seed), in_runs(kDscp, counters, seed);
+    const auto decide = [&](Impairer& impairer) {
+      FrameView view{};
+      const Fate fate = impairer.Decide(impairments, view);
+      return std::tuple(fate.lost, fate.corrupted, fate.extra_delay);
+    };
+    for (int run = 0; run < 100; ++run) {
+      const size_t spared = in_runs.Spare(impairments, 16);
+      for (size_t i = 0; i < spared; ++i) ASSERT_EQ(decide(singly), std::tuple(false, false, 0));
+      if (spared == 16) continue;
+      const auto fate = decide(in_runs);
+      ASSERT_NE(fate, std::tuple(false, false, 0));
+      ASSERT_EQ(decide(singly), fate);
+    }
   });
 }
 

@@ -15,6 +15,9 @@ class ChokedDriver final : public Driver {
     loses_frames_ = loses_frames;
   }
 
+  void SetBacklog(uint32_t bytes) { backlog_ = bytes; }
+
+  uint32_t Backlog(NextHop /*next_hop*/, Nanos /*now*/) override { return backlog_; }
   TxRoom Room(NextHop next_hop, Nanos now) override {
     return now < full_until_ ? TxRoom{.retry_at = full_until_} : inner_.Room(next_hop, now);
   }
@@ -36,6 +39,7 @@ class ChokedDriver final : public Driver {
  private:
   Driver& inner_;
   Nanos full_until_ = 0;
+  uint32_t backlog_ = 0;
   bool loses_frames_ = false;
 };
 

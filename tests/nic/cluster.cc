@@ -120,12 +120,12 @@ bool Cluster::RunUntil(const std::function<bool()>& done, Nanos limit) {
     for (Member& member : members_) {
       // Only a first look may find that a link has changed.
       if (first && member.paused_until <= now()) member.host.nic.Poll(now());
-      for (; member.NextPoll() <= now(); polled = true) member.host.nic.Poll(now());
+      for (; member.NextPoll(poll_period_) <= now(); polled = true) member.host.nic.Poll(now());
     }
     if (polled && done()) return true;
     if (now() >= end) return false;
     Nanos next = std::min({end, alarm_, network_.NextEvent()});
-    for (const Member& member : members_) next = std::min(next, member.NextPoll());
+    for (const Member& member : members_) next = std::min(next, member.NextPoll(poll_period_));
     network_.AdvanceTo(next);
   }
 }

@@ -76,6 +76,8 @@ class Cluster {
   // Hosts are counted in the order of adding. One that is paused does not run, and its frames wait.
   size_t host_count() const { return members_.size(); }
   void Pause(size_t host, Nanos until);
+  // From now on hosts run only at multiples of `period`, and so read their frames in bursts.
+  void PollEvery(Nanos period) { poll_period_ = period; }
   ChokedDriver& DriverOf(size_t host) { return members_[host].driver; }
 
   // Makes that a moment at which something happens.
@@ -92,8 +94,9 @@ class Cluster {
         : port(attached), driver(attached), host(driver, std::move(config)) {}
 
     // When its NIC must next be polled, if no more frames come.
-    Nanos NextPoll() const {
-      return std::max(paused_until, std::min(port.next_arrival(), host.nic.deadline()));
+    Nanos NextPoll(Nanos period) const {
+      const Nanos due = std::max(paused_until, std::min(port.next_arrival(), host.nic.deadline()));
+      return due == kNever ? kNever : (due + period - 1) / period * period;
     }
 
     VirtualHost& port;
@@ -106,6 +109,7 @@ class Cluster {
   uint64_t seed_;
   Transport transport_;
   std::deque<Member> members_;
+  Nanos poll_period_ = 1;
   Nanos alarm_ = kNever;
 };
 

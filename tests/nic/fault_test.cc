@@ -59,10 +59,12 @@ class Stream {
   };
 
   void Plan(uint32_t mtu) {
-    uint32_t packets = 0;
+    uint32_t packets = 0, size = 8;
+    const double repetition = Pick(random_, {0.0, 0.85});
     for (uint32_t count = 1 + random_.Below(Pick(random_, {8, 30, 120})); count > 0; --count) {
-      const uint32_t size = Pick(random_, {0U, 1U, 8U, random_.Below(256), mtu - 1, mtu, mtu + 1,
-                                           random_.Below(8 * mtu), random_.Below(kBufferSize)});
+      if (!random_.Chance(repetition))
+        size = Pick(random_, {0U, 1U, 8U, random_.Below(256), mtu - 1, mtu, mtu + 1,
+                              random_.Below(8 * mtu), random_.Below(kBufferSize)});
       if (!ordered_ && total_bytes_ + size >= model_.size()) break;
       packets += std::max(1U, (size + mtu - 1) / mtu);
       messages_.push_back({.from = random_.Below(kBufferSize - size),
@@ -90,7 +92,7 @@ class Stream {
     Must(sender_.host->nic.PostSend(
         *sender_.qp, {.wr_id = id,
                       .sg_list = segments.data(),
-                      .num_sge = 2,
+                      .num_sge = cut == message.size ? 1 : 2,
                       .opcode = message.immediate ? IBV_WR_RDMA_WRITE_WITH_IMM : IBV_WR_RDMA_WRITE,
                       .send_flags = (message.signaled ? unsigned{IBV_SEND_SIGNALED} : 0) |
                                     (is_inline ? unsigned{IBV_SEND_INLINE} : 0),

@@ -5,7 +5,8 @@ cluster_dep = declare_dependency(
   dependencies: [nic_dep, test_support_dep, virtual_time_dep])
 
 test('nic',
-  executable('nic_test', 'fault_test.cc', 'roce_test.cc', 'scenario_test.cc', 'uet_test.cc',
+  executable('nic_test',
+    'fault_test.cc', 'roce_test.cc', 'run_test.cc', 'scenario_test.cc', 'uet_test.cc',
     dependencies: cluster_dep),
   suite: 'unit',
   timeout: 600)

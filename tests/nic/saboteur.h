@@ -1,4 +1,5 @@
-// The faults of a run that come and go: dead and flapping links, full rings and paused processes.
+// The faults of a run that come and go: dead and flapping links, full rings, and processes that
+// are paused or slow to poll.
 #pragma once
 
 #include <string>
@@ -18,7 +19,9 @@ class Saboteur {
       : cluster_(cluster),
         random_(seed),
         faults_left_(random_.Below(8)),
-        ends_in_death_(has_many_paths && random_.Chance(0.6)) {}
+        ends_in_death_(has_many_paths && random_.Chance(0.6)) {
+    cluster.PollEvery(Pick<Nanos>(random_, {1, 1, kMicrosecond, 5 * kMicrosecond}));
+  }
 
   // Whether it has kept any host from sending, so that timeouts are no sign of a weakness.
   bool has_held_up() const { return has_held_up_; }

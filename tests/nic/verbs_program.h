@@ -61,28 +61,37 @@ class Program {
     uint32_t immediate;  // 0 for none.
   };
 
-  void Post(uint32_t mtu) {
-    const ibv_wr_opcode opcode =
+  bool IsOneWord() const { return IsAtomic(opcode_) || opcode_ == IBV_WR_ATOMIC_WRITE; }
+
+  void Choose(uint32_t mtu) {
+    opcode_ =
         Pick(random_, {IBV_WR_SEND, IBV_WR_SEND_WITH_IMM, IBV_WR_RDMA_WRITE,
                        IBV_WR_RDMA_WRITE_WITH_IMM, IBV_WR_RDMA_READ, IBV_WR_ATOMIC_FETCH_AND_ADD,
                        IBV_WR_ATOMIC_CMP_AND_SWP, IBV_WR_ATOMIC_WRITE});
-    const bool one_word = IsAtomic(opcode) || opcode == IBV_WR_ATOMIC_WRITE;
-    const uint32_t size =
-        one_word ? 8 : Pick(random_, {0U, 1U, mtu - 1, mtu, mtu + 1, random_.Below(kLongest)});
+    size_ = IsOneWord()
+                ? 8
+                : Pick(random_, {0U, 1U, 67U, mtu - 1, mtu, mtu + 1, random_.Below(kLongest)});
+  }
+
+  void Post(uint32_t mtu) {
+    if (posted_ == 0 || !random_.Chance(repetition_)) Choose(mtu);
+    const ibv_wr_opcode opcode = opcode_;
+    const uint32_t size = size_;
     const uint32_t from = posted_++ * kLongest;
-    const uint32_t to = one_word ? 8 * random_.Below(4) : random_.Below(kLongest);
+    const uint32_t to = IsOneWord() ? 8 * random_.Below(4) : random_.Below(kLongest);
     FillRandomly({&local_.bytes[from], size}, random_);
 
-    const uint32_t cut = one_word ? size : random_.Below(size + 1);
+    const uint32_t cut = IsOneWord() || random_.Chance(0.5) ? size : random_.Below(size + 1);
     std::array<ibv_sge, 2> pieces = {{{local_.address(from), cut, local_.key},
                                       {local_.address(from + cut), size - cut, local_.key}}};
     ibv_send_wr request{.wr_id = from,
                         .sg_list = pieces.data(),
-                        .num_sge = 2,
+                        .num_sge = cut == size ? 1 : 2,
                         .opcode = opcode,
                         .send_flags = IBV_SEND_SIGNALED,
                         .imm_data = htobe32(posted_),
                         .wr = {.rdma = {target_.address(to), target_.key}}};
+    if (size <= 256 && random_.Chance(0.3)) request.send_flags |= IBV_SEND_INLINE;
     if (IsAtomic(opcode)) {
       const uint64_t operand =
           random_.Chance(0.5) ? LoadRaw<uint64_t>(&model_[to]) : random_.Next();
@@ -136,6 +145,10 @@ class Program {
   End sender_;
   End receiver_;
   Random random_;
+  // How often a request has the opcode and size of the one before.
+  double repetition_ = Pick(random_, {0.0, 0.85});
+  ibv_wr_opcode opcode_ = IBV_WR_SEND;
+  uint32_t size_ = 0;
   uint32_t count_;
   Buffer& local_;
   Buffer& inbox_;

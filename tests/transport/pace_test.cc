@@ -108,7 +108,7 @@ TEST(Recovery, ATimeoutProbesForAPacketThatArrivedAndHadNoResponse) {
                   .reorder_pool = pool,
                   .scheduler = scheduler};
   Recovery recovery(node, kMicrosecond, 0, 128, {});
-  recovery.Launch({}, 0);
+  recovery.Launch(Ev{}, 0);
   recovery.retry_timer().EnsureRunning(0);
   recovery.window().AckBitmap(0, 1);
   EXPECT_EQ(recovery.OnTimer(false, recovery.deadline()), Recovery::Expiry::kTimeout);

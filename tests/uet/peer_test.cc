@@ -196,6 +196,43 @@ TEST_F(Target, AGuaranteedResponseHoldsTheCumulativePsnUntilItIsCleared) {
   EXPECT_EQ(memory[0], 42);
 }
 
+// The sender takes for lost whatever was sent before the probe and has not been shown.
+TEST_F(Target, WhatCameJustBeforeAProbeIsShownBeforeItsAnswer) {
+  Open(Write(0));
+  const Frames answers = FeedBurst({Write(100), Command(Control::kProbe, 0, kStart + 1)});
+  ASSERT_EQ(answers.size(), 2);
+  EXPECT_TRUE(Shows(answers[0], 100));
+  EXPECT_TRUE(answers[1].pds.Has(flag::kAnswersProbe));
+}
+
+TEST_F(Target, AMiddlePacketInARunIsCheckedLikeAnyOther) {
+  constexpr uint32_t kLength = 6 * kMtu;
+  // Packet n holds bytes of value n, for the nth part of a Write that starts at packet 1.
+  const auto part = [&](int n) {
+    Frame frame = Write(n).With(&Pds::flags, 0);
+    frame.request->buffer_offset = kRegion + kMtu;
+    frame.request->length = kLength;
+    frame.request->message_id = 1;
+    frame.part = {n == 1 ? Request::kFirst : uint8_t{0}, (n - 1) * kMtu, kMtu};
+    frame.payload.assign(kMtu, n);
+    return frame;
+  };
+  Open(Write(0));
+  Frame copy = part(2), of_another = part(5), past_the_end = part(4);
+  copy.payload.assign(kMtu, 9);
+  of_another.request->message_id = 2;
+  past_the_end.part.offset = kLength - 1;
+  FeedBurst({part(1), part(2), copy, part(3), of_another});
+  EXPECT_EQ(Count(Counter::kRxDuplicates), 1);
+  EXPECT_EQ(Count(Counter::kRxHeld), 1);
+  EXPECT_EQ(CodeOf(FeedBurst({part(3), past_the_end}).at(0)), ReturnCode::kTooLong);
+
+  ByteString expected(kRegionSize);
+  expected[0] = 1;
+  for (int n = 1; n <= 3; ++n) std::fill_n(&expected[n * kMtu], kMtu, n);
+  EXPECT_TRUE(memory == expected);
+}
+
 TEST_F(Target, ControlPacketsAreAnswered) {
   EXPECT_EQ(NackIn(Feed(Command(Control::kAckRequest, 0))), NackCode::kNotReceived);
   EXPECT_EQ(OpenPdcs(), 0);

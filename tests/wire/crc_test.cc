@@ -29,6 +29,7 @@ TEST(Icrc, IsTheSameOnEveryProcessor) {
     ForEachSizeAndOffset(least, [first_byte = version](std::span<uint8_t> packet) {
       const uint8_t former = std::exchange(packet[0], first_byte);
       ASSERT_EQ(Icrc(packet), PortableIcrc(packet)) << packet.size();
+      ASSERT_EQ(NarrowIcrc(packet), PortableIcrc(packet)) << packet.size();
       packet[0] = former;
     });
   }

@@ -1,0 +1,45 @@
+// The frames that the driver has lent and the NIC has yet to handle.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "lib/wire/envelope_pattern.h"
+#include "lib/wire/frame.h"
+
+namespace spraynic {
+
+class RxBurst {
+ public:
+  // `envelope` is where that of the frame in hand is kept.
+  RxBurst(std::span<const RxFrame> frames, Envelope& envelope)
+      : next_(frames.data()), end_(next_ + frames.size()), envelope_(envelope) {}
+
+  bool empty() const { return next_ == end_; }
+  // Takes the next frame in hand, and parses its envelope.
+  ParseResult Advance() { return ParseEnvelope((next_++)->bytes, envelope_); }
+  const RxFrame& frame() const { return next_[-1]; }
+  const Envelope& envelope() const { return envelope_; }
+
+  // Header prediction: most frames differ from the one before in a few fields, and need no parsing
+  // or lookup of their own. This takes frames in hand and calls `take(frame)`, for as long as they
+  // fit the EnvelopePattern of the one now in hand and their UDP payloads are `alike`.
+  template <typename Alike, typename Take>
+  void ForEachAlike(Alike alike, Take take) {
+    if (empty()) return;
+    Envelope& envelope = envelope_;
+    const EnvelopePattern pattern(frame().bytes, envelope);
+    while (!empty() && pattern.Fits(next_->bytes) && alike(pattern.UdpPayloadOf(next_->bytes))) {
+      const RxFrame& taken = *next_++;
+      pattern.Apply(taken.bytes, envelope);
+      take(taken);
+    }
+  }
+
+ private:
+  const RxFrame* next_;
+  const RxFrame* end_;
+  Envelope& envelope_;
+};
+
+}  // namespace spraynic

@@ -1,0 +1,101 @@
+// Runs of packets that are alike, which each transport builds and takes by a short cut.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+
+#include "tests/nic/cluster.h"
+#include "tests/support/status.h"
+
+namespace spraynic::testing {
+namespace {
+
+class Runs : public ::testing::TestWithParam<Transport> {
+ protected:
+  static constexpr uint32_t kCount = 20, kOdd = 11, kSize = 8;
+
+  Runs() {
+    ConnectOptions options;
+    if (GetParam() != Transport::kMrc) options.mrc.reset();
+    sender_ = Cluster::Connect(a_, b_, options).first;
+    std::ranges::fill(source_.bytes, 1);
+    // UET has no short cut until its PDC is open, and has room for the run.
+    for (uint32_t i = 0; i < 2 * kCount; ++i) Must(sender_.Write(0, source_, 0, spare_, 0, kSize));
+    cluster_.RunFor(kMillisecond);
+    sender_.TakeSendCompletions();
+  }
+
+  // All are sent in one turn and read in one burst. Number kOdd has `odd_from` and `odd_to`.
+  std::vector<ibv_wc_status> WriteRun(const Buffer& odd_from, const Buffer& odd_to) {
+    for (uint32_t i = 0; i < kCount; ++i) {
+      Must(sender_.Write(i, i == kOdd ? odd_from : source_, 0, i == kOdd ? odd_to : target_,
+                         i * kSize, kSize));
+    }
+    cluster_.Pause(1, cluster_.now() + 10 * kMicrosecond);
+    cluster_.RunFor(kSecond);
+    std::vector<ibv_wc_status> statuses;
+    for (const ibv_wc& each : sender_.TakeSendCompletions()) statuses.push_back(each.status);
+    return statuses;
+  }
+
+  static std::vector<ibv_wc_status> FailingWith(ibv_wc_status status) {
+    std::vector statuses(kOdd, IBV_WC_SUCCESS);
+    statuses.push_back(status);
+    statuses.resize(kCount, IBV_WC_WR_FLUSH_ERR);
+    return statuses;
+  }
+  static size_t Written(const Buffer& buffer) { return std::ranges::count(buffer.bytes, 1); }
+
+  Cluster cluster_{{.topology = {.planes = 1}, .link_gbps = 0}, 1, GetParam()};
+  Host& a_ = cluster_.AddHost(0);
+  Host& b_ = cluster_.AddHost(8);
+  Buffer& source_ = a_.Register(1 << 20);
+  Buffer& target_ = b_.Register(kCount * kSize);
+  Buffer& spare_ = b_.Register(1 << 20);
+  End sender_;
+};
+
+TEST_P(Runs, EachWriteHasItsOwnKeysAndAddresses) {
+  Buffer& other = a_.Register(kSize);
+  other.bytes.assign(kSize, 2);
+  EXPECT_EQ(WriteRun(other, spare_), std::vector(kCount, IBV_WC_SUCCESS));
+  EXPECT_EQ(Written(target_), (kCount - 1) * kSize);
+  EXPECT_THAT(std::span(spare_.bytes).subspan(kOdd * kSize, kSize), ::testing::Each(2));
+}
+
+TEST_P(Runs, ABadRemoteKeyEndsOneThere) {
+  Must(b_.nic.memory().Remove(spare_.key));
+  EXPECT_EQ(WriteRun(source_, spare_), FailingWith(IBV_WC_REM_ACCESS_ERR));
+  EXPECT_EQ(Written(target_), kOdd * kSize);
+}
+
+TEST_P(Runs, ABadLocalKeyEndsOneThere) {
+  const Buffer& gone = a_.Register(kSize);
+  Must(a_.nic.memory().Remove(gone.key));
+  EXPECT_EQ(WriteRun(gone, target_), FailingWith(IBV_WC_LOC_PROT_ERR));
+  EXPECT_EQ(Written(target_), kOdd * kSize);
+}
+
+TEST_P(Runs, BulkDataWaitsForAShortBacklogOnlyJustAfterALoneMessage) {
+  ConnectOptions options;
+  if (GetParam() != Transport::kMrc) options.mrc.reset();
+  const End other = Cluster::Connect(a_, b_, options).first;
+  const auto sent_by_poll = [&](Nanos delay) {
+    const uint64_t before = a_.counters[Counter::kTxDataPackets];
+    a_.nic.Transmit(cluster_.now() + delay);
+    return a_.counters[Counter::kTxDataPackets] - before;
+  };
+  Must(other.Write(0, source_, 0, spare_, 0, kSize));
+  Must(sender_.Write(0, source_, 0, spare_, 0, 1 << 20));
+  cluster_.DriverOf(0).SetBacklog(300 << 10);
+  EXPECT_EQ(sent_by_poll(0), 1);
+  EXPECT_EQ(sent_by_poll(kMicrosecond), 0);
+  EXPECT_GT(a_.nic.deadline(), cluster_.now() + kMicrosecond);
+  EXPECT_GT(sent_by_poll(kMillisecond), 0);
+}
+
+INSTANTIATE_TEST_SUITE_P(Transports, Runs,
+                         ::testing::Values(Transport::kMrc, Transport::kUet, Transport::kRoce));
+
+}  // namespace
+}  // namespace spraynic::testing

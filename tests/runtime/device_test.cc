@@ -1,0 +1,86 @@
+// When posted requests leave, with no helper thread to send the rest.
+#include "lib/runtime/device.h"
+
+#include <gtest/gtest.h>
+
+#include "tests/support/scripted_driver.h"
+#include "tests/support/status.h"
+
+namespace spraynic::testing {
+namespace {
+
+// A QP whose peer never answers.
+class Posting : public ::testing::Test {
+ protected:
+  static constexpr uint32_t kSize = 8;
+
+  Posting() {
+    const Device::Access nic = device_.Lock();
+    key_ = Must(nic->memory().Add({.data = data_.data(), .length = data_.size()}));
+    qp_ = Must(nic->CreateQp({.send_cq = &cq_, .receive_cq = &cq_, .capacity = {256, 1, 2, 1}}));
+    ibv_qp_attr change{.qp_state = IBV_QPS_INIT,
+                       .path_mtu = IBV_MTU_1024,
+                       .ah_attr = {.is_global = 1},
+                       .port_num = 1};
+    StoreRaw(change.ah_attr.grh.dgid.raw, AddressOf(2, false));
+    Must(nic->ModifyQp(*qp_, change,
+                       IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS));
+    change.qp_state = IBV_QPS_RTR;
+    Must(nic->ModifyQp(*qp_, change,
+                       IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
+                           IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER));
+    change.qp_state = IBV_QPS_RTS;
+    Must(nic->ModifyQp(*qp_, change,
+                       IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
+                           IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC));
+  }
+
+  // Returns how many of all so far have been sent.
+  uint64_t Post(int count, unsigned flags, int pieces = 1) {
+    std::array<ibv_sge, 2> segments = {{{0, kSize, key_}, {0, 0, key_}}};
+    for (; count != 0; --count) {
+      Must(device_.PostSend(
+          *qp_, {.sg_list = segments.data(), .num_sge = pieces, .send_flags = flags}, nullptr));
+    }
+    return counters_[Counter::kTxPayloadBytes] / kSize;
+  }
+
+  std::unique_ptr<Driver> MakeDriver() const {
+    auto driver = std::make_unique<ScriptedDriver>(1, kMicrosecond, ports_, ports_);
+    driver->on_sent = [](const std::vector<uint8_t>&, uint8_t, Nanos) {};
+    return driver;
+  }
+
+  const PortMask ports_ = 1;
+  std::array<uint8_t, kSize> data_{};
+  Counters counters_;
+  CompletionQueue cq_{256};
+  Device device_{MakeDriver(),
+                 {.transport = Transport::kRoce, .key_source = [] { return 0x100; }},
+                 counters_,
+                 std::nullopt,
+                 Device::Helper::kNone};
+  uint32_t key_ = 0;
+  QueuePair* qp_ = nullptr;
+};
+
+TEST_F(Posting, ABusyQueueSendsInBurstsAndAtEachPoll) {
+  EXPECT_EQ(Post(8, IBV_SEND_SIGNALED), 8);
+  EXPECT_EQ(Post(31, IBV_SEND_SIGNALED), 8);
+  EXPECT_EQ(Post(3, IBV_SEND_SIGNALED), 40);
+  ibv_wc completion;
+  EXPECT_EQ(device_.PollCq(cq_, {&completion, 1}), 0);
+  EXPECT_EQ(Post(0, 0), 42);
+}
+
+TEST_F(Posting, ARequestThatAsksForARareCompletionIsNotHeld) {
+  EXPECT_EQ(Post(20, 0), 8);
+  EXPECT_EQ(Post(1, IBV_SEND_SIGNALED), 21);
+  EXPECT_EQ(Post(3, 0), 21);
+  EXPECT_EQ(Post(1, IBV_SEND_SIGNALED), 21);
+  EXPECT_EQ(Post(20, 0, 2), 21);
+  EXPECT_EQ(Post(1, IBV_SEND_SIGNALED, 2), 46);
+}
+
+}  // namespace
+}  // namespace spraynic::testing
