@@ -124,7 +124,7 @@ absl::Status Device::CheckCore(int core) {
   const uint32_t unfinished = qp.unfinished_sends();
   absl::Status status = nic->PostSend(qp, requests, refused, all_or_none);
   const ibv_send_wr* last = &requests;
-  while (last->next != nullptr) last = last->next;
+  for (; last->next != nullptr; last = last->next) CountQuietRun(IsSignaled(*last));
   SendPosted(nic, unfinished, std::max(qp.unfinished_sends(), unfinished) - unfinished,
              IsSignaled(*last));
   return status;
@@ -137,11 +137,16 @@ void Device::SendPosted(const Hold& nic, size_t unfinished, uint32_t posted, boo
   messages_at_post_ = nic->counters()[Counter::kRxMessages];
   const bool last_expected = posts_expected_ != 0 && posts_expected_ <= posted;
   posts_expected_ -= std::min(posts_expected_, posted);
-  const bool awaited = signaled && unsignaled_posts_ >= kQuietRun;
-  unsignaled_posts_ = signaled ? 0 : unsignaled_posts_ + posted;
+  const bool awaited = CountQuietRun(signaled);
   const bool more_follow =
       posted != 0 && !last_expected && (unfinished >= kBusyQueue || posts_expected_ != 0);
   if (!more_follow || awaited || unsent_posts_ >= kPostsPerBurst) SendBurst();
+}
+
+// For each request. True if it ends a run of kQuietRun.
+bool Device::CountQuietRun(bool signaled) {
+  return std::exchange(unsignaled_posts_, signaled ? 0 : unsignaled_posts_ + 1) >= kQuietRun &&
+         signaled;
 }
 
 [[gnu::noinline]] void Device::SendBurst() {

@@ -116,6 +116,7 @@ class Device {
   bool PostPlain(QueuePair& qp, const ibv_send_wr& request);
   absl::Status PostList(QueuePair& qp, const ibv_send_wr& requests, const ibv_send_wr** refused,
                         bool all_or_none);
+  bool CountQuietRun(bool signaled);
   void SendBurst();
   bool Poll(Nanos now);
   void AlertHelper();

@@ -240,8 +240,11 @@ Consumer::Early Executor::TakeEarly(const Delivered& packet) {
 Consumer::OpenWrite Executor::FindOpenWrite() {
   if (!open_ || request().opcode != Opcode::kWrite || !succeeding() || !StillRegistered())
     return {};
-  uint8_t* start = Access(context_.memory, *entry_.resource, request()).Locate(0, request().length);
-  if (start == nullptr || !context_.memory.resident()) return {};
+  const Access access(context_.memory, *entry_.resource, request());
+  // To locate all of it in on-demand memory would touch every page.
+  if (access.Locate(0, 0) == nullptr || !context_.memory.resident()) return {};
+  uint8_t* start = access.Locate(0, request().length);
+  if (start == nullptr) return {};
   return {{start, request().length}, request().message_id};
 }
 

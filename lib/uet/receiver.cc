@@ -89,22 +89,22 @@ bool Receiver::OnRequest(const Received& received, Nanos now) {
   const Envelope& envelope = burst.envelope();
   const uint32_t early_before = tracker_.early_count();
   const bool sprayed = link_.delivery == Delivery::kRud;
-  uint32_t count = 0;
+  uint32_t count = 0, offset = 0;
+  Psn psn = 0;
   const auto is_middle = [&](const uint8_t* body) {
     const uint8_t* ses = body + ses_at;
-    const Arrival arrival = tracker_.Classify(Pds::PsnAt(body));
+    offset = Load32(ses + Request::kOffsetField);
+    psn = Pds::PsnAt(body);
+    const Arrival arrival = tracker_.Classify(psn);
     return model.IsLike(body) && !Pds::AsksForAck(body) && Request::IsMiddleOfWrite(ses) &&
-           Request::MessageIdAt(ses) == write.message_id &&
-           Load32(ses + Request::kOffsetField) <= write.target.size() - size &&
+           Request::MessageIdAt(ses) == write.message_id && offset <= write.target.size() - size &&
            (arrival == Arrival::kInOrder ? tracker_.early_count() == 0
                                          : arrival == Arrival::kEarly && sprayed);
   };
   burst.ForEachAlike(is_middle, [&](const RxFrame& frame) {
     const std::optional<Bytes> body = CheckedBody(envelope);
     if (!body) return link_.Count(Counter::kDropBadCrc);
-    const uint32_t offset = Load32(&(*body)[ses_at + Request::kOffsetField]);
     std::memcpy(&write.target[offset], body->last(size).data(), size);
-    const Psn psn = Pds::PsnAt(body->data());
     tracker_.Accept(psn);
     acknowledger_.OnPlainArrival(frame, envelope, psn);
     ++count;

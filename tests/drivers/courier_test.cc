@@ -1,6 +1,7 @@
 // Bursts across the local fabric, against the same frames taken through the forwarder one by one.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <vector>
 
 #include "drivers/fabric_host.h"
@@ -97,6 +98,30 @@ TEST_P(EveryFabric, ABurstIsForwardedAndCountedAsItsFramesWouldBeSingly) {
       EXPECT_EQ(counters.fabric[drop], rig_.counters[drop]);
     }
   });
+}
+
+TEST(ImpairedFabric, LosesAndRepeatsOnlyTheFramesOfABurstThatItCounts) {
+  const TemporaryDirectory directory;
+  Must(LocalFabric::Create(
+      "test", {.link_gbps = 0, .hop_delay = 0, .impairments = {.loss = 0.1, .duplicate = 0.05}}));
+  const auto sender = Must(AttachToLocalFabric("test", 0));
+  const auto receiver = Must(AttachToLocalFabric("test", 8));
+  std::vector<TxFrame> frames;
+  for (FrameSpec spec{.payload_size = 100}; spec.psn < 1000; ++spec.psn) {
+    frames.push_back(MakeFrame(sender->RouteTo(spec.destination(), spec.qpn), spec));
+  }
+  sender->Transmit(frames, 0);
+  sender->Flush();
+
+  std::vector<Arrival> arrivals = Drain(*receiver);
+  EXPECT_TRUE(std::ranges::all_of(arrivals, &Arrival::intact));
+  EXPECT_TRUE(std::ranges::is_sorted(arrivals, {}, &Arrival::psn));
+  const auto fabric = Must(LocalFabric::Open("test"));
+  const FabricCounters& counters = fabric->CountersOf(0).fabric;
+  const size_t copies = std::ranges::unique(arrivals).size();
+  EXPECT_GT(copies, 0);
+  EXPECT_EQ(copies, counters[FabricCounter::kInjectedDuplicate]);
+  EXPECT_EQ(arrivals.size() - copies, frames.size() - counters[FabricCounter::kInjectedLoss]);
 }
 
 INSTANTIATE_TEST_SUITE_P(Topologies, EveryFabric,

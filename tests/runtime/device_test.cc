@@ -82,5 +82,17 @@ TEST_F(Posting, ARequestThatAsksForARareCompletionIsNotHeld) {
   EXPECT_EQ(Post(1, IBV_SEND_SIGNALED, 2), 46);
 }
 
+TEST_F(Posting, NorIsOneThatEndsAList) {
+  EXPECT_EQ(Post(10, IBV_SEND_SIGNALED), 8);
+  ibv_sge segment{0, kSize, key_};
+  std::array<ibv_send_wr, 18> list;
+  for (size_t i = 0; i < list.size(); ++i)
+    list[i] = {.next = list.data() + i + 1, .sg_list = &segment, .num_sge = 1};
+  list.back().next = nullptr;
+  list.back().send_flags = IBV_SEND_SIGNALED;
+  Must(device_.PostSend(*qp_, list[0], nullptr));
+  EXPECT_EQ(Post(0, 0), 28);
+}
+
 }  // namespace
 }  // namespace spraynic::testing

@@ -101,15 +101,21 @@ class Bench : public ::testing::Test {
     outbox.emplace(nic->uet(), flow);
   }
 
-  uint32_t Register(uint32_t access) {
-    return testing::Must(nic->memory().Add(
-        {.data = memory.data(), .length = kRegionSize, .iova = kRegion, .access = access}));
+  uint32_t Register(uint32_t access, const Pager* pager = nullptr) {
+    return testing::Must(nic->memory().Add({.data = memory.data(),
+                                            .length = kRegionSize,
+                                            .iova = kRegion,
+                                            .access = access,
+                                            .pager = pager}));
   }
+
+  // The frame waits for the next Feed or Wait.
+  void Queue(ByteString bytes) { driver_.inbox.push_back({std::move(bytes), now, 0}); }
 
   // Each returns what the NIC sends in consequence.
   Frames Feed(const Frame& frame) { return FeedBytes(Encode(frame)); }
   Frames FeedBurst(const Frames& burst) {
-    for (const Frame& frame : burst) driver_.inbox.push_back({Encode(frame), now, 0});
+    for (const Frame& frame : burst) Queue(Encode(frame));
     return Wait(0);
   }
   Frames FeedBytes(ByteString bytes, Nanos age = 0) {

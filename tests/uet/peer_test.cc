@@ -205,32 +205,85 @@ TEST_F(Target, WhatCameJustBeforeAProbeIsShownBeforeItsAnswer) {
   EXPECT_TRUE(answers[1].pds.Has(flag::kAnswersProbe));
 }
 
-TEST_F(Target, AMiddlePacketInARunIsCheckedLikeAnyOther) {
-  constexpr uint32_t kLength = 6 * kMtu;
-  // Packet n holds bytes of value n, for the nth part of a Write that starts at packet 1.
-  const auto part = [&](int n) {
-    Frame frame = Write(n).With(&Pds::flags, 0);
+// Packets 1 to kParts are one Write, and packet n has bytes of value n for the nth MTU of memory.
+class LongWrite : public Target {
+ protected:
+  static constexpr int kParts = 8;
+
+  Frame Part(int n, Type type = Type::kRud) const {
+    Frame frame = Write(n, type).With(&Pds::flags, 0);
     frame.request->buffer_offset = kRegion + kMtu;
-    frame.request->length = kLength;
+    frame.request->match_bits = key;
+    frame.request->length = kParts * kMtu;
     frame.request->message_id = 1;
-    frame.part = {n == 1 ? Request::kFirst : uint8_t{0}, (n - 1) * kMtu, kMtu};
+    const int flags = (n == 1 ? Request::kFirst : 0) | (n == kParts ? Request::kLast : 0);
+    frame.part = {static_cast<uint8_t>(flags), (n - 1) * kMtu, kMtu};
     frame.payload.assign(kMtu, n);
     return frame;
-  };
+  }
+  // Beside what Write(0) stored.
+  bool HasOnly(const Numbers& parts) const {
+    ByteString expected(kRegionSize);
+    expected[0] = 1;
+    for (const int n : parts) std::fill_n(&expected[n * kMtu], kMtu, n);
+    return memory == expected;
+  }
+
+  uint32_t key = kKey;
+};
+
+TEST_F(LongWrite, AMiddlePacketInARunMustBeNewOfTheMessageAndWithinIt) {
   Open(Write(0));
-  Frame copy = part(2), of_another = part(5), past_the_end = part(4);
+  Frame copy = Part(2), of_another = Part(5), past_the_end = Part(4);
   copy.payload.assign(kMtu, 9);
   of_another.request->message_id = 2;
-  past_the_end.part.offset = kLength - 1;
-  FeedBurst({part(1), part(2), copy, part(3), of_another});
+  past_the_end.part.offset = kParts * kMtu - 1;
+  FeedBurst({Part(1), Part(2), copy, Part(3), of_another});
   EXPECT_EQ(Count(Counter::kRxDuplicates), 1);
   EXPECT_EQ(Count(Counter::kRxHeld), 1);
-  EXPECT_EQ(CodeOf(FeedBurst({part(3), past_the_end}).at(0)), ReturnCode::kTooLong);
+  EXPECT_EQ(CodeOf(FeedBurst({Part(3), past_the_end}).at(0)), ReturnCode::kTooLong);
+  EXPECT_TRUE(HasOnly({1, 2, 3}));
+}
 
-  ByteString expected(kRegionSize);
-  expected[0] = 1;
-  for (int n = 1; n <= 3; ++n) std::fill_n(&expected[n * kMtu], kMtu, n);
-  EXPECT_TRUE(memory == expected);
+TEST_F(LongWrite, ADamagedPacketInARunLeavesAGapThatOnlyRudGoesPast) {
+  for (const Type type : {Type::kRud, Type::kRod}) {
+    Restart();
+    id = 0;
+    Open(Write(0, type));
+    for (int n = 1; n <= 5; ++n) {
+      ByteString bytes = Encode(Part(n, type));
+      bytes[bytes.size() - 10] ^= n == 3 ? 1 : 0;
+      Queue(bytes);
+    }
+    Wait(0);
+    EXPECT_EQ(Count(Counter::kDropBadCrc), 1);
+    EXPECT_TRUE(HasOnly(type == Type::kRud ? Numbers{1, 2, 4, 5} : Numbers{1, 2}));
+    for (int n = 3; n <= kParts; ++n) Queue(Encode(Part(n, type)));
+    Wait(0);
+    EXPECT_TRUE(HasOnly({1, 2, 3, 4, 5, 6, 7, 8}));
+    EXPECT_THAT(mailbox->done, ElementsAre(0, 1));
+  }
+}
+
+TEST_F(LongWrite, OnDemandMemoryIsProbedOnceAsAWholeAndOnceInParts) {
+  static size_t probed;
+  static constexpr Pager kPager{.is_mapped =
+                                    [](const void*, size_t length, bool) {
+                                      probed += length;
+                                      return true;
+                                    },
+                                .copy =
+                                    [](void* to, const void* from, size_t length) {
+                                      std::memcpy(to, from, length);
+                                      return true;
+                                    }};
+  probed = 0;
+  key = Register(IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE, &kPager);
+  Open(Write(0));
+  for (int n = 1; n <= kParts; ++n) Queue(Encode(Part(n)));
+  Wait(0);
+  EXPECT_TRUE(HasOnly({1, 2, 3, 4, 5, 6, 7, 8}));
+  EXPECT_EQ(probed, 2 * kParts * kMtu);
 }
 
 TEST_F(Target, ControlPacketsAreAnswered) {
