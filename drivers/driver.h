@@ -87,8 +87,8 @@ class Driver {
   // stays full must come to look empty, and lose frames, so that retry timers can run out.
   virtual TxRoom Room(NextHop next_hop, Nanos now) = 0;
 
-  // How many bytes a frame sent there now would wait behind. 0 if the driver cannot tell, or if the
-  // destination has stopped reading.
+  // How many bytes a frame sent there now would wait behind. 0 unless the driver can tell,
+  // and sees that the destination is reading at this moment.
   virtual uint32_t Backlog(NextHop /*next_hop*/, Nanos /*now*/) { return 0; }
 
   // Copies the frames, and may change their headers. Returns how many it had to drop before the

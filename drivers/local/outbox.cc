@@ -14,8 +14,9 @@ namespace {
 constexpr uint32_t kControlShare = 16;  // One part in this many of a ring is not for data.
 // A reader that is merely descheduled comes back well within this.
 constexpr Nanos kPatience = 100 * kMillisecond;
-// One that is running moves well within this.
-constexpr Nanos kLongestBurstRead = kMillisecond;
+// One that is running moves well within this. A backlog that waits for any other must be long, or
+// each of its turns on a crowded core would move little.
+constexpr Nanos kLongestBurstRead = 100 * kMicrosecond;
 constexpr uint32_t kPretendedRoom = 16 * kMaxFrameSize;
 
 }  // namespace
@@ -36,21 +37,25 @@ uint32_t Outbox::RoomFor(NextHop to, Nanos now) {
     // A small frame's record can be nearly twice its size.
     return (free - reserve) / 2;
   }
-  return peer.Stall(now) < kPatience ? 0 : kPretendedRoom;
+  peer.Watch(now);
+  return now - peer.moved_by < kPatience ? 0 : kPretendedRoom;
 }
 
 uint32_t Outbox::BacklogTo(NextHop to, Nanos now) {
   Peer& peer = PeerAt(to);
   const uint32_t backlog = peer.ring.has_value() ? peer.ring->Backlog() : 0;
-  return backlog != 0 && peer.Stall(now) < kLongestBurstRead ? backlog : 0;
+  if (backlog == 0) return 0;
+  peer.Watch(now);
+  return peer.moved_after != kNever && now - peer.moved_after < kLongestBurstRead ? backlog : 0;
 }
 
-Nanos Outbox::Peer::Stall(Nanos now) {
-  if (stalled_since == kNever || stalled_at != ring->released_position()) {
-    stalled_since = now;
-    stalled_at = ring->released_position();
+void Outbox::Peer::Watch(Nanos now) {
+  if (watched_at == kNever || position != ring->released_position()) {
+    position = ring->released_position();
+    moved_after = watched_at;
+    moved_by = now;
   }
-  return now - stalled_since;
+  watched_at = now;
 }
 
 std::vector<SendRing> Outbox::Rings() {

@@ -64,16 +64,18 @@ class Outbox {
 
  private:
   struct Peer {
-    // For a ring that is not empty: how long its reader has not moved.
-    Nanos Stall(Nanos now);
+    // For a ring that is not empty: notes whether its reader has moved since the last call.
+    void Watch(Nanos now);
 
     std::optional<RingWriter> ring;  // None if the member is absent or memory ran out.
     Doorbell* doorbell = nullptr;
     MemberId member = 0;
     bool unpublished = false;
-    // Since when its reader has been seen at this position, with frames to read.
-    Nanos stalled_since = kNever;
-    uint32_t stalled_at = 0;
+    // The reader came to `position` between these two times.
+    uint32_t position = 0;
+    Nanos moved_after = kNever;
+    Nanos moved_by = kNever;
+    Nanos watched_at = kNever;
   };
 
   Peer& PeerAt(NextHop to) {

@@ -198,18 +198,21 @@ TEST_F(LocalDriverTest, AStuckReceiverComesToLookEmptyAndLoseFrames) {
 }
 
 // Otherwise the NIC could hold its data back for good, and never learn that the peer is dead.
-TEST_F(LocalDriverTest, AStuckReceiverHasNoBacklog) {
+TEST_F(LocalDriverTest, OnlyAReceiverThatIsReadingHasABacklog) {
   const auto sender = Attach();
   const auto receiver = Attach();
-  EXPECT_EQ(sender->Backlog(8, 0), 0);
+  const auto read_one = [&] {
+    RxFrame frame;
+    ASSERT_EQ(receiver->Receive({&frame, 1}, 0), 1);
+    receiver->Release();
+  };
   for (int i = 0; i < 10; ++i) Send(*sender, {});
-  EXPECT_GT(sender->Backlog(8, kSecond), 10 * kMaxPathMtu);
-  EXPECT_EQ(sender->Backlog(8, kSecond + kMillisecond), 0);
-
-  RxFrame frame;
-  ASSERT_EQ(receiver->Receive({&frame, 1}, 0), 1);
-  receiver->Release();
-  EXPECT_GT(sender->Backlog(8, kSecond + kMillisecond), 9 * kMaxPathMtu);
+  EXPECT_EQ(sender->Backlog(8, 0), 0);
+  read_one();
+  EXPECT_GT(sender->Backlog(8, 10 * kMicrosecond), 9 * kMaxPathMtu);
+  EXPECT_EQ(sender->Backlog(8, kMillisecond), 0);
+  read_one();
+  EXPECT_EQ(sender->Backlog(8, 2 * kMillisecond), 0);  // That may have been long ago.
 }
 
 TEST_F(LocalDriverTest, ARingThatCannotBeMadeIsACountedDrop) {
