@@ -1,48 +1,57 @@
 #include "lib/fabric/impairer.h"
 
-#include <array>
-
 #include "lib/fabric/congestion.h"
 
 namespace spraynic {
+namespace {
 
-bool Impairer::Happens(double probability, FabricCounter counter) {
-  if (probability == 0 || !random_.Chance(probability)) return false;
-  counters_.Add(counter);
-  return true;
+// What strikes one frame. Trimming is apart, since its chance depends on the frame.
+struct Blows {
+  Blows(const Impairments& odds, Random& random) {
+    const auto draw = [&](double chance) { return chance != 0 && random.Chance(chance); };
+    lost = draw(odds.loss);
+    if (lost) return;
+    duplicated = draw(odds.duplicate);
+    corrupted = draw(odds.corrupt);
+    delayed = draw(odds.reorder);
+  }
+  bool any() const { return lost || duplicated || corrupted || delayed; }
+
+  bool lost = false;
+  bool duplicated = false;
+  bool corrupted = false;
+  bool delayed = false;
+};
+
+}  // namespace
+
+bool Impairer::CountIf(bool happened, FabricCounter counter) {
+  if (happened) counters_.Add(counter);
+  return happened;
 }
 
 Fate Impairer::Decide(const Impairments& impairments, FrameView& frame) {
-  if (Happens(impairments.loss, FabricCounter::kInjectedLoss)) return {.lost = true};
+  const Blows blows(impairments, random_);
+  if (CountIf(blows.lost, FabricCounter::kInjectedLoss)) return {.lost = true};
   if (impairments.trim > 0 && IsTrimmable(dscp_, frame) &&
-      Happens(impairments.trim, FabricCounter::kInjectedTrim)) {
+      CountIf(random_.Chance(impairments.trim), FabricCounter::kInjectedTrim)) {
     Trim(frame, dscp_.trimmed);
   }
-  Fate fate{.duplicated = Happens(impairments.duplicate, FabricCounter::kInjectedDuplicate),
-            .corrupted = Happens(impairments.corrupt, FabricCounter::kInjectedCorrupt)};
-  if (Happens(impairments.reorder, FabricCounter::kInjectedReorder)) {
+  Fate fate{.duplicated = CountIf(blows.duplicated, FabricCounter::kInjectedDuplicate),
+            .corrupted = CountIf(blows.corrupted, FabricCounter::kInjectedCorrupt)};
+  if (CountIf(blows.delayed, FabricCounter::kInjectedReorder)) {
     fate.extra_delay = impairments.reorder_delay - random_.Below(impairments.reorder_delay / 2);
   }
   return fate;
 }
 
-// It makes the draws that Decide would, and takes back those of the first frame that is struck.
+// The draws for the first frame that is struck are left for Decide to make again.
 size_t Impairer::Spare(const Impairments& impairments, size_t most) {
   if (impairments.trim > 0) return 0;
-  std::array<double, 4> odds;
-  size_t draws = 0;
-  for (const double probability :
-       {impairments.loss, impairments.duplicate, impairments.corrupt, impairments.reorder}) {
-    if (probability != 0) odds[draws++] = probability;
-  }
   Random random = random_;
-  for (size_t spared = 0; spared < most; ++spared) {
-    for (const double each : std::span(odds).first(draws)) {
-      if (random.Chance(each)) return spared;
-    }
-    random_ = random;
-  }
-  return most;
+  size_t spared = 0;
+  for (; spared < most && !Blows(impairments, random).any(); ++spared) random_ = random;
+  return spared;
 }
 
 void Impairer::Corrupt(std::span<uint8_t> frame) {

@@ -34,7 +34,7 @@ class Impairer {
   void Corrupt(std::span<uint8_t> frame);
 
  private:
-  bool Happens(double probability, FabricCounter counter);
+  bool CountIf(bool happened, FabricCounter counter);
 
   DscpPlan dscp_;
   FabricCounters& counters_;
