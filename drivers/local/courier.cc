@@ -46,7 +46,7 @@ Courier::Courier(LocalFabric& fabric, const HostPorts& ports, Outbox& outbox, Na
       host_(fabric.self().host),
       shaped_(fabric.config().shaped()),
       wired_(fabric.wiring().has_value()),
-      counters_(fabric.CountersOf(SeatOf(fabric.self().id))),
+      counters_(fabric.own_counters()),
       forwarder_(fabric.config(), fabric.topology(), fabric.state(), counters_.fabric,
                  counters_.switches, MixBits(seed), host_delay),
       walker_(fabric.topology(), forwarder_, counters_.fabric, counters_.switches),
@@ -73,6 +73,10 @@ size_t Courier::Carry(std::span<TxFrame> frames, Nanos now) {
 }
 
 void Courier::CarryClear(Train train, Nanos now) {
+  // The lines arrive while the switches are walked. A long copy writes them without fetching them.
+  if (const TxFrame& first = train.front(); first.payload_size < kAlignedPayloadSize) {
+    outbox_.Claim(first.next_hop, train.size(), first.size());
+  }
   TxFrame::HeaderCrcs(train, header_crcs_.data());
   FrameView view = FrameView::Of(train.front());
   Hop astray;

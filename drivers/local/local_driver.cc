@@ -56,8 +56,8 @@ class LocalDriver final : public Driver {
         wired_(fabric_->wiring().has_value()),
         doorbell_(fabric_->seat(fabric_->self().id).doorbell),
         ports_(fabric_->config(), fabric_->topology(), fabric_->state(), host_),
-        outbox_(*fabric_, fabric_->CountersOf(SeatOf(fabric_->self().id)).fabric),
-        inbox_(*fabric_, fabric_->CountersOf(SeatOf(fabric_->self().id)).fabric),
+        outbox_(*fabric_, fabric_->own_counters().fabric),
+        inbox_(*fabric_, fabric_->own_counters().fabric),
         courier_(*fabric_, ports_, outbox_, kHostDelay, seed) {}
 
   const DriverInfo& info() const override { return info_; }

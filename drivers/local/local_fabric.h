@@ -117,6 +117,7 @@ class LocalFabric {
   // Counts outlive the members that made them.
   uint32_t seats_used() const { return header_.seats_used; }
   SeatCounters CountersOf(uint32_t seat) const;
+  SeatCounters own_counters() const { return CountersOf(SeatOf(self().id)); }
 
  private:
   struct Header {

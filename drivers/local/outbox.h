@@ -37,6 +37,11 @@ class Outbox {
     return &*peer.ring;
   }
 
+  // As RingWriter::Claim.
+  void Claim(NextHop to, uint32_t count, uint32_t frame_size) {
+    if (const Peer& peer = PeerAt(to); peer.ring.has_value()) peer.ring->Claim(count, frame_size);
+  }
+
   // As RingWriter::Append. Null means that the frame was dropped and counted.
   uint8_t* Append(NextHop to, const Ring::Entry& entry, uint32_t aligned_byte) {
     RingWriter* ring = RingTo(to);

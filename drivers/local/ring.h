@@ -10,6 +10,7 @@
 
 #include "drivers/local/shared_file.h"
 #include "lib/base/nanos.h"
+#include "lib/base/prefetch.h"
 #include "lib/wire/frame.h"
 
 namespace spraynic {
@@ -99,6 +100,14 @@ class RingWriter : public RingEnd {
   }
   uint32_t Backlog() { return capacity() - FreeBytes(capacity()); }
   uint32_t released_position() const { return released_; }
+
+  // Starts to take from the reader's core the lines that so many frames are about to fill.
+  void Claim(uint32_t count, uint32_t frame_size) const {
+    const Layout layout = this->layout();
+    const uint32_t end = position_ + count * Ring::EndOf(0, frame_size);
+    for (uint32_t at = position_; at != end; at += Ring::kLine)
+      PrefetchToWrite(layout.RecordAt(at));
+  }
 
   // Where to write a frame so that its byte `aligned_byte` starts a cache line; null if the ring is
   // full. This sets the entry's position.

@@ -38,8 +38,8 @@ absl::StatusOr<std::unique_ptr<SwitchEnd>> SwitchEnd::Open(absl::string_view nam
 
 SwitchEnd::SwitchEnd(std::unique_ptr<LocalFabric> fabric)
     : fabric_(std::move(fabric)),
-      outbox_(*fabric_, fabric_->CountersOf(SeatOf(fabric_->self().id)).fabric),
-      inbox_(*fabric_, fabric_->CountersOf(SeatOf(fabric_->self().id)).fabric) {}
+      outbox_(*fabric_, fabric_->own_counters().fabric),
+      inbox_(*fabric_, fabric_->own_counters().fabric) {}
 
 SwitchEnd::~SwitchEnd() {
   const std::string name = fabric_->name();

@@ -1,7 +1,8 @@
-// Asks for memory that is about to be read.
+// Asks for memory that is about to be used.
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 namespace spraynic {
 
@@ -11,5 +12,9 @@ inline void Prefetch(const void* start, size_t size) {
     __builtin_prefetch(static_cast<const char*>(start) + offset);
   }
 }
+
+// Starts to take a line from any other core that has it. Unless the whole build is for processors
+// that have this instruction, __builtin_prefetch only shares the line. The others ignore it.
+inline void PrefetchToWrite(const uint8_t* line) { asm("prefetchw %0" : : "m"(*line)); }
 
 }  // namespace spraynic
