@@ -27,8 +27,9 @@ constexpr NextHop kGroup = kSelf - 1;
 // each frame, and are forgotten when there are too many.
 constexpr NextHop kUnlisted = 1 << 16;
 constexpr size_t kMostUnlisted = 1 << 14;
-// Small enough that a burst is still in the cache when the NIC reads it.
-constexpr size_t kReceiveBurst = 16;
+// A burst is still in the second-level cache when the NIC reads it. One that fitted in the first
+// would gain less than more polls cost.
+constexpr size_t kReceiveBurst = 32;
 // Even in the smallest frames, this fits in a queue.
 constexpr uint32_t kRoomBytes = 64 * 1024;
 constexpr size_t kLoopbackFullAt = 64;
