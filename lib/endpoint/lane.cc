@@ -12,6 +12,15 @@ constexpr Nanos kShortestPause = 10 * kMicrosecond;
 constexpr Nanos kLongestPause = 2 * kMillisecond;
 // How long an endpoint may take to appear, or to be enabled, at a NIC that is there.
 constexpr Nanos kStartingTime = kSecond;
+// A send that is deferred goes in vain until the answer comes, which can be a whole window. Peers
+// that were late once tend to be again, so the next few long ones each spend a round trip on
+// asking.
+constexpr uint8_t kDoubtsPerDeferral = 8;
+constexpr uint32_t kShortestDoubted = 128 << 10;
+
+bool IsLongSend(const uet::Request& request) {
+  return IsDeferrable(request.opcode) && request.length >= kShortestDoubted;
+}
 
 Outbound& OutboundOf(const uet::Message& message) {
   return *reinterpret_cast<Outbound*>(message.ticket);
@@ -35,6 +44,10 @@ void Lane::Begin(uet::Message& message) {
   message.ticket = reinterpret_cast<uintptr_t>(next);
   message.request = next->request;
   Address(message);
+  if (doubts_ != 0 && IsLongSend(message.request)) {
+    message.doubtful = true;
+    --doubts_;
+  }
 }
 
 const uint8_t* Lane::Read(const uet::Message& message, uint32_t offset, uint32_t size,
@@ -66,6 +79,7 @@ void Lane::Finish(const uet::Message& message) {
     ++allowance_;
     pause_ = 0;
     absent_ = false;
+    if (message.overflow && IsLongSend(message.request)) doubts_ = kDoubtsPerDeferral;
   }
   listener_.OnSent(OutboundOf(message), message);
 }

@@ -50,6 +50,7 @@ class Lane final : public uet::Flow {
   // success allows one more.
   uint64_t allowance_ = UINT32_MAX;
   Nanos pause_ = 0;
+  uint8_t doubts_ = 0;   // How many of the next long sends are taken to be early.
   bool absent_ = false;  // No endpoint has been found at the address, though it was given time.
 };
 

@@ -237,6 +237,19 @@ bool Target::Place(const Inbound& message, uint32_t offset, Bytes data, bool /*l
   return true;
 }
 
+std::span<uint8_t> Target::RoomFor(const Inbound& message) {
+  const Arrival* arrival = ArrivalOf(message);
+  const uint32_t length = message.request.length;
+  if (arrival == nullptr || length == 0) return {};
+  if (arrival->copy != nullptr) return {arrival->copy.get(), length};
+  uint8_t* start = arrival->posted->receive.buffer.Find(arrival->offset, length);
+  return {start, start != nullptr ? length : 0};
+}
+
+void Target::OnWritten(const Inbound& message) {
+  observer_.OnAccessed(message.request, HeaderOf(message));
+}
+
 ReturnCode Target::Close(Inbound& message) {
   if (Arrival* arrival = ArrivalOf(message)) {
     Conclude(*arrival, ReturnCode::kOk);

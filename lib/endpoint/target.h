@@ -43,7 +43,9 @@ class Target final : public uet::Resource {
   ReturnCode Admit(const uet::Inbound& message) const override;
   Verdict Open(uet::Inbound& message) override;
   bool Place(const uet::Inbound& message, uint32_t offset, Bytes data, bool last) override;
+  std::span<uint8_t> RoomFor(const uet::Inbound& message) override;
   ReturnCode Close(uet::Inbound& message) override;
+  void OnWritten(const uet::Inbound& message) override;
   void Fail(uet::Inbound& message, ReturnCode code) override;
 
  private:

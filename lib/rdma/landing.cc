@@ -30,6 +30,12 @@ ibv_wc_status Landing::Append(Bytes data, bool ends_message) {
   return IBV_WC_SUCCESS;
 }
 
+std::span<uint8_t> Landing::FirstBytes(uint32_t size) const {
+  if (segments_.empty() || size > segments_[0].length) return {};
+  return memory_.Expose(segments_[0].lkey, source_->spec().domain, segments_[0].addr, size,
+                        IBV_ACCESS_LOCAL_WRITE);
+}
+
 bool Landing::Complete(const Summary& summary, ibv_wc_status status) {
   CompletionQueue* xrc = std::exchange(source_, nullptr)->spec().xrc_completions;
   const bool invalidated = (summary.flags & IBV_WC_WITH_INV) != 0;

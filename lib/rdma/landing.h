@@ -4,6 +4,7 @@
 #include <infiniband/verbs.h>
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "lib/rdma/receive_queue.h"
@@ -42,6 +43,8 @@ class Landing {
   bool Place(uint32_t offset, Bytes data, bool ends_message) const {
     return memory_.Scatter(segments_, source_->spec().domain, offset, data, ends_message);
   }
+  // Empty unless they lie in one piece that may be written, and that stays mapped.
+  std::span<uint8_t> FirstBytes(uint32_t size) const;
   // Ends the claimed receive. False if its completion was lost to an overrun.
   bool Complete(const Summary& summary, ibv_wc_status status = IBV_WC_SUCCESS);
 

@@ -82,6 +82,15 @@ class MemoryTable {
     return plain || AllowsOtherwise(entry, start, length, access, qpn) ? start : nullptr;
   }
 
+  // The same bytes, to be touched directly. Empty if they are in an on-demand region too.
+  std::span<uint8_t> Expose(uint32_t key, Domain domain, uint64_t address, uint64_t length,
+                            uint32_t access, uint32_t qpn = 0) const {
+    // To resolve all of them there would touch every page.
+    if (Resolve(key, domain, address, 0, access, qpn) == nullptr || !resident()) return {};
+    uint8_t* start = Resolve(key, domain, address, length, access, qpn);
+    return {start, start != nullptr ? length : 0};
+  }
+
   // The access flags of a key, to explain a refusal. Nothing if the domain has no such key.
   std::optional<uint32_t> RightsOf(uint32_t key, Domain domain) const;
   // Whether what the latest Resolve gave stays readable.

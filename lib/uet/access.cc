@@ -32,9 +32,8 @@ ReturnCode Access::Check() const {
   }
   // A message of no bytes needs no key.
   if (extent() == 0 || Locate(0, extent()) != nullptr) return ReturnCode::kOk;
-  const uint64_t key = request_.match_bits & ~kIdempotentKey;
   const std::optional<uint32_t> granted =
-      key > UINT32_MAX ? std::nullopt : memory_.RightsOf(key, resource_.spec().domain);
+      key() > UINT32_MAX ? std::nullopt : memory_.RightsOf(key(), resource_.spec().domain);
   if (!granted) return ReturnCode::kBadKey;
   const bool allowed = (*granted & resource_.rights() & rights_) == rights_;
   return allowed ? ReturnCode::kBadAddress : ReturnCode::kPermissionViolation;

@@ -27,10 +27,15 @@ class Access {
 
   // Null if it is not allowed.
   uint8_t* Locate(uint32_t offset, uint32_t size) const {
-    const uint64_t key = request_.match_bits & ~kIdempotentKey;
-    if (key > UINT32_MAX || (resource_.rights() & rights_) != rights_) return nullptr;
-    return memory_.Resolve(key, resource_.spec().domain, request_.buffer_offset + offset, size,
+    if (!MayUseKey()) return nullptr;
+    return memory_.Resolve(key(), resource_.spec().domain, request_.buffer_offset + offset, size,
                            rights_, resource_.spec().number);
+  }
+  // All that the message names, as MemoryTable::Expose gives it.
+  std::span<uint8_t> Expose() const {
+    if (!MayUseKey()) return {};
+    return memory_.Expose(key(), resource_.spec().domain, request_.buffer_offset, request_.length,
+                          rights_, resource_.spec().number);
   }
 
   bool Write(uint32_t offset, Bytes data, bool last) const {
@@ -56,6 +61,10 @@ class Access {
     const bool only_writes =
         request.opcode == Opcode::kAtomic && request.atomic_op == AtomicOp::kWrite;
     return only_writes ? IBV_ACCESS_REMOTE_WRITE : IBV_ACCESS_REMOTE_ATOMIC;
+  }
+  uint64_t key() const { return request_.match_bits & ~kIdempotentKey; }
+  bool MayUseKey() const {
+    return key() <= UINT32_MAX && (resource_.rights() & rights_) == rights_;
   }
   ReturnCode CheckOperands() const;
   // How many bytes of the target's memory the message touches.

@@ -41,9 +41,11 @@ class Acknowledger {
     if (urgent_) Send(latest_, now);
   }
 
-  // Instead of both, for a packet that has no flag or mark, and closes no gap.
-  void OnPlainArrival(const RxFrame& frame, const Envelope& envelope, Psn psn) {
+  // Instead of both, for a packet that closes no gap, and has no mark, and no flag unless it `asks`
+  // for an ACK.
+  void OnPlainArrival(const RxFrame& frame, const Envelope& envelope, Psn psn, bool asks) {
     Count(envelope);
+    due_ |= asks;
     latest_.arrival = frame.arrival;
     latest_.psn = psn;
     latest_.entropy = SourcePortIn(envelope.entropy);

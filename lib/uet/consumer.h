@@ -35,10 +35,11 @@ class Consumer {
     kDone,
   };
 
-  // The oldest unfinished message, if it is a Write that is going well.
-  struct OpenWrite {
-    std::span<uint8_t> target;  // All of it. Empty if there is none.
+  // The oldest unfinished message, if it is a Write or a send that is going well.
+  struct OpenMessage {
+    std::span<uint8_t> target;  // All of it. Empty if there is none, or it is not in one piece.
     uint16_t message_id = 0;
+    Opcode opcode{};
   };
 
   virtual ~Consumer() = default;
@@ -48,9 +49,9 @@ class Consumer {
   // For a packet whose turn has come. Its guarantee, if it has one, is valid until the next call.
   virtual const Guarantee* Take(const Delivered& packet) = 0;
   virtual Early TakeEarly(const Delivered& packet) = 0;
-  // The caller may copy that Write's middle packets into place itself, in any order. Before any
+  // The caller may copy that message's middle packets into place itself, in any order. Before any
   // other call it says how many bytes that was, and up to where every packet has now been taken.
-  virtual OpenWrite FindOpenWrite() { return {}; }
+  virtual OpenMessage FindOpenMessage() { return {}; }
   virtual void OnPlaced(uint32_t /*bytes*/, Psn /*cumulative*/) {}
   // The response to a packet that was taken and had no guarantee. Null if it gets none.
   virtual const Response* ResponseTo(Psn /*psn*/) const { return nullptr; }

@@ -11,9 +11,12 @@ namespace {
 
 constexpr uint32_t kWidestRange = kMaxMpr * kPsnsPerMpr;
 
+bool IsAnySend(Opcode opcode) {
+  return opcode == Opcode::kSend || opcode == Opcode::kTaggedSend || IsDeferrable(opcode);
+}
+
 bool IsSupported(Opcode opcode) {
-  return opcode <= Opcode::kSend || opcode == Opcode::kTaggedSend || IsDeferrable(opcode) ||
-         opcode == Opcode::kReadyToRestart;
+  return opcode < Opcode::kSend || IsAnySend(opcode) || opcode == Opcode::kReadyToRestart;
 }
 
 // A sender that gives up on a message cannot take back the next ones, so they are barred too.
@@ -39,6 +42,30 @@ Executor::Executor(const Link& link, std::function<void()> on_read)
 
 [[gnu::flatten]] const Guarantee* Executor::Take(const Delivered& packet) {
   psn_ = outcome_.psn = packet.psn;
+  return TakeShortWrite(packet) ? nullptr : TakeAny(packet);
+}
+
+// The commonest small message needs only its checks and its copy. False, with no effect, for any
+// other packet, or if a check fails.
+bool Executor::TakeShortWrite(const Delivered& packet) {
+  if (open_ || !bars_.empty() || packet.next != Next::kRequest ||
+      !Request::IsWholeWriteWithoutHeaderData(packet.ses)) {
+    return false;
+  }
+  ReadFirst(packet);
+  Resource* resource = context_.directory.Find(request()).resource;
+  if (resource == nullptr || request().length != packet.payload.size() ||
+      resource->Admit(message_) != ReturnCode::kOk ||
+      !Access(context_.memory, *resource, request()).Write(0, packet.payload, true)) {
+    return false;
+  }
+  resource->OnWritten(message_);
+  context_.Count(Counter::kRxPayloadBytes, packet.payload.size());
+  context_.Count(Counter::kRxMessages);
+  return true;
+}
+
+[[gnu::flatten, gnu::noinline]] const Guarantee* Executor::TakeAny(const Delivered& packet) {
   Request::Part part;
   if (packet.next == Next::kRequest) Request::ReadPart(packet.ses, part);
   const bool first = (part.flags & Request::kFirst) != 0;
@@ -64,13 +91,10 @@ Executor::Executor(const Link& link, std::function<void()> on_read)
   return guaranteed ? &outcome_ : nullptr;
 }
 
-bool Executor::Open(const Delivered& packet) {
-  Abandon();
+// Makes its message the newest, with the response that it gets if all goes well.
+void Executor::ReadFirst(const Delivered& packet) {
   message_.request.Read(packet.ses);
-  message_.context = nullptr;
-  open_ = true;
   first_psn_ = packet.psn;
-  received_ = 0;
   Response& answer = response();
   answer.kind = Response::kPlain;
   answer.code = ReturnCode::kOk;
@@ -80,7 +104,14 @@ bool Executor::Open(const Delivered& packet) {
   answer.payload_length = 0;
   answer.job = request().job;
   answer.modified_length = request().length;
+}
 
+bool Executor::Open(const Delivered& packet) {
+  Abandon();
+  ReadFirst(packet);
+  message_.context = nullptr;
+  open_ = true;
+  received_ = 0;
   Request::Part part;
   Request::ReadPart(packet.ses, part);
   if (const ReturnCode code = Check(IsSpoiled(packet.ses, part)); code != ReturnCode::kOk) {
@@ -91,6 +122,7 @@ bool Executor::Open(const Delivered& packet) {
     entry_.resource = nullptr;
     return Refuse(verdict.code);
   }
+  Response& answer = response();
   answer.overflow = verdict.overflow;
   answer.modified_length = std::min(verdict.accepted, request().length);
   return verdict.overflow || answer.modified_length != request().length;
@@ -237,15 +269,16 @@ Consumer::Early Executor::TakeEarly(const Delivered& packet) {
   return Apply(part, packet.payload) == ReturnCode::kOk ? Early::kDone : Early::kHold;
 }
 
-Consumer::OpenWrite Executor::FindOpenWrite() {
-  if (!open_ || request().opcode != Opcode::kWrite || !succeeding() || !StillRegistered())
-    return {};
-  const Access access(context_.memory, *entry_.resource, request());
-  // To locate all of it in on-demand memory would touch every page.
-  if (access.Locate(0, 0) == nullptr || !context_.memory.resident()) return {};
-  uint8_t* start = access.Locate(0, request().length);
-  if (start == nullptr) return {};
-  return {{start, request().length}, request().message_id};
+Consumer::OpenMessage Executor::FindOpenMessage() {
+  if (!open_ || !succeeding() || !StillRegistered()) return {};
+  const Opcode opcode = request().opcode;
+  OpenMessage open{.message_id = request().message_id, .opcode = opcode};
+  if (opcode == Opcode::kWrite) {
+    open.target = Access(context_.memory, *entry_.resource, request()).Expose();
+  } else if (IsAnySend(opcode) && response().modified_length == request().length) {
+    open.target = entry_.resource->RoomFor(message_);
+  }
+  return open;
 }
 
 void Executor::OnPlaced(uint32_t bytes, Psn cumulative) {

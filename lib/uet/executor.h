@@ -24,7 +24,7 @@ class Executor final : public Consumer {
   bool HasRoom() const override { return replies_.HasRoom(); }
   const Guarantee* Take(const Delivered& packet) override;
   Early TakeEarly(const Delivered& packet) override;
-  OpenWrite FindOpenWrite() override;
+  OpenMessage FindOpenMessage() override;
   void OnPlaced(uint32_t bytes, Psn cumulative) override;
   const Response* ResponseTo(Psn psn) const override;
 
@@ -33,6 +33,9 @@ class Executor final : public Consumer {
   Response& response() { return outcome_.response; }
   bool succeeding() const { return outcome_.response.code == ReturnCode::kOk; }
 
+  bool TakeShortWrite(const Delivered& packet);
+  const Guarantee* TakeAny(const Delivered& packet);
+  void ReadFirst(const Delivered& packet);
   // Each of these three returns whether the packet's response must be guaranteed.
   bool Open(const Delivered& packet);
   bool Step(const Delivered& packet, const Request::Part& part);

@@ -15,25 +15,20 @@ Flow::~Flow() {
 }
 
 void Flow::Enlist() {
-  Pdc* chosen = pdc();
-  const bool usable = chosen != nullptr && chosen->accepts_flows();
+  Pdc* const former = pdc();
   if (!drained()) {
     // Another PDC would not keep the order, so it waits for this one to end its messages.
-    if (usable) chosen->Enlist(*this, spec_.retry);
+    if (former != nullptr && former->accepts_flows()) former->Enlist(*this, spec_.retry);
     return;
   }
-  if (!usable || chosen->load() != 0) {
-    PdcTable& table = engine_.pdcs();
-    Pdc* former = std::exchange(
-        chosen, chosen != nullptr ? table.Choose(chosen->link().peer, spec_.number, spec_.delivery)
-                                  : table.Choose(spec_.address, spec_.number, spec_.delivery));
-    if (chosen == nullptr) {
-      halted_ = true;
-      resume_at_ = kNever;
-      return engine_.node().scheduler.Touch(*this);
-    }
-    if (chosen != former) pdc_ = chosen->handle();
+  Pdc* chosen =
+      engine_.pdcs().Choose({spec_.address, spec_.number, spec_.delivery, NextIsShort(), former});
+  if (chosen == nullptr) {
+    halted_ = true;
+    resume_at_ = kNever;
+    return engine_.node().scheduler.Touch(*this);
   }
+  if (chosen != former) pdc_ = chosen->handle();
   chosen->Enlist(*this, spec_.retry);
 }
 

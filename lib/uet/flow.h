@@ -58,6 +58,8 @@ class Flow : public Source, public Task {
     message.mtu_bits = std::countr_zero(spec_.mtu);
   }
 
+  // Optional: whether the message that HasNext promises fits in a packet.
+  virtual bool NextIsShort() const { return false; }
   // Each message ends, in the order begun, with one of these two.
   virtual void Finish(const Message& message) = 0;
   // Optional, as Source::OnSuccesses.

@@ -45,6 +45,9 @@ struct Peer {
   // By the sender's block and ccc_id.
   absl::flat_hash_map<std::pair<uint8_t, uint8_t>, std::weak_ptr<CreditAccount>> accounts;
   std::vector<Pdc*> pdcs;
+  // See PdcTable::Choose.
+  Pdc* convoy = nullptr;  // The last that was lent for a short message, until any PDC sends.
+  uint32_t convoy_seats = 0;
 
   // For PathControl.
   uint32_t controls = 0;

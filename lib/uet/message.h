@@ -18,7 +18,8 @@ struct Message {
   Request request;
   uint64_t ticket;  // The source's own name for it.
   uint8_t mtu_bits;
-  bool spoiled;  // Its memory cannot be reached, or its source has gone.
+  bool spoiled;   // Its memory cannot be reached, or its source has gone.
+  bool doubtful;  // The target may not want it yet, so the rest waits for the first packet's ACK.
 
   // What the target said. A spoiled message ends with kInitiatorError, and one that the target
   // never answered with kUndeliverable.
@@ -44,7 +45,8 @@ class Source {
   virtual ~Source() = default;
 
   virtual bool HasNext() const = 0;
-  // Sets `ticket`, `mtu_bits`, and what is needed of the zeroed `request`. May set `spoiled`.
+  // Sets `ticket`, `mtu_bits`, and what is needed of the zeroed `request`. May set `spoiled`
+  // and `doubtful`.
   virtual void Begin(Message& message) = 0;
   // Optional, and quicker than Begin and Read. `model` has just been begun, and has some data and
   // one packet. Begins as many of the next `messages` as differ from it only in ticket, buffer

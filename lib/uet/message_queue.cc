@@ -34,7 +34,7 @@ Message* MessageQueue::Begin(Psn psn, Nanos now) {
   Source& source = *line_.front();
   Message& message = At(end_);
   message.request = {};
-  message.spoiled = false;
+  message.spoiled = message.doubtful = false;
   source.Begin(message);
   ++source.in_flight_;
   const Request& request = message.request;

@@ -57,6 +57,7 @@ class Pdc final : public Task {
   NextHop next_hop() override { return link_.channel().next_hop(); }
   uint32_t Transmit(const TxRoom& room, uint32_t limit, Nanos now) override {
     if (link_.initiator) active_at_ = now;  // A target's own probes show no life in its peer.
+    link_.peer.convoy = nullptr;
     return sender_->Transmit(room, limit, now);
   }
   void FinishBurst(Nanos now) override;

@@ -7,6 +7,14 @@ namespace spraynic::uet {
 namespace {
 
 constexpr size_t kRememberedCloses = 1 << 14;
+// So many flows may join a convoy for each that finds every PDC busy.
+constexpr uint32_t kConvoySeats = 256;
+
+bool Suits(const Pdc& pdc, const PdcTable::Wish& wish) {
+  const Link& link = pdc.link();
+  return link.initiator && link.delivery == wish.delivery && link.block == BlockOf(wish.number) &&
+         pdc.accepts_flows();
+}
 
 }  // namespace
 
@@ -43,19 +51,29 @@ Pdc* PdcTable::Add(Link link, Psn syn_start) {
   return pdc;
 }
 
-Pdc* PdcTable::Choose(const IpAddress& address, uint32_t number, Delivery delivery) {
-  Peer* peer = size() == capacity() ? FindPeer(address, number) : &PeerAt(address, number);
-  return peer == nullptr ? nullptr : Choose(*peer, number, delivery);
+Pdc* PdcTable::Choose(const Wish& wish) {
+  Peer* peer = wish.former != nullptr ? &wish.former->link().peer
+               : size() == capacity() ? FindPeer(wish.address, wish.number)
+                                      : &PeerAt(wish.address, wish.number);
+  if (peer == nullptr) return nullptr;
+  if (wish.is_short && peer->convoy_seats != 0 && peer->convoy != nullptr &&
+      Suits(*peer->convoy, wish)) {
+    --peer->convoy_seats;
+    return peer->convoy;
+  }
+  const bool keeps =
+      wish.former != nullptr && wish.former->accepts_flows() && wish.former->load() == 0;
+  Pdc* chosen = keeps ? wish.former : ChooseAlone(*peer, wish);
+  peer->convoy = wish.is_short ? chosen : nullptr;
+  return chosen;
 }
 
-Pdc* PdcTable::Choose(Peer& peer, uint32_t number, Delivery delivery) {
+[[gnu::noinline]] Pdc* PdcTable::ChooseAlone(Peer& peer, const Wish& wish) {
   Pdc* best = nullptr;
   size_t least_load = SIZE_MAX;
   uint32_t count = 0;
   for (Pdc* pdc : peer.pdcs) {
-    const Link& link = pdc->link();
-    const bool suits = link.initiator && link.delivery == delivery && link.block == BlockOf(number);
-    if (!suits || !pdc->accepts_flows()) continue;
+    if (!Suits(*pdc, wish)) continue;
     const size_t load = pdc->load();
     if (load == 0) return pdc;
     if (load < least_load) best = pdc;
@@ -64,9 +82,12 @@ Pdc* PdcTable::Choose(Peer& peer, uint32_t number, Delivery delivery) {
   }
   // The last IDs are for peers that have no PDC at all.
   const bool spare = size() < capacity() / 4 && count < context_.config.pdcs_per_peer;
-  if (best != nullptr ? !spare : size() == capacity()) return best;
+  if (best != nullptr ? !spare : size() == capacity()) {
+    peer.convoy_seats = kConvoySeats;
+    return best;
+  }
   const auto start = static_cast<Psn>(context_.random.Next()) | context_.config.start_psn_bits;
-  return Add({context_, peer, delivery, true, 0, 0, start, BlockOf(number)}, start);
+  return Add({context_, peer, wish.delivery, true, 0, 0, start, BlockOf(wish.number)}, start);
 }
 
 std::optional<Pdc*> PdcTable::FindTarget(const IpAddress& source, const Pds& syn) const {
@@ -112,6 +133,7 @@ void PdcTable::Destroy(Pdc& pdc) {
     }
   }
   std::erase(peer.pdcs, &pdc);
+  peer.convoy = nullptr;
   pdcs_.erase(uint16_t{pdc.link().id});
   ForgetIfUnused(peer);
 }

@@ -30,10 +30,18 @@ class PdcTable {
     return latest_->finished() ? nullptr : latest_;
   }
 
-  // An initiator for a flow that has nothing in flight: an idle one, or a new one, or the least
-  // busy. `number` tells which process at the address. Null if there is no room for the first.
-  Pdc* Choose(const IpAddress& address, uint32_t number, Delivery delivery);
-  Pdc* Choose(Peer& peer, uint32_t number, Delivery delivery);
+  // What a flow that has nothing in flight needs.
+  struct Wish {
+    const IpAddress& address;
+    uint32_t number;  // Tells which process at the address.
+    Delivery delivery;
+    bool is_short;  // Whether its next message fits in a packet.
+    Pdc* former;    // The one that it last used, if that is still there.
+  };
+  // An initiator: an idle one, or a new one, or the least busy. Null if there is no room for the
+  // first. While a peer has more busy flows than PDCs, short messages that are posted together get
+  // the same one, so that they go as a run and draw one ACK.
+  Pdc* Choose(const Wish& wish);
 
   // The target for a packet with kSyn. Nothing if there has been none, and null if it has closed.
   std::optional<Pdc*> FindTarget(const IpAddress& source, const Pds& syn) const;
@@ -58,6 +66,7 @@ class PdcTable {
   using SynKey = std::tuple<IpAddress, uint16_t, Psn>;
 
   size_t capacity() const { return last_id_ - first_id_ + size_t{1}; }
+  Pdc* ChooseAlone(Peer& peer, const Wish& wish);
   Pdc* Add(Link link, Psn syn_start);
   void Destroy(Pdc& pdc);
 

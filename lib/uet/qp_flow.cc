@@ -45,7 +45,7 @@ ibv_wc_status StatusOf(ReturnCode code) {
 }  // namespace
 
 void QpFlow::Begin(Message& message) {
-  const uint32_t index = queue_.cursor() - to_repeat_;
+  const uint32_t index = NextIndex();
   if (to_repeat_ != 0) {
     --to_repeat_;
   } else {

@@ -37,6 +37,8 @@ class QpFlow final : public Flow {
   bool Write(const Message& message, uint32_t offset, Bytes data) override;
 
  private:
+  bool NextIsShort() const override { return queue_[NextIndex()].length <= spec().mtu; }
+  uint32_t NextIndex() const { return queue_.cursor() - to_repeat_; }
   void Finish(const Message& message) override;
   bool FinishAll(const Message& first, uint32_t count) override;
   void Retry(const Message& message) override;

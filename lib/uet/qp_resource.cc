@@ -54,7 +54,7 @@ ReturnCode QpResource::Admit(const Inbound& message) const {
 
 Resource::Verdict QpResource::Open(Inbound& message) {
   const Request& request = message.request;
-  if (!std::exchange(queues_.contacted, true)) scheduler_.Touch(connection_);
+  NoteContact();
   const bool known = request.opcode <= Opcode::kSend || request.opcode == Opcode::kDeferrableSend;
   if (!known || request.length > kMaxMessageSize) {
     const ReturnCode code = known ? ReturnCode::kTooLong : ReturnCode::kUnsupportedOperation;
@@ -72,6 +72,16 @@ Resource::Verdict QpResource::Open(Inbound& message) {
 
 bool QpResource::Place(const Inbound& message, uint32_t offset, Bytes data, bool last) {
   return landing_ == &message && queues_.landing.Place(offset, data, last);
+}
+
+std::span<uint8_t> QpResource::RoomFor(const Inbound& message) {
+  return landing_ == &message ? queues_.landing.FirstBytes(message.request.length)
+                              : std::span<uint8_t>();
+}
+
+void QpResource::OnWritten(const Inbound& message) {
+  NoteContact();
+  queues_.received_bytes += message.request.length;
 }
 
 ReturnCode QpResource::Close(Inbound& message) {

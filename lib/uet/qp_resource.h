@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <utility>
 
 #include "lib/rdma/work_queues.h"
 #include "lib/transport/scheduler.h"
@@ -28,10 +29,15 @@ class QpResource final : public Resource {
   ReturnCode Admit(const Inbound& message) const override;
   Verdict Open(Inbound& message) override;
   bool Place(const Inbound& message, uint32_t offset, Bytes data, bool last) override;
+  std::span<uint8_t> RoomFor(const Inbound& message) override;
   ReturnCode Close(Inbound& message) override;
+  void OnWritten(const Inbound& message) override;
   void Fail(Inbound& message, ReturnCode code) override;
 
  private:
+  void NoteContact() {
+    if (!std::exchange(queues_.contacted, true)) scheduler_.Touch(connection_);
+  }
   ReturnCode FailReceive(ibv_wc_status status, ReturnCode code);
   void Raise(const Fault& fault);
 

@@ -2,12 +2,9 @@
 
 #include <algorithm>
 
-#include "lib/transport/verbs_rules.h"
 #include "lib/uet/credit_issuer.h"
 
 namespace spraynic::uet {
-
-using Arrival = OutOfOrderTracker::Arrival;
 
 Receiver::Receiver(const Link& link, Consumer& consumer)
     : link_(link),
@@ -57,10 +54,7 @@ bool Receiver::OnRequest(const Received& received, Nanos now) {
 
 [[gnu::flatten]] void Receiver::OnAlike(Received& received, RxBurst& burst, Nanos now) {
   const auto is_alike = [&](const uint8_t* body) { return received.packet.IsLike(body); };
-  const auto place_middles = [&] {
-    if (received.packet.payload.size() >= BytesOf(IBV_MTU_256)) PlaceMiddles(received, burst);
-  };
-  place_middles();
+  TakePlainRun(received, burst, now);
   burst.ForEachAlike(is_alike, [&](const RxFrame& frame) {
     const std::optional<Bytes> body = CheckedBody(burst.envelope());
     if (!body) return link_.Count(Counter::kDropBadCrc);
@@ -68,52 +62,8 @@ bool Receiver::OnRequest(const Received& received, Nanos now) {
     received.arrival = frame.arrival;
     received.port = frame.port;
     OnRequest(received, now);
-    place_middles();
+    TakePlainRun(received, burst, now);
   });
-}
-
-// Takes the packets after `received` for as long as they are like it, are of the middle of the open
-// Write, ask for nothing and close no gap. All that those need is a copy and a place in the
-// tracker.
-[[gnu::flatten, gnu::noinline]] void Receiver::PlaceMiddles(const Received& received,
-                                                            RxBurst& burst) {
-  const Packet& model = received.packet;
-  if (burst.empty() || model.next() != Next::kRequest || model.pds.has_credit_target() ||
-      Acknowledger::AnswersAtOnce(received) || acknowledger_.keeps() || !consumer_.HasRoom()) {
-    return;
-  }
-  const Consumer::OpenWrite write = consumer_.FindOpenWrite();
-  const size_t size = model.payload.size(), ses_at = model.ses - model.start;
-  if (write.target.size() < size) return;
-
-  const Envelope& envelope = burst.envelope();
-  const uint32_t early_before = tracker_.early_count();
-  const bool sprayed = link_.delivery == Delivery::kRud;
-  uint32_t count = 0, offset = 0;
-  Psn psn = 0;
-  const auto is_middle = [&](const uint8_t* body) {
-    const uint8_t* ses = body + ses_at;
-    offset = Load32(ses + Request::kOffsetField);
-    psn = Pds::PsnAt(body);
-    const Arrival arrival = tracker_.Classify(psn);
-    return model.IsLike(body) && !Pds::AsksForAck(body) && Request::IsMiddleOfWrite(ses) &&
-           Request::MessageIdAt(ses) == write.message_id && offset <= write.target.size() - size &&
-           (arrival == Arrival::kInOrder ? tracker_.early_count() == 0
-                                         : arrival == Arrival::kEarly && sprayed);
-  };
-  burst.ForEachAlike(is_middle, [&](const RxFrame& frame) {
-    const std::optional<Bytes> body = CheckedBody(envelope);
-    if (!body) return link_.Count(Counter::kDropBadCrc);
-    std::memcpy(&write.target[offset], body->last(size).data(), size);
-    tracker_.Accept(psn);
-    acknowledger_.OnPlainArrival(frame, envelope, psn);
-    ++count;
-  });
-  if (count == 0) return;
-  gap_.OnGapClosed();
-  consumer_.OnPlaced(count * size, tracker_.cumulative());
-  link_.Count(Counter::kRxDataPackets, count);
-  link_.Count(Counter::kRxOutOfOrder, tracker_.early_count() - early_before);
 }
 
 [[gnu::always_inline]] inline void Receiver::TakeInOrder(const Received& received, Nanos now) {
@@ -132,11 +82,6 @@ bool Receiver::OnRequest(const Received& received, Nanos now) {
             now);
     held_.PopFront();
   }
-}
-
-void Receiver::Deliver(const Consumer::Delivered& packet, Nanos now) {
-  if (packet.next == Next::kNone) return;
-  if (const Guarantee* guarantee = consumer_.Take(packet)) acknowledger_.Keep(*guarantee, now);
 }
 
 [[gnu::noinline]] bool Receiver::TakeEarly(const Received& received) {

@@ -32,6 +32,8 @@ class Receiver {
   void OnCreditTarget(const Received& received);
 
  private:
+  using Arrival = OutOfOrderTracker::Arrival;
+
   // What is kept of an early packet, beside any payload.
   struct Note {
     std::array<uint8_t, Request::kSize + Request::kAtomicSize> ses;
@@ -39,11 +41,20 @@ class Receiver {
     Next next;
   };
 
-  void PlaceMiddles(const Received& received, RxBurst& burst);
+  void Deliver(const Consumer::Delivered& packet, Nanos now) {
+    if (packet.next == Next::kNone) return;
+    if (const Guarantee* guarantee = consumer_.Take(packet)) acknowledger_.Keep(*guarantee, now);
+  }
+
+  // receiver_runs.cc
+  void TakePlainRun(const Received& received, RxBurst& burst, Nanos now);
+  void TakeWholeMessages(const Packet& model, RxBurst& burst, Nanos now);
+  void PlaceMiddles(const Packet& model, RxBurst& burst);
+
+  // receiver.cc
   void TakeInOrder(const Received& received, Nanos now);
   bool TakeEarly(const Received& received);
   void DeliverHeld(Nanos now);
-  void Deliver(const Consumer::Delivered& packet, Nanos now);
   void Refuse(const Received& received, NackCode code, Counter counter);
 
   const Link& link_;

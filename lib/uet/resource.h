@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 
 #include "lib/rdma/memory_table.h"
 #include "lib/uet/config.h"
@@ -66,8 +67,13 @@ class Resource {
   virtual Verdict Open(Inbound& message) = 0;
   // The accepted part of a send, in any order but that the `last` packet comes last.
   virtual bool Place(const Inbound& message, uint32_t offset, Bytes data, bool last) = 0;
+  // Where all of an open send goes, for the caller to fill until its next call. Empty unless that
+  // is one piece of memory.
+  virtual std::span<uint8_t> RoomFor(const Inbound& message) = 0;
   // The message has taken effect, or as much of it as was accepted.
   virtual ReturnCode Close(Inbound& message) = 0;
+  // May stand for both Open and Close: a Write with no header data has taken effect.
+  virtual void OnWritten(const Inbound& message) = 0;
   // In place of Close, or if the key or range is bad in place of Open. Not after Open's own
   // refusal.
   virtual void Fail(Inbound& message, ReturnCode code) = 0;

@@ -72,7 +72,9 @@ class Sender {
   }
 
   bool HasData() const {
-    return paused_until_ == kNever && recovery_.MaySend([this] { return messages_.HasNext(); });
+    return paused_until_ == kNever && recovery_.MaySend([this] {
+      return messages_.HasNext() && !(in_doubt_ && window().IsOutstanding(window().next() - 1));
+    });
   }
   // The packets that fill a shared window may be for a peer that has died. So each timeout lets the
   // PDCs that wait behind them send one packet, and find out for themselves.
@@ -175,6 +177,7 @@ class Sender {
   Nanos paused_until_ = kNever;
   CreditWait credit_wait_;
   bool asked_for_credit_ = false;
+  bool in_doubt_ = false;    // The newest packet is the first of several, of a doubtful message.
   bool timed_out_ = false;   // Since the last progress.
   bool progressed_ = false;  // During this burst.
 };

@@ -58,6 +58,7 @@ uint32_t Sender::Transmit(const TxRoom& room, uint32_t limit, Nanos now) {
   const Ev ev = ccc_->paths().Next(turn.planes);
   recovery_.Launch(ev, now);
   if ((part.flags & Request::kLast) != 0) messages_.OnLastPacket();
+  in_doubt_ = message->doubtful && part.flags == Request::kFirst;
   const uint32_t size = NominalSizeOf(*message, part.size);
   Charge(size);
   Emit(*message, part, psn, payload, ev, false);

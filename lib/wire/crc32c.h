@@ -3,7 +3,6 @@
 #pragma once
 
 #include <isa-l/crc.h>
-#include <nmmintrin.h>
 
 #include <cstdint>
 #include <utility>
@@ -20,21 +19,34 @@ inline const uint8_t* SourceAddressIn(const uint8_t* ip) {
   return ip + (ip[0] >> 4 == 4 ? ipv4::kSource : ipv6::kSource);
 }
 
+// Needs SSE4.2. The intrinsics would keep it out of line in code that is built for any x86-64.
+template <typename Word>
+uint64_t ExtendCrc32cByWord(uint64_t crc, const uint8_t* at) {
+  const auto word = LoadRaw<Word>(at);
+  if constexpr (sizeof word == sizeof crc) {
+    asm volatile("crc32q %1, %0" : "+r"(crc) : "rm"(word));
+  } else {
+    asm volatile("crc32 %1, %k0" : "+r"(crc) : "r"(word));
+  }
+  return crc;
+}
+
 // Needs SSE4.2, and fewer than 256 bytes. For a header it is several times as fast as ISA-L, which
 // sets up for long buffers.
-[[gnu::target("sse4.2")]] inline uint32_t ExtendCrc32cByWords(uint32_t crc, Bytes more) {
+inline uint32_t ExtendCrc32cByWords(uint32_t crc, Bytes more) {
   const uint8_t* at = more.data();
   uint64_t sum = crc;
 #pragma GCC unroll 5
   for (size_t piece = 128; piece >= 8; piece /= 2) {
     if ((more.size() & piece) == 0) continue;
 #pragma GCC unroll 16
-    for (size_t i = 0; i < piece; i += 8) sum = _mm_crc32_u64(sum, LoadRaw<uint64_t>(at + i));
+    for (size_t i = 0; i < piece; i += 8) sum = ExtendCrc32cByWord<uint64_t>(sum, at + i);
     at += piece;
   }
-  if ((more.size() & 4) != 0)
-    sum = _mm_crc32_u32(sum, LoadRaw<uint32_t>(std::exchange(at, at + 4)));
-  for (size_t left = more.size() % 4; left != 0; --left) sum = _mm_crc32_u8(sum, *at++);
+  if ((more.size() & 4) != 0) sum = ExtendCrc32cByWord<uint32_t>(sum, std::exchange(at, at + 4));
+  for (size_t left = more.size() % 4; left != 0; --left) {
+    sum = ExtendCrc32cByWord<uint8_t>(sum, at++);
+  }
   return sum;
 }
 

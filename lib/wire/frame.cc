@@ -1,18 +1,6 @@
 #include "lib/wire/frame.h"
 
 namespace spraynic {
-namespace {
-
-[[gnu::target("sse4.2"), gnu::flatten]] void Crc32csByWords(std::span<const TxFrame> frames,
-                                                            uint32_t* crcs) {
-  const size_t ip_offset = frames.front().ip_offset, size = frames.front().header_size;
-  for (const TxFrame& frame : frames) {
-    const uint8_t* start = SourceAddressIn(&frame.header[ip_offset]);
-    *crcs++ = ExtendCrc32cByWords(kCrc32cStart, {start, frame.header.data() + size});
-  }
-}
-
-}  // namespace
 
 uint32_t TxFrame::envelope_size() const {
   const uint8_t* ip = &header[ip_offset];
@@ -20,11 +8,17 @@ uint32_t TxFrame::envelope_size() const {
                                       : ipv6::kSize + PortHeaderSize(ip[ipv6::kNextHeader]));
 }
 
-void TxFrame::HeaderCrcs(std::span<const TxFrame> frames, uint32_t* crcs) {
-  if (frames.front().trailer == TrailerKind::kCrc32c && __builtin_cpu_supports("sse4.2")) {
-    return Crc32csByWords(frames, crcs);
+[[gnu::flatten]] void TxFrame::HeaderCrcs(std::span<const TxFrame> frames, uint32_t* crcs) {
+  const TxFrame& first = frames.front();
+  if (first.trailer != TrailerKind::kCrc32c || !__builtin_cpu_supports("sse4.2")) {
+    for (const TxFrame& frame : frames) *crcs++ = frame.HeaderCrc();
+    return;
   }
-  for (const TxFrame& frame : frames) *crcs++ = frame.HeaderCrc();
+  const size_t ip_offset = first.ip_offset, size = first.header_size;
+  for (const TxFrame& frame : frames) {
+    const uint8_t* start = SourceAddressIn(&frame.header[ip_offset]);
+    *crcs++ = ExtendCrc32cByWords(kCrc32cStart, {start, frame.header.data() + size});
+  }
 }
 
 void TxFrame::WriteAll(std::span<const TxFrame> frames, const uint32_t* header_crcs,

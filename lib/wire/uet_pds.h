@@ -124,6 +124,9 @@ struct Pds {
 
   // Of a request.
   static uint32_t PsnAt(const uint8_t* at) { return Load32(at + 4); }
+  static uint32_t ClearPsnAt(const uint8_t* at) {
+    return PsnAt(at) + static_cast<int16_t>(Load16(at + 2));
+  }
   static bool AsksForAck(const uint8_t* at) { return (at[1] & flag::kAckRequest) != 0; }
 
   // `at` holds size() bytes of the type that its first byte gives.

@@ -155,9 +155,16 @@ struct Request {
   static Opcode OpcodeAt(const uint8_t* at) { return static_cast<Opcode>(at[0] & 0x3f); }
   static uint16_t MessageIdAt(const uint8_t* at) { return Load16(at + 2); }
 
-  // Whether it is of a Write, and has none of the flags of a Part.
-  static bool IsMiddleOfWrite(const uint8_t* at) {
-    return OpcodeAt(at) == Opcode::kWrite && (at[1] & (kFirst | kLast | kInitiatorError)) == 0;
+  // Whether it has none of the flags of a Part.
+  static bool IsMiddle(const uint8_t* at) {
+    return (at[1] & (kFirst | kLast | kInitiatorError)) == 0;
+  }
+  // Whether it is the only packet of its message, and has not been spoiled.
+  static bool IsWhole(const uint8_t* at) {
+    return (at[1] & (kFirst | kLast | kInitiatorError)) == (kFirst | kLast);
+  }
+  static bool IsWholeWriteWithoutHeaderData(const uint8_t* at) {
+    return OpcodeAt(at) == Opcode::kWrite && IsWhole(at) && (at[1] & kHeaderData) == 0;
   }
 
   void Read(const uint8_t* at) {

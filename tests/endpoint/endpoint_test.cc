@@ -80,7 +80,7 @@ class Workload {
   }
 
  private:
-  static constexpr size_t kLongest = 70'000;
+  static constexpr size_t kLongest = 132'000;
 
   struct Sent {
     Station* sender;
@@ -99,7 +99,7 @@ class Workload {
   }
   size_t AnySize() {
     return Pick<size_t>(random_, {0, 1, 16, 17, 900, 4095, 4096, 4097, kLongestEagerSend,
-                                  kLongestEagerSend + 1, kLongest});
+                                  kLongestEagerSend + 1, 40'000, kLongest});
   }
 
   void Send(Station& sender) {
@@ -284,6 +284,30 @@ TEST_F(Endpoints, AnUnexpectedMessageManyWindowsLongCostsOnlyAHeader) {
   EXPECT_EQ(Outcome(receive), ReturnCode::kOk);
   EXPECT_EQ(Outcome(send), ReturnCode::kOk);
   EXPECT_TRUE(receive.data == send.data);
+}
+
+TEST_F(Endpoints, AfterADeferralLongSendsWaitToHearThatTheyAreWanted) {
+  constexpr size_t kSize = 1 << 20;
+  const auto bytes_sent_early = [&] {
+    const uint64_t before = a_.count(Counter::kTxPayloadBytes);
+    const Transfer& send = a_.Post(b_.address(), {}, Noise(kSize, before));
+    cluster_.RunFor(kMillisecond);
+    const uint64_t early = a_.count(Counter::kTxPayloadBytes) - before;
+    const Transfer& receive = b_.Receive(kSize);
+    EXPECT_EQ(Outcome(send), ReturnCode::kOk);
+    EXPECT_TRUE(receive.data == send.data);
+    return early;
+  };
+  EXPECT_GT(bytes_sent_early(), 8 * kMaxPathMtu);
+  EXPECT_EQ(bytes_sent_early(), kMaxPathMtu);
+
+  for (int expected = 0; expected < 8; ++expected) {
+    const Transfer& receive = b_.Receive(kSize);
+    const Transfer& send = a_.Post(b_.address(), {}, Noise(kSize, expected));
+    EXPECT_EQ(Outcome(send), ReturnCode::kOk);
+    EXPECT_TRUE(receive.data == send.data);
+  }
+  EXPECT_GT(bytes_sent_early(), 8 * kMaxPathMtu);
 }
 
 TEST_F(Endpoints, SendersWaitInOrderWhileUnexpectedMemoryIsFull) {

@@ -33,7 +33,9 @@ inline Data Noise(size_t size, uint64_t seed) {
 }
 
 struct Transfer {
-  endpoint::Segments InTwoPieces() {
+  // In two pieces, unless it is 100,000 bytes or more.
+  endpoint::Segments Pieces() {
+    if (data.size() >= 100'000) return {data.data(), data.size()};
     const size_t half = data.size() / 2;
     endpoint::Segments segments(data.data(), half);
     segments.Add(data.data() + half, data.size() - half);
@@ -77,7 +79,7 @@ class Station final : public endpoint::Observer {
   // A fetching atomic leaves its result in place of its operand.
   Transfer& Post(const endpoint::EndpointAddress& to, Operation operation, Data data) {
     Transfer& transfer = posted.emplace_back(Transfer{std::move(data)});
-    operation.local = transfer.InTwoPieces();
+    operation.local = transfer.Pieces();
     operation.atomic.result = transfer.data.data();
     operation.label.context = &transfer;
     EXPECT_EQ(core->initiator().Post(to, operation), Refusal::kNone);
@@ -87,7 +89,7 @@ class Station final : public endpoint::Observer {
 
   Transfer& Receive(size_t size, const Selector& selector = {}) {
     Transfer& transfer = receives.emplace_back(Transfer{.data = Data(size), .selector = selector});
-    EXPECT_EQ(core->target().Post({selector, transfer.InTwoPieces(), {&transfer}}), Refusal::kNone);
+    EXPECT_EQ(core->target().Post({selector, transfer.Pieces(), {&transfer}}), Refusal::kNone);
     return transfer;
   }
 

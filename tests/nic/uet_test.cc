@@ -2,6 +2,9 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <set>
+
+#include "lib/uet/connection.h"
 #include "lib/uet/engine.h"
 #include "tests/nic/cluster.h"
 #include "tests/nic/uet_fault_mix.h"
@@ -181,6 +184,29 @@ TEST_F(UetPair, ManyQpsShareAFewPdcsWhichCloseWhenIdle) {
   EXPECT_EQ(b.nic.uet().pdcs().size(), uet::Config().pdcs_per_peer);
   cluster.RunFor(uet::Config().idle_time);
   EXPECT_EQ(a.nic.uet().pdcs().size() + b.nic.uet().pdcs().size(), 0);
+}
+
+TEST_F(UetPair, ShortMessagesShareAPdcOnlyWhileThereAreMoreQpsThanPdcs) {
+  std::vector<End> senders(100);
+  for (End& end : senders) end = Cluster::Connect(a, b, kUet).first;
+  const auto pdcs_used = [&](size_t count, uint32_t size) {
+    std::set<const uet::Pdc*> pdcs;
+    for (const End& end : std::span(senders).first(count)) {
+      Must(end.Write(0, local, 0, remote, 0, size));
+      pdcs.insert(end.qp->uet()->pdc());
+    }
+    cluster.RunFor(kMillisecond);
+    for (const End& end : std::span(senders).first(count)) {
+      EXPECT_THAT(end.TakeSendCompletions(), ElementsAre(Status(IBV_WC_SUCCESS)));
+    }
+    return pdcs.size();
+  };
+  EXPECT_EQ(pdcs_used(8, 8), 8);
+  EXPECT_EQ(pdcs_used(100, 8), 8);
+  EXPECT_EQ(pdcs_used(100, 8), 1);
+  EXPECT_EQ(pdcs_used(8, 5000), 8);
+  for (int round = 0; round < 40; ++round) pdcs_used(8, 8);
+  EXPECT_EQ(pdcs_used(8, 8), 8);
 }
 
 TEST_F(UetPair, AShortMessagePassesALongOneOfAnotherQp) {

@@ -39,6 +39,8 @@ struct Mailbox final : Resource {
     done.push_back(message.request.message_id);
     return ReturnCode::kOk;
   }
+  std::span<uint8_t> RoomFor(const Inbound&) override { return {}; }
+  void OnWritten(const Inbound& message) override { done.push_back(message.request.message_id); }
   void Fail(Inbound&, ReturnCode) override {}
 
   std::vector<int> done;  // The IDs of the messages that have taken effect.
