@@ -36,6 +36,9 @@ class Connection final : public spraynic::Connection {
   uint32_t Transmit(const TxRoom& room, uint32_t limit, Nanos now) override {
     return requester_->Transmit(room, limit, now);
   }
+  void PrefetchTurn() const override {
+    if (requester_) requester_->PrefetchTurn();
+  }
 
   // `received` is the frame in hand. This may take more like it.
   void Receive(Received& received, RxBurst& burst, Nanos now);

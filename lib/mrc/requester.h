@@ -32,6 +32,11 @@ class Requester {
   // Sends up to `limit` packets while Ready, and returns how many. 0 if `room` is only on planes
   // that this QP cannot use.
   uint32_t Transmit(const TxRoom& room, uint32_t limit, Nanos now);
+  void PrefetchTurn() const {
+    context_.queues.send.PrefetchNext();
+    retransmitter().PrefetchNext();
+    evs_.Prefetch();
+  }
 
   void OnSack(const Received& received, Nanos now);
   void OnNack(const Received& received, Nanos now);

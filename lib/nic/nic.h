@@ -125,6 +125,10 @@ class Nic {
   Counter DeliverRoce(uint32_t qpn, RxBurst& burst, Nanos now);
   QueuePair* Touch(uint32_t qpn);
   void RunTimers(Nanos now);
+  uint64_t MessagesEnded() const {
+    return node_.counters[Counter::kTxMessages] + node_.counters[Counter::kRxMessages];
+  }
+  void OnLonePacket(Task& task, Nanos now);
   TxRoom RoomFor(NextHop next_hop, Nanos now);
   void Settle(QueuePair& qp) {
     qp.SettleQueues();
@@ -158,7 +162,8 @@ class Nic {
   roce::Packet roce_packet_;
   QueuePair* latest_ = nullptr;  // Of the burst being received.
   Nanos hurried_until_ = 0;
-  Nanos shared_until_ = 0;  // While lone packets go among bulk traffic.
+  Nanos shared_until_ = 0;   // While lone packets go among bulk traffic.
+  bool stood_back_ = false;  // The last Poll did not send.
   bool has_backlog_ = false;
   bool unflushed_ = false;
 };

@@ -13,14 +13,15 @@ constexpr Nanos kPlaneRetry = 200;
 constexpr Nanos kLongestTimerDelay = 10 * kMillisecond;
 constexpr int kTimersPerPoll = 64;
 // One task's turn ends at either limit.
-constexpr uint32_t kPacketsPerTurn = 32, kBytesPerTurn = 64 << 10;
+constexpr uint32_t kPacketsPerTurn = 32, kBytesPerTurn = 128 << 10;
 // So many packets are published at once, so that the receiver starts on them while more are built.
 constexpr uint32_t kLongRun = 16;
 constexpr uint32_t kPacketsPerPoll = 64;
 // Long polls suit bulk traffic. But a lone packet among it is likely to be one that a program waits
 // for, and a receiver must hold what it is sent while a loss goes unnoticed. So for this long after
-// either, each poll sends only a turn's worth of bytes before it reads answers.
+// either, each poll sends only a short turn's worth of bytes before it reads answers.
 constexpr Nanos kHurryTime = 200 * kMicrosecond;
+constexpr uint32_t kBytesPerShortTurn = 64 << 10;
 // After a lone packet, a ring is also kept this short, so that the next one waits behind little.
 constexpr uint32_t kLongestSharedBacklog = 160 << 10;
 constexpr Nanos kBacklogRetry = 5 * kMicrosecond;
@@ -30,13 +31,16 @@ constexpr Nanos kBacklogRetry = 5 * kMicrosecond;
 bool Nic::Poll(Nanos now) {
   FollowController(now);
   WatchPorts(now);
+  const uint64_t messages = MessagesEnded();
   const size_t received = Receive(now);
   has_backlog_ = received == kReceiveBurst;
   // The answers that a timer is waiting for may be among the frames still unread.
   if (!has_backlog_ || now - kLongestTimerDelay > scheduler_.deadline()) RunTimers(now);
   if (uet_->needs_sweep()) uet_->Sweep();
   Flush(now);  // Answers do not wait behind data.
-  return Transmit(now) || received != 0;
+  // Nor, every other time, do the completions of lone messages.
+  stood_back_ = now < shared_until_ && !stood_back_ && MessagesEnded() != messages;
+  return stood_back_ || Transmit(now) || received != 0;
 }
 
 void Nic::TakeLeave(Nanos now) {
@@ -90,7 +94,7 @@ bool Nic::Transmit(Nanos now) {
   Nanos retry_at = kNever;
   size_t full = 0;    // Destinations in a row that had no room.
   int off_plane = 0;  // Tasks that could use none of the planes with room.
-  int64_t bytes_left = now < hurried_until_ ? kBytesPerTurn - kMaxFrameSize : INT64_MAX;
+  int64_t bytes_left = now < hurried_until_ ? kBytesPerShortTurn - kMaxFrameSize : INT64_MAX;
   const auto has_budget = [&] { return sent < kPacketsPerPoll && bytes_left > 0; };
   while (full < scheduler_.busy_destinations() && has_budget() && off_plane < kMaxPorts) {
     Task& task = scheduler_.Next();
@@ -115,8 +119,8 @@ bool Nic::Transmit(Nanos now) {
     scheduler_.FinishTouched(now);
     sent += count;
     full = 0;
-    if (count == 1 && !task.queued() && scheduler_.busy_destinations() != 0) {
-      hurried_until_ = shared_until_ = now + kHurryTime;
+    if (count == 1 && !task.queued()) {
+      OnLonePacket(task, now);
     } else if (count == 0 && task.queued()) {
       retry_at = std::min(retry_at, now + kPlaneRetry);
       ++off_plane;
@@ -128,14 +132,21 @@ bool Nic::Transmit(Nanos now) {
   return sent != 0;
 }
 
+void Nic::OnLonePacket(Task& task, Nanos now) {
+  Scheduler::MarkSparse(task);
+  if (scheduler_.busy_destinations() == 0 || scheduler_.Next().sparse()) return;
+  hurried_until_ = shared_until_ = now + kHurryTime;
+  Flush(now);
+}
+
 TxRoom Nic::RoomFor(NextHop next_hop, Nanos now) {
   // With no link at all, packets must still be sent and lost, so that their QPs time out.
-  if (node_.live_ports == 0) return {.bytes = kBytesPerTurn};
+  if (node_.live_ports == 0) return {.bytes = kBytesPerShortTurn};
   if (now < shared_until_ && driver_.Backlog(next_hop, now) > kLongestSharedBacklog) {
     return {.retry_at = now + kBacklogRetry};
   }
   TxRoom room = driver_.Room(next_hop, now);
-  room.bytes = std::min(room.bytes, kBytesPerTurn);
+  room.bytes = std::min(room.bytes, now < hurried_until_ ? kBytesPerShortTurn : kBytesPerTurn);
   return room;
 }
 
@@ -144,7 +155,7 @@ TxRoom Nic::RoomFor(NextHop next_hop, Nanos now) {
 // passed already.
 bool Nic::MayGather(const TxRoom& room, size_t gathered) {
   const std::span<const TxFrame> frames = tx_burst_.frames();
-  return room.bytes == kBytesPerTurn && frames.size() < kLongRun &&
+  return room.bytes >= kBytesPerShortTurn && frames.size() < kLongRun &&
          std::ranges::all_of(
              frames.subspan(gathered),
              [](const TxFrame& frame) { return frame.payload_size == 0; });

@@ -10,6 +10,7 @@
 #include <span>
 
 #include "absl/status/status.h"
+#include "lib/base/prefetch.h"
 #include "lib/rdma/completion_queue.h"
 #include "lib/rdma/fifo.h"
 #include "lib/rdma/memory_table.h"
@@ -80,6 +81,11 @@ class SendQueue {
     if (cursor_ == requests_.end_index() || paused_) return false;
     const SendRequest& request = requests_[cursor_];
     return !request.waits || (drained() && !IsLocal(request.opcode));
+  }
+  void PrefetchNext() const {
+    if (cursor_ == requests_.end_index()) return;
+    Prefetch(&requests_[cursor_], sizeof(SendRequest));
+    Prefetch(StorageOf(cursor_), sizeof(ibv_sge));
   }
   SendRequest& Begin() { return requests_[cursor_++]; }
   // Begins the next request if it has this opcode and length, which is not 0, and no flag but

@@ -44,6 +44,7 @@ class ReliableConnection final : public Connection {
     if (requested) requester_->OnSent(now);
     return count;
   }
+  void PrefetchTurn() const override { queues_.send.PrefetchNext(); }
 
   void Receive(Packet& packet, RxBurst& burst, Nanos now) override {
     if (!AdmitFromPeer(channel_, service_, burst.envelope(), packet, now)) return;

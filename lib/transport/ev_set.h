@@ -11,6 +11,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "lib/base/ports.h"
+#include "lib/base/prefetch.h"
 #include "lib/base/random.h"
 #include "lib/wire/route.h"
 
@@ -55,6 +56,7 @@ class EvSet {
   bool Contains(Ev ev) const { return ev.plane < planes_ && ev.slot < slots_; }
   EvState StateOf(Ev ev) const { return EntryOf(ev).state; }
   size_t state_bytes() const;
+  void Prefetch() const { spraynic::Prefetch(entries_.data(), std::min(size(), 256U)); }
 
   // The planes on which the next packets should go, given those that are `reachable`. Never empty:
   // with no active EV on any of them, a guess is better than silence, so bad EVs are tried anew.

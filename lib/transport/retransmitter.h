@@ -1,6 +1,7 @@
 // Selective retransmission: which packets are lost, and which to send again (MRC §7.4.4, §7.4.5).
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -8,6 +9,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "lib/base/nanos.h"
+#include "lib/base/prefetch.h"
 #include "lib/transport/bit_ring.h"
 #include "lib/transport/ev_set.h"
 #include "lib/transport/sack_window.h"
@@ -50,6 +52,9 @@ class Retransmitter {
     RecordOf(psn) = {Ticks(now), ev};
   }
   void OnFirstSends(std::span<const Ev> evs, Nanos now);
+  void PrefetchNext() const {
+    if (record_count_ != 0) Prefetch(records_.get(), std::min(record_count_, 32U) * sizeof(Record));
+  }
   void OnResend(Psn psn, Ev ev, Nanos now);
 
   // These four are for outstanding packets.

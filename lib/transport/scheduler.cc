@@ -22,8 +22,9 @@ void Scheduler::Remove(Task& task) {
 // task has been fetched, a turn earlier.
 void Scheduler::PrefetchIn(const Lane& lane) {
   constexpr size_t kTaskBytes = 1536, kOwnerBytes = 640;
-  Prefetch(lane[2], kTaskBytes);
-  if (const Task::Owner* owner = lane[1]->owner_) Prefetch(owner, kOwnerBytes);
+  Prefetch(lane[3], kTaskBytes);
+  if (const Task::Owner* owner = lane[2]->owner_) Prefetch(owner, kOwnerBytes);
+  lane[1]->PrefetchTurn();
 }
 
 Task* Scheduler::TakeExpired(Nanos now) {
@@ -46,8 +47,14 @@ void Scheduler::Enqueue(Task& task) {
   const NextHop next_hop = task.next_hop();
   if (latest_lane_ == nullptr || next_hop != latest_hop_)
     latest_lane_ = &lanes_[latest_hop_ = next_hop];
-  if (latest_lane_->empty()) busy_.push_back(latest_lane_);
-  latest_lane_->push_back(&task);
+  Lane& lane = *latest_lane_;
+  if (lane.empty()) busy_.push_back(&lane);
+  if (task.sparse_ && !lane.empty() && !lane.front()->sparse_ &&
+      !std::exchange(lane.front()->passed_, true)) {
+    lane.push_front(&task);
+  } else {
+    lane.push_back(&task);
+  }
   task.queued_ = true;
   send_at_ = 0;
 }

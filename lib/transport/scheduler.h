@@ -58,7 +58,8 @@ class Scheduler {
   // Ends the turn of Next() too, which is out of line until its Update.
   void Advance() {
     Lane& lane = *busy_.front();
-    lane.front()->queued_ = false;
+    Task& task = *lane.front();
+    task.queued_ = task.sparse_ = task.passed_ = false;
     lane.pop_front();
     if (lane.empty()) {
       busy_.pop_front();
@@ -66,6 +67,10 @@ class Scheduler {
       Pass();
     }
   }
+
+  // The task has sent a lone packet and left the line. Its next is likely to be as short, and to be
+  // waited for, so it will come back at the front. No task is passed twice for one turn.
+  static void MarkSparse(Task& task) { task.sparse_ = true; }
 
   // When a task that is in line may next find room. A newcomer may at once.
   Nanos send_at() const { return busy_.empty() ? kNever : send_at_; }

@@ -33,11 +33,16 @@ class Task {
   // After the last packet of a burst that touched it.
   virtual void FinishBurst(Nanos /*now*/) {}
 
+  // Its turn is near, and has been long in coming: starts to fetch what that will read beyond the
+  // task and its owner.
+  virtual void PrefetchTurn() const {}
+
   virtual Nanos deadline() const = 0;
   virtual void OnTimer(Nanos now) = 0;
 
   // Whether it is in line to send.
   bool queued() const { return queued_; }
+  bool sparse() const { return sparse_; }
   void SetOwner(Owner& owner) { owner_ = &owner; }
 
  private:
@@ -49,6 +54,8 @@ class Task {
   uint32_t serial_ = 0;  // Orders equal timers the same way in every seeded run.
   bool queued_ = false;
   bool touched_ = false;
+  bool sparse_ = false;  // See Scheduler::MarkSparse.
+  bool passed_ = false;  // A sparse task has gone ahead of it since its last turn.
 };
 
 }  // namespace spraynic

@@ -15,14 +15,18 @@ class Runs : public ::testing::TestWithParam<Transport> {
   static constexpr uint32_t kCount = 20, kOdd = 11, kSize = 8;
 
   Runs() {
-    ConnectOptions options;
-    if (GetParam() != Transport::kMrc) options.mrc.reset();
-    sender_ = Cluster::Connect(a_, b_, options).first;
+    sender_ = Connect();
     std::ranges::fill(source_.bytes, 1);
     // UET has no short cut until its PDC is open, and has room for the run.
     for (uint32_t i = 0; i < 2 * kCount; ++i) Must(sender_.Write(0, source_, 0, spare_, 0, kSize));
     cluster_.RunFor(kMillisecond);
     sender_.TakeSendCompletions();
+  }
+
+  End Connect() {
+    ConnectOptions options;
+    if (GetParam() != Transport::kMrc) options.mrc.reset();
+    return Cluster::Connect(a_, b_, options).first;
   }
 
   // All are sent in one turn and read in one burst. Number kOdd has `odd_from` and `odd_to`.
@@ -77,9 +81,7 @@ TEST_P(Runs, ABadLocalKeyEndsOneThere) {
 }
 
 TEST_P(Runs, BulkDataWaitsForAShortBacklogOnlyJustAfterALoneMessage) {
-  ConnectOptions options;
-  if (GetParam() != Transport::kMrc) options.mrc.reset();
-  const End other = Cluster::Connect(a_, b_, options).first;
+  const End other = Connect();
   const auto sent_by_poll = [&](Nanos delay) {
     const uint64_t before = a_.counters[Counter::kTxDataPackets];
     a_.nic.Transmit(cluster_.now() + delay);
@@ -92,6 +94,25 @@ TEST_P(Runs, BulkDataWaitsForAShortBacklogOnlyJustAfterALoneMessage) {
   EXPECT_EQ(sent_by_poll(kMicrosecond), 0);
   EXPECT_GT(a_.nic.deadline(), cluster_.now() + kMicrosecond);
   EXPECT_GT(sent_by_poll(kMillisecond), 0);
+}
+
+TEST_P(Runs, ALoneMessageCompletesBeforeMoreBulkDataIsSent) {
+  const End other = Connect();
+  const Nanos later = cluster_.now() + 100 * kMicrosecond;
+  Must(other.Write(0, source_, 0, spare_, 0, kSize));
+  Must(sender_.Write(0, source_, 0, spare_, 0, 1 << 20));
+  cluster_.DriverOf(0).SetBacklog(300 << 10);
+  a_.nic.Transmit(cluster_.now());
+  cluster_.Pause(0, later + 1);
+  cluster_.RunFor(later - cluster_.now());
+  cluster_.DriverOf(0).SetBacklog(0);
+
+  const uint64_t sent = a_.counters[Counter::kTxDataPackets];
+  EXPECT_TRUE(a_.nic.Poll(later));
+  EXPECT_EQ(other.send_cq->size(), 1);
+  EXPECT_EQ(a_.counters[Counter::kTxDataPackets], sent);
+  a_.nic.Poll(later + 10 * kMicrosecond);
+  EXPECT_GT(a_.counters[Counter::kTxDataPackets], sent);
 }
 
 INSTANTIATE_TEST_SUITE_P(Transports, Runs,
