@@ -15,18 +15,6 @@
 namespace spraynic {
 namespace {
 
-// Publishing frames to another core costs as much as building several. So once this many requests
-// are unfinished, and a poll or the helper is sure to follow, new ones are sent in bursts.
-constexpr uint32_t kBusyQueue = 8;
-constexpr uint32_t kPostsPerBurst = 32;
-// So are the requests, on any QPs, that replace this many completions which were taken at once. A
-// program that leaves such requests to the helper is not trusted with that for a while.
-constexpr uint32_t kBusyPoll = 4;
-constexpr Nanos kDistrust = kSecond;
-// A request that asks for a completion after this many that did not is one that the program will
-// soon be waiting for.
-constexpr uint32_t kQuietRun = 16;
-
 // A program that has polled this recently is driving the NIC itself. The helper then looks in at
 // growing intervals, since each look takes the processor from the program. Once they are at their
 // longest, the program's polls put off the next look, which costs far less.
@@ -37,8 +25,10 @@ constexpr Nanos kLongestNap = 2 * kMillisecond;
 // percentile of a ping-pong.
 constexpr Nanos kNapMargin = kLongestNap / 4;
 // A program that waits for a completion on a crowded core will poll again at its next turn. To wake
-// the helper for each frame meanwhile would only lengthen the line.
-constexpr Nanos kLongestWaitForCore = 4 * kMillisecond;
+// the helper for each frame meanwhile would only lengthen the line. So the helper waits for at
+// least the first of these, and up to the second while the program keeps coming back.
+constexpr Nanos kShortestWaitForCore = 4 * kMillisecond;
+constexpr Nanos kLongestWaitForCore = 16 * kMillisecond;
 
 // A program that has not called for this long is taken to be blocked, which leaves its core free
 // for the helper to spin on between bursts.
@@ -50,7 +40,9 @@ constexpr int kReplyCredit = 4;
 
 // After this long with nothing to do, a polling thread lets others run: the peer may need its core.
 constexpr Nanos kYieldAfter = 50 * kMicrosecond;
-// On a crowded core it does so at once, unless polls this far apart show that the program yields.
+// On a crowded core it does so after this many polls back to back. Fewer may be a look at each of
+// several CQs, or those of a program that yields by itself.
+constexpr uint32_t kPollsBeforeYield = 4;
 constexpr Nanos kBackToBack = kMicrosecond;
 
 // Long enough for a peer that sleeps between messages to answer.
@@ -124,7 +116,7 @@ absl::Status Device::CheckCore(int core) {
   const uint32_t unfinished = qp.unfinished_sends();
   absl::Status status = nic->PostSend(qp, requests, refused, all_or_none);
   const ibv_send_wr* last = &requests;
-  for (; last->next != nullptr; last = last->next) CountQuietRun(IsSignaled(*last));
+  for (; last->next != nullptr; last = last->next) batcher_.OnListed(IsSignaled(*last));
   SendPosted(nic, unfinished, std::max(qp.unfinished_sends(), unfinished) - unfinished,
              IsSignaled(*last));
   return status;
@@ -132,28 +124,21 @@ absl::Status Device::CheckCore(int core) {
 
 void Device::SendPosted(const Hold& nic, size_t unfinished, uint32_t posted, bool signaled) {
   if (polling_core_) return;
-  unsent_posts_ += posted;
   lone_request_ = unfinished == 0;
   messages_at_post_ = nic->counters()[Counter::kRxMessages];
-  const bool last_expected = posts_expected_ != 0 && posts_expected_ <= posted;
-  posts_expected_ -= std::min(posts_expected_, posted);
-  const bool awaited = CountQuietRun(signaled);
-  const bool more_follow =
-      posted != 0 && !last_expected && (unfinished >= kBusyQueue || posts_expected_ != 0);
-  if (!more_follow || awaited || unsent_posts_ >= kPostsPerBurst) SendBurst();
-}
-
-// For each request. True if it ends a run of kQuietRun.
-bool Device::CountQuietRun(bool signaled) {
-  return std::exchange(unsignaled_posts_, signaled ? 0 : unsignaled_posts_ + 1) >= kQuietRun &&
-         signaled;
+  if (batcher_.OnPosted(unfinished, posted, signaled)) SendBurst();
 }
 
 [[gnu::noinline]] void Device::SendBurst() {
   const Uncancellable uncancellable;
   const Nanos now = MonotonicNow();
   last_post_.store(now, kRelaxed);
-  unsent_posts_ = 0;
+  batcher_.OnSent();
+  // One that lives on completions which are already there is driving the NIC no less.
+  if (std::exchange(collected_, false)) {
+    last_poll_.store(now, kRelaxed);
+    if (now >= prolong_nap_at_.load(kRelaxed)) ProlongNap(now);
+  }
   // A thread that only posts keeps the helper out, so it must read the answers itself.
   if (now - last_receive_ > kStillPolling) {
     Poll(now);
@@ -167,20 +152,26 @@ void Device::Collect(absl::FunctionRef<bool()> enough, absl::FunctionRef<bool()>
   {
     const Hold nic(*this);
     // Completions that are already there cost no clock read, unless requests are waiting to go.
-    if (polling_core_ || (unsent_posts_ == 0 && enough())) return static_cast<void>(take());
+    if (polling_core_ || (!batcher_.holds() && enough())) {
+      collected_ = true;
+      return static_cast<void>(take());
+    }
     const Uncancellable uncancellable;
     const Nanos now = MonotonicNow();
     const bool back_to_back = now - last_poll_.load(kRelaxed) < kBackToBack;
+    batcher_.OnSent();
     last_poll_.store(now, kRelaxed);
-    unsent_posts_ = 0;
+    collected_ = false;
     if (Poll(now)) last_frame_ = now;
     const bool took = take();
     if (took && reply_credit_ != 0 && std::exchange(lone_request_, false)) AwaitReply(now);
     const bool idle = !took && last_frame_ != now;
+    idle_polls_ = idle && back_to_back ? idle_polls_ + 1 : 0;
     const bool waits_for_core = idle && CrowdGauge::IsCrowded(now);
-    waits_for_core_.store(waits_for_core, kRelaxed);
+    wait_for_core_.store(waits_for_core ? kShortestWaitForCore + more_wait_for_core_ : 0, kRelaxed);
     if (now >= prolong_nap_at_.load(kRelaxed)) ProlongNap(now);
-    starved = waits_for_core ? back_to_back : idle && now - last_frame_ > kYieldAfter;
+    starved =
+        waits_for_core ? idle_polls_ >= kPollsBeforeYield : idle && now - last_frame_ > kYieldAfter;
   }
   if (starved) std::this_thread::yield();
 }
@@ -190,8 +181,7 @@ size_t Device::PollCq(CompletionQueue& cq, std::span<ibv_wc> out) {
   Collect([&] { return cq.size() >= out.size(); },
           [&] {
             count = cq.Pop(out);
-            const bool busy = count >= kBusyPoll && last_receive_ >= distrusted_until_;
-            posts_expected_ = busy ? count : 0;
+            batcher_.OnCompletions(count, last_receive_);
             return count != 0;
           });
   return count;
@@ -281,7 +271,7 @@ void Device::RunHelper() {
   Nanos last_work = 0;
   while (!stopping_) {
     const Nanos last_poll = last_poll_.load(kRelaxed);
-    const Nanos patience = waits_for_core_.load(kRelaxed) ? kLongestWaitForCore : kStillPolling;
+    const Nanos patience = std::max(wait_for_core_.load(kRelaxed), kStillPolling);
     const Nanos too_early = last_poll + patience - MonotonicNow();
     std::unique_lock lock(mutex_, std::defer_lock);
     if (too_early > 0 || !lock.try_lock()) {
@@ -290,12 +280,10 @@ void Device::RunHelper() {
     }
     // Read under the lock: packets that seemed older than the program's would be taken for lost.
     const Nanos now = MonotonicNow();
-    parked_until_ = 0;
+    parked_until_ = more_wait_for_core_ = 0;
     const Nanos absence = now - std::max(last_poll, last_post_.load(kRelaxed));
     const bool program_away = absence > kProgramAway;
-    if (std::exchange(unsent_posts_, 0) != 0 && posts_expected_ != 0 && absence > kShortestNap) {
-      distrusted_until_ = now + kDistrust;
-    }
+    batcher_.OnSentByHelper(absence, now);
     const uint64_t messages = nic_.counters()[Counter::kRxMessages];
     if (Poll(now)) {
       if (!program_away && nic_.counters()[Counter::kRxMessages] != messages) {
@@ -323,7 +311,11 @@ Nanos Device::Nap(Nanos duration, Nanos least) {
 }
 
 void Device::ProlongNap(Nanos now) {
-  const Nanos until = now + (waits_for_core_.load(kRelaxed) ? kLongestWaitForCore : kLongestNap);
+  const Nanos wait_for_core = wait_for_core_.load(kRelaxed);
+  if (wait_for_core != 0) {
+    more_wait_for_core_ = std::min(2 * wait_for_core, kLongestWaitForCore) - kShortestWaitForCore;
+  }
+  const Nanos until = now + std::max(wait_for_core, kLongestNap);
   // The helper may have woken since.
   Nanos due = prolong_nap_at_.load(kRelaxed);
   if (due != kNever && prolong_nap_at_.compare_exchange_strong(due, until - kNapMargin, kRelaxed)) {

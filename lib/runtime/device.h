@@ -17,6 +17,7 @@
 #include "lib/nic/nic.h"
 #include "lib/runtime/alarm.h"
 #include "lib/runtime/light_mutex.h"
+#include "lib/runtime/post_batcher.h"
 
 namespace spraynic {
 
@@ -50,7 +51,7 @@ class Device {
     enum class HeldPosts : uint8_t { kSend, kKeep };
 
     Access(Device& device, HeldPosts posts) : Hold(device) {
-      if (posts == HeldPosts::kSend && device.unsent_posts_ != 0) device.SendPosted(*this, 0, 0);
+      if (posts == HeldPosts::kSend && device.batcher_.holds()) device.SendPosted(*this, 0, 0);
     }
   };
 
@@ -116,7 +117,6 @@ class Device {
   bool PostPlain(QueuePair& qp, const ibv_send_wr& request);
   absl::Status PostList(QueuePair& qp, const ibv_send_wr& requests, const ibv_send_wr** refused,
                         bool all_or_none);
-  bool CountQuietRun(bool signaled);
   void SendBurst();
   bool Poll(Nanos now);
   void AlertHelper();
@@ -134,19 +134,19 @@ class Device {
   Nic nic_;
 
   // Guarded by `mutex_`.
-  Nanos parked_until_ = 0;         // 0 unless the helper is asleep in the driver.
-  uint32_t unsent_posts_ = 0;      // Held back to go as one burst.
-  uint32_t unsignaled_posts_ = 0;  // In a row.
-  uint32_t posts_expected_ = 0;    // In place of the completions just taken.
-  Nanos distrusted_until_ = 0;     // Until then none are expected.
+  Nanos parked_until_ = 0;  // 0 unless the helper is asleep in the driver.
+  PostBatcher batcher_;
+  bool collected_ = false;         // Completions were taken with no poll, since the last burst.
   Nanos last_receive_ = 0;         // When every frame that had come was read.
   Nanos last_frame_ = 0;           // When polling last found anything to do.
+  uint32_t idle_polls_ = 0;        // Back to back.
+  Nanos more_wait_for_core_ = 0;   // Beyond the shortest.
   int reply_credit_ = 0;           // See AwaitReply.
   bool lone_request_ = false;      // The last request was posted to an empty queue.
   uint64_t messages_at_post_ = 0;  // Received by then.
 
   std::atomic<Nanos> last_poll_{0};
-  std::atomic<bool> waits_for_core_{false};  // The last poll found nothing, on a crowded core.
+  std::atomic<Nanos> wait_for_core_{0};  // 0 unless the last poll found nothing, on a crowded core.
   std::atomic<bool> catches_events_{false};  // See CatchEvent.
   std::atomic<uint32_t> events_missed_{0};   // In a row.
   std::atomic<int> awaiting_events_{0};      // Threads.

@@ -94,5 +94,43 @@ TEST_F(Posting, NorIsOneThatEndsAList) {
   EXPECT_EQ(Post(0, 0), 28);
 }
 
+// Takes four completions, and posts one request in their place.
+class Replacing : public ::testing::Test {
+ protected:
+  static constexpr Nanos kLong = kMillisecond;
+
+  Replacing() { EXPECT_TRUE(StartsABurst(0)); }
+
+  bool StartsABurst(Nanos now) {
+    batcher_.OnCompletions(4, now);
+    return Holds();
+  }
+  bool Holds() { return !batcher_.OnPosted(0, 1, true); }
+
+  PostBatcher batcher_;
+};
+
+TEST_F(Replacing, AProgramThatWasOnlyKeptFromRunningKeepsItsBursts) {
+  batcher_.OnSentByHelper(kLong, kLong);
+  EXPECT_TRUE(Holds());
+  EXPECT_TRUE(Holds());
+  EXPECT_FALSE(Holds());
+  EXPECT_TRUE(StartsABurst(2 * kLong));
+}
+
+TEST_F(Replacing, OneThatNeverPostsTheRestLosesThemForAWhile) {
+  batcher_.OnSentByHelper(kLong, kLong);
+  EXPECT_FALSE(StartsABurst(2 * kLong));
+  EXPECT_TRUE(StartsABurst(2 * kSecond));
+}
+
+TEST_F(Replacing, SoDoesOneThatWaitsAfterEachRequest) {
+  batcher_.OnSentByHelper(kLong, kLong);
+  EXPECT_TRUE(Holds());
+  batcher_.OnSentByHelper(kLong, 2 * kLong);
+  EXPECT_FALSE(Holds());
+  EXPECT_FALSE(StartsABurst(3 * kLong));
+}
+
 }  // namespace
 }  // namespace spraynic::testing
