@@ -14,7 +14,10 @@ inline void Prefetch(const void* start, size_t size) {
 }
 
 // Starts to take a line from any other core that has it. Unless the whole build is for processors
-// that have this instruction, __builtin_prefetch only shares the line. The others ignore it.
-inline void PrefetchToWrite(const uint8_t* line) { asm("prefetchw %0" : : "m"(*line)); }
+// that have this instruction, __builtin_prefetch only shares the line. Of the others, those that
+// have SSE4.2 all ignore it.
+inline void PrefetchToWrite(const uint8_t* line) {
+  if (__builtin_cpu_supports("sse4.2")) asm("prefetchw %0" : : "m"(*line));
+}
 
 }  // namespace spraynic

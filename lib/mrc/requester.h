@@ -34,7 +34,7 @@ class Requester {
   uint32_t Transmit(const TxRoom& room, uint32_t limit, Nanos now);
   void PrefetchTurn() const {
     context_.queues.send.PrefetchNext();
-    retransmitter().PrefetchNext();
+    retransmitter().PrefetchRecords();
     evs_.Prefetch();
   }
 

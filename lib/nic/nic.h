@@ -95,8 +95,11 @@ class Nic {
   absl::Status AttachToGroup(QueuePair& qp, const IpAddress& group);
   absl::Status DetachFromGroup(QueuePair& qp, const IpAddress& group);
 
+  // With kCompletions, a Poll that ends a message while lone packets go among bulk traffic returns
+  // without sending data. No two in a row do.
+  enum class First : uint8_t { kSending, kCompletions };
   // Takes a burst of frames, runs the timers that are due, and sends. True if any frame moved.
-  bool Poll(Nanos now);
+  bool Poll(Nanos now, First first = First::kSending);
   // Whether the last Poll may have left frames unread.
   bool has_backlog() const { return has_backlog_; }
   // Only sends.

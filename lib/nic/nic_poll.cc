@@ -28,7 +28,7 @@ constexpr Nanos kBacklogRetry = 5 * kMicrosecond;
 
 }  // namespace
 
-bool Nic::Poll(Nanos now) {
+bool Nic::Poll(Nanos now, First first) {
   FollowController(now);
   WatchPorts(now);
   const uint64_t messages = MessagesEnded();
@@ -38,8 +38,8 @@ bool Nic::Poll(Nanos now) {
   if (!has_backlog_ || now - kLongestTimerDelay > scheduler_.deadline()) RunTimers(now);
   if (uet_->needs_sweep()) uet_->Sweep();
   Flush(now);  // Answers do not wait behind data.
-  // Nor, every other time, do the completions of lone messages.
-  stood_back_ = now < shared_until_ && !stood_back_ && MessagesEnded() != messages;
+  stood_back_ = first == First::kCompletions && now < shared_until_ && !stood_back_ &&
+                MessagesEnded() != messages;
   return stood_back_ || Transmit(now) || received != 0;
 }
 
@@ -109,7 +109,7 @@ bool Nic::Transmit(Nanos now) {
       ++full;
       continue;
     }
-    scheduler_.PrefetchFollowers();
+    scheduler_.BeginTurn();
     const size_t gathered = tx_burst_.frames().size();
     const uint32_t count = task.Transmit(room, kPacketsPerTurn, now);
     if (!MayGather(room, gathered)) bytes_left -= HandOver(now);

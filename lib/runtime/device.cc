@@ -133,12 +133,12 @@ void Device::SendPosted(const Hold& nic, size_t unfinished, uint32_t posted, boo
   const Uncancellable uncancellable;
   const Nanos now = MonotonicNow();
   last_post_.store(now, kRelaxed);
-  batcher_.OnSent();
-  // One that lives on completions which are already there is driving the NIC no less.
-  if (std::exchange(collected_, false)) {
+  // A program that replaces batches of completions which were already there is polling too.
+  if (std::exchange(collected_, false) && batcher_.holds_several()) {
     last_poll_.store(now, kRelaxed);
     if (now >= prolong_nap_at_.load(kRelaxed)) ProlongNap(now);
   }
+  batcher_.OnSent();
   // A thread that only posts keeps the helper out, so it must read the answers itself.
   if (now - last_receive_ > kStillPolling) {
     Poll(now);
@@ -154,15 +154,17 @@ void Device::Collect(absl::FunctionRef<bool()> enough, absl::FunctionRef<bool()>
     // Completions that are already there cost no clock read, unless requests are waiting to go.
     if (polling_core_ || (!batcher_.holds() && enough())) {
       collected_ = true;
+      wait_for_core_.store(0, kRelaxed);
       return static_cast<void>(take());
     }
     const Uncancellable uncancellable;
     const Nanos now = MonotonicNow();
     const bool back_to_back = now - last_poll_.load(kRelaxed) < kBackToBack;
+    const auto first = batcher_.holds() ? Nic::First::kSending : Nic::First::kCompletions;
     batcher_.OnSent();
     last_poll_.store(now, kRelaxed);
     collected_ = false;
-    if (Poll(now)) last_frame_ = now;
+    if (Poll(now, first)) last_frame_ = now;
     const bool took = take();
     if (took && reply_credit_ != 0 && std::exchange(lone_request_, false)) AwaitReply(now);
     const bool idle = !took && last_frame_ != now;
@@ -203,8 +205,8 @@ void Device::AwaitReply(Nanos now) {
   reply_credit_ = kReplyCredit;
 }
 
-bool Device::Poll(Nanos now) {
-  const bool busy = nic_.Poll(now);
+bool Device::Poll(Nanos now, Nic::First first) {
+  const bool busy = nic_.Poll(now, first);
   if (!nic_.has_backlog()) last_receive_ = now;
   return busy;
 }

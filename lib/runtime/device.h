@@ -118,7 +118,7 @@ class Device {
   absl::Status PostList(QueuePair& qp, const ibv_send_wr& requests, const ibv_send_wr** refused,
                         bool all_or_none);
   void SendBurst();
-  bool Poll(Nanos now);
+  bool Poll(Nanos now, Nic::First first = Nic::First::kSending);
   void AlertHelper();
   void AwaitReply(Nanos now);
 

@@ -15,6 +15,7 @@ namespace spraynic {
 class PostBatcher {
  public:
   bool holds() const { return held_ != 0; }
+  bool holds_several() const { return held_ >= kBusyPoll; }
 
   // `posted` requests were queued behind `unfinished` ones. The last of them is `signaled` if it
   // asks for a completion. True if all that are held must go now.

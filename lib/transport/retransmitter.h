@@ -52,7 +52,8 @@ class Retransmitter {
     RecordOf(psn) = {Ticks(now), ev};
   }
   void OnFirstSends(std::span<const Ev> evs, Nanos now);
-  void PrefetchNext() const {
+  // Only QPs with few records are numerous enough to need this.
+  void PrefetchRecords() const {
     if (record_count_ != 0) Prefetch(records_.get(), std::min(record_count_, 32U) * sizeof(Record));
   }
   void OnResend(Psn psn, Ev ev, Nanos now);

@@ -50,7 +50,7 @@ void Scheduler::Enqueue(Task& task) {
   Lane& lane = *latest_lane_;
   if (lane.empty()) busy_.push_back(&lane);
   if (task.sparse_ && !lane.empty() && !lane.front()->sparse_ &&
-      !std::exchange(lane.front()->passed_, true)) {
+      !std::exchange(lane.front()->keeps_place_, true)) {
     lane.push_front(&task);
   } else {
     lane.push_back(&task);

@@ -43,10 +43,12 @@ class Scheduler {
   size_t busy_destinations() const { return busy_.size(); }
   // It may have stopped being ready while it waited.
   Task& Next() const { return *busy_.front()->front(); }
-  // In a long line, each task's state has left the cache by its turn. This starts to fetch that of
-  // the tasks behind Next().
-  void PrefetchFollowers() const {
-    if (const Lane& lane = *busy_.front(); lane.size() > kLongLine) [[unlikely]]
+  // Keeps Next() first until Advance. In a long line, each task's state has left the cache by its
+  // turn, so this also starts to fetch that of the tasks behind.
+  void BeginTurn() const {
+    const Lane& lane = *busy_.front();
+    lane.front()->keeps_place_ = true;
+    if (lane.size() > kLongLine) [[unlikely]]
       PrefetchIn(lane);
   }
   // Ends the destination's turn, and keeps Next() first in its line.
@@ -59,7 +61,7 @@ class Scheduler {
   void Advance() {
     Lane& lane = *busy_.front();
     Task& task = *lane.front();
-    task.queued_ = task.sparse_ = task.passed_ = false;
+    task.queued_ = task.sparse_ = task.keeps_place_ = false;
     lane.pop_front();
     if (lane.empty()) {
       busy_.pop_front();

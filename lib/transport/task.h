@@ -54,8 +54,8 @@ class Task {
   uint32_t serial_ = 0;  // Orders equal timers the same way in every seeded run.
   bool queued_ = false;
   bool touched_ = false;
-  bool sparse_ = false;  // See Scheduler::MarkSparse.
-  bool passed_ = false;  // A sparse task has gone ahead of it since its last turn.
+  bool sparse_ = false;       // See Scheduler::MarkSparse.
+  bool keeps_place_ = false;  // Its turn has begun, or a sparse task has gone ahead of it.
 };
 
 }  // namespace spraynic

@@ -45,8 +45,8 @@ Executor::Executor(const Link& link, std::function<void()> on_read)
   return TakeShortWrite(packet) ? nullptr : TakeAny(packet);
 }
 
-// The commonest small message needs only its checks and its copy. False, with no effect, for any
-// other packet, or if a check fails.
+// The commonest small message needs only its checks and its copy. False for any other
+// packet, or if a check fails, and TakeAny then starts afresh.
 bool Executor::TakeShortWrite(const Delivered& packet) {
   if (open_ || !bars_.empty() || packet.next != Next::kRequest ||
       !Request::IsWholeWriteWithoutHeaderData(packet.ses)) {

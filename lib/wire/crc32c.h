@@ -24,7 +24,7 @@ template <typename Word>
 uint64_t ExtendCrc32cByWord(uint64_t crc, const uint8_t* at) {
   const auto word = LoadRaw<Word>(at);
   if constexpr (sizeof word == sizeof crc) {
-    asm volatile("crc32q %1, %0" : "+r"(crc) : "rm"(word));
+    asm volatile("crc32q %1, %0" : "+r"(crc) : "r"(word));
   } else {
     asm volatile("crc32 %1, %k0" : "+r"(crc) : "r"(word));
   }

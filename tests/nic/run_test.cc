@@ -108,10 +108,10 @@ TEST_P(Runs, ALoneMessageCompletesBeforeMoreBulkDataIsSent) {
   cluster_.DriverOf(0).SetBacklog(0);
 
   const uint64_t sent = a_.counters[Counter::kTxDataPackets];
-  EXPECT_TRUE(a_.nic.Poll(later));
+  EXPECT_TRUE(a_.nic.Poll(later, Nic::First::kCompletions));
   EXPECT_EQ(other.send_cq->size(), 1);
   EXPECT_EQ(a_.counters[Counter::kTxDataPackets], sent);
-  a_.nic.Poll(later + 10 * kMicrosecond);
+  a_.nic.Poll(later + 10 * kMicrosecond, Nic::First::kCompletions);
   EXPECT_GT(a_.counters[Counter::kTxDataPackets], sent);
 }
 

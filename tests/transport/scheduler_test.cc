@@ -55,6 +55,13 @@ TEST_F(Line, NoTaskIsPassedTwiceForOneTurn) {
   }
 }
 
+TEST_F(Line, NorIsOneWhoseTurnHasBegun) {
+  scheduler_.Update(a_);
+  scheduler_.BeginTurn();
+  JoinAsSparse(x_);
+  EXPECT_EQ(Turns(), "ax");
+}
+
 TEST_F(Line, ATaskIsSparseForOneTurn) {
   JoinAsSparse(x_);
   EXPECT_EQ(Turns(), "x");
