@@ -157,7 +157,7 @@ void Courier::DeliverWhole(Train train, Nanos now) {
       if (end == train.size()) break;
       DeliverTogether(train.first(end), std::exchange(begin, end), now);
       Walked walked = WalkedWhole(train, end, now);
-      Deliver(walked, impairer_.Decide(impairments, walked.view));
+      Deliver(walked, impairer_.Strike(impairments, walked.view));
     }
   }
   DeliverTogether(train, begin, now);

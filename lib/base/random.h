@@ -22,9 +22,9 @@ class Random {
   // Uniform in [0, bound).
   constexpr uint32_t Below(uint32_t bound) { return ((Next() >> 32) * bound) >> 32; }
 
-  constexpr bool Chance(double probability) {
-    return static_cast<double>(Next() >> 11) * 0x1p-53 < probability;
-  }
+  // Uniform in [0, 1).
+  constexpr double Fraction() { return static_cast<double>(Next() >> 11) * 0x1p-53; }
+  constexpr bool Chance(double probability) { return Fraction() < probability; }
 
  private:
   uint64_t state_;

@@ -1,57 +1,53 @@
 #include "lib/fabric/impairer.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "lib/fabric/congestion.h"
 
 namespace spraynic {
 namespace {
 
-// What strikes one frame. Trimming is apart, since its chance depends on the frame.
-struct Blows {
-  Blows(const Impairments& odds, Random& random) {
-    const auto draw = [&](double chance) { return chance != 0 && random.Chance(chance); };
-    lost = draw(odds.loss);
-    if (lost) return;
-    duplicated = draw(odds.duplicate);
-    corrupted = draw(odds.corrupt);
-    delayed = draw(odds.reorder);
-  }
-  bool any() const { return lost || duplicated || corrupted || delayed; }
-
-  bool lost = false;
-  bool duplicated = false;
-  bool corrupted = false;
-  bool delayed = false;
-};
+double ChanceOfAny(const Impairments& odds) {
+  return 1 - (1 - odds.loss) * (1 - odds.trim) * (1 - odds.duplicate) * (1 - odds.corrupt) *
+                 (1 - odds.reorder);
+}
 
 }  // namespace
 
-bool Impairer::CountIf(bool happened, FabricCounter counter) {
-  if (happened) counters_.Add(counter);
-  return happened;
-}
-
-Fate Impairer::Decide(const Impairments& impairments, FrameView& frame) {
-  const Blows blows(impairments, random_);
-  if (CountIf(blows.lost, FabricCounter::kInjectedLoss)) return {.lost = true};
-  if (impairments.trim > 0 && IsTrimmable(dscp_, frame) &&
-      CountIf(random_.Chance(impairments.trim), FabricCounter::kInjectedTrim)) {
+// One lot in [0, 1) decides every impairment: each takes the bottom of the range, and the part that
+// the lot fell in is the range of the next. So the lots that bring any are those below ChanceOfAny.
+Fate Impairer::FateAt(double lot, const Impairments& impairments, FrameView& frame) {
+  const auto happens = [&](double chance, FabricCounter counter, bool possible = true) {
+    if (chance == 0) return false;
+    const bool hit = lot < chance || chance >= 1;
+    lot = hit ? lot / chance : (lot - chance) / (1 - chance);
+    if (hit && possible) counters_.Add(counter);
+    return hit && possible;
+  };
+  if (happens(impairments.loss, FabricCounter::kInjectedLoss)) return {.lost = true};
+  if (impairments.trim > 0 &&
+      happens(impairments.trim, FabricCounter::kInjectedTrim, IsTrimmable(dscp_, frame))) {
     Trim(frame, dscp_.trimmed);
   }
-  Fate fate{.duplicated = CountIf(blows.duplicated, FabricCounter::kInjectedDuplicate),
-            .corrupted = CountIf(blows.corrupted, FabricCounter::kInjectedCorrupt)};
-  if (CountIf(blows.delayed, FabricCounter::kInjectedReorder)) {
+  Fate fate{.duplicated = happens(impairments.duplicate, FabricCounter::kInjectedDuplicate),
+            .corrupted = happens(impairments.corrupt, FabricCounter::kInjectedCorrupt)};
+  if (happens(impairments.reorder, FabricCounter::kInjectedReorder)) {
     fate.extra_delay = impairments.reorder_delay - random_.Below(impairments.reorder_delay / 2);
   }
   return fate;
 }
 
-// The draws for the first frame that is struck are left for Decide to make again.
+// The length of the run is geometric, and so needs no memory of the last call.
 size_t Impairer::Spare(const Impairments& impairments, size_t most) {
-  if (impairments.trim > 0) return 0;
-  Random random = random_;
-  size_t spared = 0;
-  for (; spared < most && !Blows(impairments, random).any(); ++spared) random_ = random;
-  return spared;
+  const double chance = ChanceOfAny(impairments), lot = random_.Fraction();
+  if (lot >= chance * static_cast<double>(most)) return most;
+  if (lot < chance) return 0;
+  return std::min<double>(std::log1p(-lot) / std::log1p(-chance), most);
+}
+
+Fate Impairer::Strike(const Impairments& impairments, FrameView& frame) {
+  return FateAt(random_.Fraction() * ChanceOfAny(impairments), impairments, frame);
 }
 
 void Impairer::Corrupt(std::span<uint8_t> frame) {

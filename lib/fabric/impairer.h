@@ -25,16 +25,19 @@ class Impairer {
       : dscp_(dscp), counters_(counters), random_(seed) {}
 
   // Called once for each frame that reaches the end of its path. It may trim the frame.
-  Fate Decide(const Impairments& impairments, FrameView& frame);
-  // Quicker than Decide for frames that it would leave alone: passes up to `most` of them, and
-  // returns how many.
+  Fate Decide(const Impairments& impairments, FrameView& frame) {
+    return FateAt(random_.Fraction(), impairments, frame);
+  }
+  // Quicker, for a run of frames: how many of the next `most` are left alone. Unless that is all of
+  // them, the one after is for Strike.
   size_t Spare(const Impairments& impairments, size_t most);
+  Fate Strike(const Impairments& impairments, FrameView& frame);
 
   // Flips one bit of a finished frame, anywhere in it.
   void Corrupt(std::span<uint8_t> frame);
 
  private:
-  bool CountIf(bool happened, FabricCounter counter);
+  Fate FateAt(double lot, const Impairments& impairments, FrameView& frame);
 
   DscpPlan dscp_;
   FabricCounters& counters_;

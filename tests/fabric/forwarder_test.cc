@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <cmath>
 #include <map>
 #include <string>
 #include <vector>
@@ -334,24 +335,33 @@ TEST(Forwarder, DeliversOrCountsAnyDamagedFrame) {
   });
 }
 
-TEST(Impairer, SparesJustTheFramesThatItWouldLeaveAlone) {
-  ForEachSeed(20, [](uint64_t seed) {
-    const Impairments impairments{
-        .loss = 0.02, .reorder = seed % 2 * 0.03, .corrupt = seed % 3 * 0.01};
-    FabricCounters counters;
-    Impairer singly(kDscp, counters, seed), in_runs(kDscp, counters, seed);
-    const auto decide = [&](Impairer& impairer) {
-      FrameView view{};
-      const Fate fate = impairer.Decide(impairments, view);
-      return std::tuple(fate.lost, fate.corrupted, fate.extra_delay);
-    };
-    for (int run = 0; run < 100; ++run) {
-      const size_t spared = in_runs.Spare(impairments, 16);
-      for (size_t i = 0; i < spared; ++i) ASSERT_EQ(decide(singly), std::tuple(false, false, 0));
-      if (spared == 16) continue;
-      const auto fate = decide(in_runs);
-      ASSERT_NE(fate, std::tuple(false, false, 0));
-      ASSERT_EQ(decide(singly), fate);
+TEST(Impairer, StrikesRunsOfFramesAsOftenAsSingleOnes) {
+  constexpr int kFrames = 200'000;
+  const Impairments impairments{.loss = 0.02, .reorder = 0.1, .duplicate = 0.2, .corrupt = 0.05};
+  ForEachSeed(5, [&](uint64_t seed) {
+    for (const size_t longest_run : {0, 1, 3, 32}) {
+      FabricCounters counters;
+      Impairer impairer(kDscp, counters, seed);
+      int frames = 0, twice_struck = 0;
+      while (frames < kFrames) {
+        const size_t spared = impairer.Spare(impairments, longest_run);
+        frames += spared;
+        if (longest_run != 0 && spared == longest_run) continue;
+        FrameView view{};
+        const Fate fate = longest_run != 0 ? impairer.Strike(impairments, view)
+                                           : impairer.Decide(impairments, view);
+        twice_struck += fate.duplicated && fate.corrupted ? 1 : 0;
+        ++frames;
+      }
+      const auto expect_share = [&](double count, double share) {
+        EXPECT_NEAR(count, share * frames, 6 * std::sqrt(share * frames)) << longest_run;
+      };
+      const double kept = 1 - impairments.loss;
+      expect_share(counters[FabricCounter::kInjectedLoss], impairments.loss);
+      expect_share(counters[FabricCounter::kInjectedReorder], kept * impairments.reorder);
+      expect_share(counters[FabricCounter::kInjectedDuplicate], kept * impairments.duplicate);
+      expect_share(counters[FabricCounter::kInjectedCorrupt], kept * impairments.corrupt);
+      expect_share(twice_struck, kept * impairments.duplicate * impairments.corrupt);
     }
   });
 }
