@@ -105,7 +105,9 @@ void Requester::DetectLosses(const Sack& sack, Psn cumulative, Nanos sent_at, Na
       .complete = sack.cc_type == 0 && cumulative + 1 == window().oldest() && all_named};
   const bool needs_probe = recovery_.DetectLosses(evidence, now, [this](Psn psn) {
     nscc_.OnInferredLoss(segmenter_.Find(psn).nominal_size());
-    RetireEv(retransmitter().EvOf(psn));
+    const Ev ev = retransmitter().EvOf(psn);
+    // The profile may have changed since the packet was sent.
+    if (evs_.Contains(ev) && evs_.OnLoss(ev)) context_.Count(Counter::kEvsRetired);
   });
   if (needs_probe) prober_.AskForSack(now);
   // A survey is out of proportion to a short flow, and an incast has many that lose most packets.
@@ -114,7 +116,6 @@ void Requester::DetectLosses(const Sack& sack, Psn cumulative, Nanos sent_at, Na
 }
 
 void Requester::RetireEv(Ev ev) {
-  // The profile may have changed since the packet was sent.
   if (evs_.Contains(ev) && evs_.Retire(ev)) context_.Count(Counter::kEvsRetired);
 }
 

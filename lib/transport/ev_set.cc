@@ -7,6 +7,11 @@
 namespace spraynic {
 namespace {
 
+// From this count of chance losses on, a first loss is only a warning. The count goes up to twice
+// it.
+constexpr uint8_t kChanceLossesToWarn = 16;
+constexpr uint32_t kLapsPerWarning = 4;  // On average.
+
 bool IsActive(EvState state) { return state == EvState::kGood || state == EvState::kSkip; }
 
 }  // namespace
@@ -30,11 +35,29 @@ void EvSet::Next(PortMask planes, std::span<Ev> evs) {
 }
 
 [[gnu::noinline]] void EvSet::Reshuffle(Walk& walk) {
+  if (chance_losses_ >= kChanceLossesToWarn && random_.Below(kLapsPerWarning) == 0) {
+    ForgetWarnings(&walk - walks_.data());
+  }
   walk.slot = random_.Below(slots_);
   walk.steps_left = slots_;
   walk.stride = random_.Below(slots_) | 1;
   if (std::has_single_bit(slots_)) return;
   while (std::gcd<uint32_t, uint32_t>(walk.stride, slots_) != 1) --walk.stride;
+}
+
+void EvSet::ForgetWarnings(uint32_t plane) {
+  bool any = false;
+  for (uint32_t slot = 0; slot < slots_; ++slot) {
+    Entry& entry = EntryOf(MakeEv(plane, slot));
+    any |= entry.warned;
+    entry.warned = false;
+  }
+  if (any) return CountChanceLoss();
+  --chance_losses_;
+}
+
+void EvSet::CountChanceLoss() {
+  if (chance_losses_ < 2 * kChanceLossesToWarn) ++chance_losses_;
 }
 
 // One packet makes at most one skipped EV good again (§11.2.2). The walk comes round to that one,
@@ -91,6 +114,12 @@ bool EvSet::Retire(Ev ev) {
   EntryOf(ev).probe_unanswered = false;
   QueueProbe(ev);
   return true;
+}
+
+bool EvSet::OnLoss(Ev ev) {
+  Entry& entry = EntryOf(ev);
+  entry.warned = !entry.warned && IsActive(entry.state) && chance_losses_ >= kChanceLossesToWarn;
+  return !entry.warned && Retire(ev);
 }
 
 bool EvSet::Deny(Ev ev) {
@@ -154,6 +183,7 @@ bool EvSet::OnProbeAnswered(Ev ev, bool congested) {
     return false;
   }
   SetState(ev, congested ? EvState::kSkip : EvState::kGood);
+  CountChanceLoss();
   return true;
 }
 

@@ -89,9 +89,11 @@ class EvSet {
   void OnAnswered(Ev ev) { answered_ = ev; }
   // The path is congested: pass over the EV once.
   void Skip(Ev ev);
-  // The path lost a packet: use it for probes only. False if it was out of use already, or cannot
-  // be spared.
+  // Uses the path for probes only. False if it was out of use already, or cannot be spared.
   bool Retire(Ev ev);
+  // The path lost a packet. As Retire, but where losses have lately been by chance, probing after
+  // each would cost more than resending. It then takes two within a few laps.
+  bool OnLoss(Ev ev);
   // False, with no change, if that would leave no EV allowed.
   bool Deny(Ev ev);
   void Allow(Ev ev);
@@ -129,6 +131,7 @@ class EvSet {
     bool probe_queued : 1 = false;
     bool probe_unanswered : 1 = false;
     bool suspect : 1 = false;
+    bool warned : 1 = false;  // It has lost a packet, and been left in use.
   };
 
   // Visits each slot of a plane once, by a stride that shares no factor with their number.
@@ -156,6 +159,8 @@ class EvSet {
   }
 
   void Reshuffle(Walk& walk);
+  void ForgetWarnings(uint32_t plane);
+  void CountChanceLoss();
   Ev SearchFrom(Ev ev);
   void SetState(Ev ev, EvState state);
   void QueueProbe(Ev ev);
@@ -169,6 +174,7 @@ class EvSet {
   uint32_t denied_count_ = 0;
   uint32_t min_active_ = 0;
   std::optional<Ev> answered_;
+  uint8_t chance_losses_ = 0;  // Grows as lost packets prove to say nothing of their paths.
   Observer* observer_ = nullptr;
   Random random_;
   std::array<Walk, kMaxPorts> walks_;

@@ -35,6 +35,7 @@ class ReorderBuffer {
 
   // Null if there is none.
   const Held* front() const { return front_; }
+  const Held* back() const { return back_; }
 
   // Copies the payload. False if the pool has no room. The PSN must not be held already.
   bool Insert(Psn psn, const Note& note, Bytes payload) {

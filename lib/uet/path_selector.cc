@@ -61,7 +61,7 @@ void PathSelector::OnCongested(Ev ev, Nanos now) {
 
 bool PathSelector::OnLost(Ev ev, Nanos now) {
   if (ev == single_) LeaveSinglePath(now);
-  if (marks_) return evs_.Retire(ev);
+  if (marks_) return evs_.OnLoss(ev);
   if (recycles_) {
     Ring& ring = recycled_[ev.plane];
     if (std::count(ring.evs.begin(), ring.evs.begin() + ring.size, ev) != 0) ring = {};

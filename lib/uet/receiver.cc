@@ -62,7 +62,10 @@ bool Receiver::OnRequest(const Received& received, Nanos now) {
     received.arrival = frame.arrival;
     received.port = frame.port;
     OnRequest(received, now);
-    TakePlainRun(received, burst, now);
+    // What follows a packet that had to be held will have to be, too.
+    if (held_.back() == nullptr || held_.back()->psn != received.packet.pds.psn) {
+      TakePlainRun(received, burst, now);
+    }
   });
 }
 

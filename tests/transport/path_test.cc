@@ -195,6 +195,40 @@ TEST(EvSet, AnEvThatMissedAProbeMustAnswerSeveral) {
   EXPECT_GT(Uses(evs, kEv, 64), 0);
 }
 
+TEST(EvSet, WhileLossesAreByChanceItTakesTwoToRetireAnEv) {
+  EvSet evs(16, 2, 1);
+  const auto lose_by_chance = [&] {
+    if (!evs.OnLoss(kEv)) return false;
+    EXPECT_EQ(evs.TakeProbe(), kEv);
+    return evs.OnProbeAnswered(kEv, false);
+  };
+  for (int loss = 0; loss < 16; ++loss) ASSERT_TRUE(lose_by_chance());
+  EXPECT_FALSE(lose_by_chance());
+  EXPECT_EQ(evs.StateOf(kEv), kGood);
+  EXPECT_TRUE(lose_by_chance());
+
+  EXPECT_GT(Uses(evs, kEv, 4096), 0);
+  EXPECT_TRUE(lose_by_chance()) << "there has been no loss for a long time";
+}
+
+TEST(EvSet, ADeadPathIsSoonRetiredAmongChanceLosses) {
+  testing::ForEachSeed(20, [](uint64_t seed) {
+    Random random(seed);
+    EvSet evs(256, 8, seed);
+    int lost_on_dead_path = 0;
+    for (int packet = 0; packet < 20'000; ++packet) {
+      const Ev ev = evs.Next(evs.UsablePlanes(kAll));
+      const bool died = packet >= 10'000;
+      lost_on_dead_path += died && ev == kEv ? 1 : 0;
+      if ((died && ev == kEv) || random.Chance(0.05)) evs.OnLoss(ev);
+      const std::optional<Ev> probed = evs.TakeProbe();
+      if (probed && !(died && probed == kEv)) evs.OnProbeAnswered(*probed, false);
+    }
+    EXPECT_EQ(evs.StateOf(kEv), kAssumedBad);
+    EXPECT_LE(lost_on_dead_path, 12);
+  });
+}
+
 TEST(EvSet, TriesBadEvsAgainWhenNoneIsLeftButNeverDeniedOnes) {
   EvSet evs(2, 2, 1);
   EXPECT_TRUE(evs.Deny(evs.At(0)));
