@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "drivers/fabric_host.h"
 #include "drivers/virtual_time/virtual_network.h"
+#include "lib/base/prefetch.h"
 
 namespace spraynic {
 namespace {
@@ -26,10 +27,7 @@ VirtualHost::VirtualHost(VirtualNetwork& network, uint32_t host)
 
 void VirtualHost::PrefetchFrames() const {
   for (const Arrival& arrival : inbox_) {
-    const Packet& packet = network_.packets_[arrival.packet];
-    for (size_t offset = 0; offset < kLongestHeaders; offset += 64) {
-      __builtin_prefetch(&packet.bytes[offset]);
-    }
+    Prefetch(network_.packets_[arrival.packet].bytes.data(), kLongestHeaders);
   }
 }
 

@@ -6,10 +6,11 @@
 
 namespace spraynic {
 
-// It is only a hint, so the range need not be all of one object, or mapped.
+// It is only a hint, so the range need not be all of one object, or mapped. GCC takes a loop of
+// __builtin_prefetch to have no effect, and drops the call.
 inline void Prefetch(const void* start, size_t size) {
   for (size_t offset = 0; offset < size; offset += 64) {
-    __builtin_prefetch(static_cast<const char*>(start) + offset);
+    asm volatile("prefetcht0 (%0)" : : "r"(static_cast<const char*>(start) + offset));
   }
 }
 

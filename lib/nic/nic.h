@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -102,6 +103,8 @@ class Nic {
   bool Poll(Nanos now, First first = First::kSending);
   // Whether the last Poll may have left frames unread.
   bool has_backlog() const { return has_backlog_; }
+  // Whether it sent less than it could only so as to learn of losses sooner.
+  bool paused_for_answers() const { return paused_for_answers_; }
   // Only sends.
   bool Transmit(Nanos now);
 
@@ -120,6 +123,7 @@ class Nic {
   void ApplyControl(Nanos now);
   void WatchPorts(Nanos now);
   size_t Receive(Nanos now);
+  void PrefetchQps(std::span<const RxFrame> frames);
   // Each returns the counter of a frame that it drops, or kTaken.
   static constexpr Counter kTaken = Counter::kCount;
   Counter DispatchNext(RxBurst& burst, Nanos now);
@@ -164,10 +168,13 @@ class Nic {
   mrc::Received mrc_packet_;  // Its envelope serves the other transports too.
   roce::Packet roce_packet_;
   QueuePair* latest_ = nullptr;  // Of the burst being received.
+  size_t bth_offset_ = 0;        // In the last frame. 0 if that was UET.
+  uint32_t prefetched_qpn_ = 0;
   Nanos hurried_until_ = 0;
   Nanos shared_until_ = 0;   // While lone packets go among bulk traffic.
   bool stood_back_ = false;  // The last Poll did not send.
   bool has_backlog_ = false;
+  bool paused_for_answers_ = false;
   bool unflushed_ = false;
 };
 

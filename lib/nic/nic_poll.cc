@@ -22,8 +22,9 @@ constexpr uint32_t kPacketsPerPoll = 64;
 // either, each poll sends only a short turn's worth of bytes before it reads answers.
 constexpr Nanos kHurryTime = 200 * kMicrosecond;
 constexpr uint32_t kBytesPerShortTurn = 64 << 10;
-// After a lone packet, a ring is also kept this short, so that the next one waits behind little.
-constexpr uint32_t kLongestSharedBacklog = 160 << 10;
+// A ring is also kept this short, so that the next lone packet or retransmission waits behind
+// little.
+constexpr uint32_t kLongestSharedBacklog = 160 << 10, kLongestLossyBacklog = 224 << 10;
 constexpr Nanos kBacklogRetry = 5 * kMicrosecond;
 
 }  // namespace
@@ -109,7 +110,7 @@ bool Nic::Transmit(Nanos now) {
       ++full;
       continue;
     }
-    scheduler_.BeginTurn();
+    if (scheduler_.BeginTurn() && task.owner() != nullptr) qps_.prefetch(task.owner()->qpn());
     const size_t gathered = tx_burst_.frames().size();
     const uint32_t count = task.Transmit(room, kPacketsPerTurn, now);
     if (!MayGather(room, gathered)) bytes_left -= HandOver(now);
@@ -127,6 +128,7 @@ bool Nic::Transmit(Nanos now) {
     }
   }
   if (node_.counters[Counter::kTxRetransmits] != resent) hurried_until_ = now + kHurryTime;
+  paused_for_answers_ = bytes_left <= 0 && now >= shared_until_;
   scheduler_.SendAgainAt(has_budget() ? retry_at : now);
   Flush(now);
   return sent != 0;
@@ -142,11 +144,13 @@ void Nic::OnLonePacket(Task& task, Nanos now) {
 TxRoom Nic::RoomFor(NextHop next_hop, Nanos now) {
   // With no link at all, packets must still be sent and lost, so that their QPs time out.
   if (node_.live_ports == 0) return {.bytes = kBytesPerShortTurn};
-  if (now < shared_until_ && driver_.Backlog(next_hop, now) > kLongestSharedBacklog) {
+  const bool hurried = now < hurried_until_;
+  if (hurried && driver_.Backlog(next_hop, now) >
+                     (now < shared_until_ ? kLongestSharedBacklog : kLongestLossyBacklog)) {
     return {.retry_at = now + kBacklogRetry};
   }
   TxRoom room = driver_.Room(next_hop, now);
-  room.bytes = std::min(room.bytes, now < hurried_until_ ? kBytesPerShortTurn : kBytesPerTurn);
+  room.bytes = std::min(room.bytes, hurried ? kBytesPerShortTurn : kBytesPerTurn);
   return room;
 }
 

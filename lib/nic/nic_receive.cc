@@ -1,11 +1,17 @@
 // From received frames to their QPs.
 #include <algorithm>
+#include <utility>
 
+#include "lib/base/prefetch.h"
 #include "lib/nic/nic.h"
+#include "lib/roce/reliable_connection.h"
 #include "lib/uet/engine.h"
 
 namespace spraynic {
 namespace {
+
+// The state of more than this has left the cache by the time that their next frames come.
+constexpr size_t kCachedQps = 1024;
 
 Counter CounterFor(ParseResult failure) {
   return failure == ParseResult::kMalformed ? Counter::kDropMalformed : Counter::kDropOtherProtocol;
@@ -30,6 +36,7 @@ size_t Nic::Receive(Nanos now) {
     port.rx_frames.Add();
     port.rx_bytes.Add(frame.bytes.size());
   }
+  if (bth_offset_ != 0 && qps_.size() > kCachedQps) PrefetchQps(frames);
   for (RxBurst burst(frames, mrc_packet_.packet.envelope); !burst.empty();) {
     if (const Counter drop = DispatchNext(burst, now); drop != kTaken) node_.counters.Add(drop);
   }
@@ -39,12 +46,37 @@ size_t Nic::Receive(Nanos now) {
   return count;
 }
 
+// Each QP is three cache misses away, one after the other. This takes each step for all at once. A
+// frame with another envelope than the last gives a wrong number, which does no harm.
+[[gnu::noinline]] void Nic::PrefetchQps(std::span<const RxFrame> frames) {
+  std::array<uint32_t, kReceiveBurst> numbers;
+  size_t count = 0;
+  for (const RxFrame& frame : frames) {
+    if (frame.bytes.size() < bth_offset_ + roce::Bth::kSize) continue;
+    const uint32_t qpn = roce::Bth::Read(&frame.bytes[bth_offset_]).qpn;
+    if (std::exchange(prefetched_qpn_, qpn) == qpn) continue;
+    numbers[count++] = qpn;
+    qps_.prefetch(qpn);
+  }
+  std::array<const QueuePair*, kReceiveBurst> found;
+  for (size_t i = 0; i < count; ++i) {
+    found[i] = FindQp(numbers[i]);
+    if (found[i] != nullptr) Prefetch(found[i], sizeof(QueuePair));
+  }
+  for (const QueuePair* qp : std::span(found).first(count)) {
+    if (qp == nullptr || qp->connection() == nullptr) continue;
+    Prefetch(qp->connection(),
+             qp->mrc() != nullptr ? sizeof(mrc::Connection) : sizeof(roce::ReliableConnection));
+  }
+}
+
 Counter Nic::DispatchNext(RxBurst& burst, Nanos now) {
   const Envelope& envelope = burst.envelope();
   if (const ParseResult result = burst.Advance(); result != ParseResult::kOk) {
     return CounterFor(result);
   }
   const bool is_uet = uet::IsUet(envelope, uet_port_);
+  bth_offset_ = is_uet ? 0 : envelope.udp_payload.data() - burst.frame().bytes.data();
   if (const ParseResult result =
           is_uet ? ParseResult::kOk : CheckIbEnvelope(envelope, node_.wire.udp_port);
       result != ParseResult::kOk) {

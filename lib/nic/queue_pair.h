@@ -57,7 +57,7 @@ class QueuePair final : public Task::Owner {
   QueuePair(uint32_t qpn, QpSpec spec, Transport transport, MemoryTable& memory,
             Counters& counters);
 
-  uint32_t qpn() const { return queues_.qpn; }
+  uint32_t qpn() const override { return queues_.qpn; }
   ibv_qp_type type() const { return spec_.type; }
   ibv_qp_state state() const { return queues_.attributes.qp_state; }
   const ibv_qp_attr& attributes() const { return queues_.attributes; }

@@ -35,6 +35,10 @@ constexpr Nanos kLongestWaitForCore = 16 * kMillisecond;
 constexpr Nanos kProgramAway = 4 * kMillisecond;
 constexpr Nanos kHelperSpin = 100 * kMicrosecond;
 
+// To leave the lock waits for every frame just written. This many short polls send what one long
+// does.
+constexpr int kShortPollsPerCall = 4;
+
 constexpr Nanos kReplyWait = 20 * kMicrosecond;
 constexpr int kReplyCredit = 4;
 
@@ -158,14 +162,14 @@ void Device::Collect(absl::FunctionRef<bool()> enough, absl::FunctionRef<bool()>
       return static_cast<void>(take());
     }
     const Uncancellable uncancellable;
-    const Nanos now = MonotonicNow();
+    Nanos now = MonotonicNow();
     const bool back_to_back = now - last_poll_.load(kRelaxed) < kBackToBack;
-    const auto first = batcher_.holds() ? Nic::First::kSending : Nic::First::kCompletions;
-    batcher_.OnSent();
-    last_poll_.store(now, kRelaxed);
     collected_ = false;
-    if (Poll(now, first)) last_frame_ = now;
-    const bool took = take();
+    bool took = PollAndTake(now, take);
+    for (int polls = 1; !took && nic_.paused_for_answers() && polls < kShortPollsPerCall; ++polls) {
+      now = MonotonicNow();
+      took = PollAndTake(now, take);
+    }
     if (took && reply_credit_ != 0 && std::exchange(lone_request_, false)) AwaitReply(now);
     const bool idle = !took && last_frame_ != now;
     idle_polls_ = idle && back_to_back ? idle_polls_ + 1 : 0;
@@ -176,6 +180,14 @@ void Device::Collect(absl::FunctionRef<bool()> enough, absl::FunctionRef<bool()>
         waits_for_core ? idle_polls_ >= kPollsBeforeYield : idle && now - last_frame_ > kYieldAfter;
   }
   if (starved) std::this_thread::yield();
+}
+
+bool Device::PollAndTake(Nanos now, absl::FunctionRef<bool()> take) {
+  const auto first = batcher_.holds() ? Nic::First::kSending : Nic::First::kCompletions;
+  batcher_.OnSent();
+  last_poll_.store(now, kRelaxed);
+  if (Poll(now, first)) last_frame_ = now;
+  return take();
 }
 
 size_t Device::PollCq(CompletionQueue& cq, std::span<ibv_wc> out) {

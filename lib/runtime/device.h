@@ -119,6 +119,7 @@ class Device {
                         bool all_or_none);
   void SendBurst();
   bool Poll(Nanos now, Nic::First first = Nic::First::kSending);
+  bool PollAndTake(Nanos now, absl::FunctionRef<bool()> take);
   void AlertHelper();
   void AwaitReply(Nanos now);
 

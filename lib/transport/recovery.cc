@@ -127,6 +127,8 @@ bool Recovery::DetectLosses(const Retransmitter::Evidence& evidence, Nanos now,
 }
 
 Recovery::Expiry Recovery::OnTimer(bool waiting, Nanos now) {
+  // Among thousands of senders that wait for their turn, each timer is a few cache misses.
+  if (waiting) idle_at_ = kNever;
   if (now >= idle_at_) {
     retransmitter_.Shrink();
     idle_at_ = kNever;

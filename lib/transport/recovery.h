@@ -21,8 +21,7 @@ namespace spraynic {
 // Knows no packet format: MRC and UET each tell it what their answers say.
 class Recovery {
  public:
-  // After this long with nothing sent, the per-packet records are freed. It outlasts the wait for a
-  // turn among tens of thousands of busy QPs.
+  // After this long with nothing to send, the per-packet records are freed.
   static constexpr Nanos kIdleAfter = 250 * kMillisecond;
   // Probe ids stay below this, and leave the rest to the transport.
   static constexpr uint16_t kProbeIds = 0x8000;

@@ -21,7 +21,7 @@ void Scheduler::Remove(Task& task) {
 // The sizes are about those of an MRC connection and of a QP. A task's owner is known only once the
 // task has been fetched, a turn earlier.
 void Scheduler::PrefetchIn(const Lane& lane) {
-  constexpr size_t kTaskBytes = 1536, kOwnerBytes = 640;
+  constexpr size_t kTaskBytes = 1728, kOwnerBytes = 768;
   Prefetch(lane[3], kTaskBytes);
   if (const Task::Owner* owner = lane[2]->owner_) Prefetch(owner, kOwnerBytes);
   lane[1]->PrefetchTurn();

@@ -44,12 +44,14 @@ class Scheduler {
   // It may have stopped being ready while it waited.
   Task& Next() const { return *busy_.front()->front(); }
   // Keeps Next() first until Advance. In a long line, each task's state has left the cache by its
-  // turn, so this also starts to fetch that of the tasks behind.
-  void BeginTurn() const {
+  // turn, so this also starts to fetch that of the tasks behind, and returns true.
+  bool BeginTurn() const {
     const Lane& lane = *busy_.front();
     lane.front()->keeps_place_ = true;
-    if (lane.size() > kLongLine) [[unlikely]]
-      PrefetchIn(lane);
+    if (lane.size() <= kLongLine) [[likely]]
+      return false;
+    PrefetchIn(lane);
+    return true;
   }
   // Ends the destination's turn, and keeps Next() first in its line.
   void Pass() {

@@ -17,6 +17,8 @@ class Task {
     virtual ~Owner() = default;
     // Acts on whatever the task has just done.
     virtual void Settle() = 0;
+    // What the answers to its packets are looked up by.
+    virtual uint32_t qpn() const = 0;
   };
 
   Task() = default;
@@ -43,6 +45,8 @@ class Task {
   // Whether it is in line to send.
   bool queued() const { return queued_; }
   bool sparse() const { return sparse_; }
+  // May be null.
+  const Owner* owner() const { return owner_; }
   void SetOwner(Owner& owner) { owner_ = &owner; }
 
  private:

@@ -45,6 +45,10 @@ class Source {
   virtual ~Source() = default;
 
   virtual bool HasNext() const = 0;
+  // Optional, for a source in a long line. Two and then one turn before its own, it is asked to
+  // fetch its queue, and what Begin will read there.
+  virtual void PrefetchQueue() const {}
+  virtual void PrefetchNext() const {}
   // Sets `ticket`, `mtu_bits`, and what is needed of the zeroed `request`. May set `spoiled`
   // and `doubtful`.
   virtual void Begin(Message& message) = 0;

@@ -3,11 +3,15 @@
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
+#include "lib/base/prefetch.h"
 #include "lib/transport/verbs_rules.h"
 #include "lib/wire/uet_ses.h"
 
 namespace spraynic::uet {
 namespace {
+
+// In a longer line, a source's state has left the cache by its turn.
+constexpr size_t kLongLine = 64;
 
 uint32_t BytesFetchedBy(const Request& request) {
   if (request.opcode == Opcode::kRead) return request.length;
@@ -15,6 +19,13 @@ uint32_t BytesFetchedBy(const Request& request) {
 }
 
 }  // namespace
+
+void MessageQueue::PrefetchFollowers() const {
+  constexpr size_t kSourceBytes = 256;  // About the size of a QP's flow.
+  Prefetch(line_[3], kSourceBytes);
+  line_[2]->PrefetchQueue();
+  line_[1]->PrefetchNext();
+}
 
 void MessageQueue::LeaveLine() {
   line_.front()->in_line_ = false;
@@ -30,6 +41,8 @@ Message* MessageQueue::Begin(Psn psn, Nanos now) {
   while (!line_.empty() && (line_.front()->halted_ || !line_.front()->HasNext())) LeaveLine();
   if (line_.empty()) return nullptr;
   if (end_ - begin_ == capacity_) Grow();
+  if (line_.size() > kLongLine) [[unlikely]]
+    PrefetchFollowers();
 
   Source& source = *line_.front();
   Message& message = At(end_);

@@ -94,6 +94,7 @@ class MessageQueue {
   Message& At(uint32_t index) { return ring_[index & (capacity_ - 1)]; }
   const Message& At(uint32_t index) const { return ring_[index & (capacity_ - 1)]; }
   Message* Begin(Psn psn, Nanos now);
+  [[gnu::noinline]] void PrefetchFollowers() const;
   [[gnu::noinline]] void LeaveLine();
   [[gnu::noinline]] void GoToBack();
   [[gnu::noinline]] void Grow();

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "lib/base/prefetch.h"
 #include "lib/rdma/work_queues.h"
 #include "lib/uet/flow.h"
 
@@ -26,6 +27,8 @@ class QpFlow final : public Flow {
         connection_(connection) {}
 
   bool HasNext() const override { return (to_repeat_ != 0 || queue_.CanBegin()) && !queues_.fault; }
+  void PrefetchQueue() const override { Prefetch(&queues_, sizeof queues_); }
+  void PrefetchNext() const override { queue_.PrefetchNext(); }
   void Begin(Message& message) override;
   uint32_t BeginAlike(const Message& model, std::span<Message> messages, const uint8_t** data,
                       TxBurst& burst) override;
