@@ -40,9 +40,6 @@ void Acknowledger::FinishBurst(Nanos now) {
 }
 
 void Acknowledger::AnswerProbe(const Received& received, Nanos now) {
-  // The answer names no packet, and its bitmap stops short of the highest. A requester that had not
-  // heard of that one would take it for lost.
-  if (unsacked_bytes_ != 0 && tracker_.early_count() != 0) SendSack(latest_, std::nullopt, now);
   const auto probe = received.packet.As<Probe>();
   Trigger trigger = TriggerOf(received, 0);
   trigger.timestamp = probe.timestamp;

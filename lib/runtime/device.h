@@ -86,7 +86,8 @@ class Device {
   void SendPosted(const Hold& nic, size_t unfinished, uint32_t posted, bool signaled = true);
 
   // Polls the NIC unless there are `enough` completions already, and then lets the program `take`
-  // them, which says whether it got any. Both run under a Hold.
+  // them, which says whether it got any. Both run under a Hold, and `take` may run again if it
+  // got none.
   void Collect(absl::FunctionRef<bool()> enough, absl::FunctionRef<bool()> take);
   // Fills the start of `out` and returns how many.
   size_t PollCq(CompletionQueue& cq, std::span<ibv_wc> out);

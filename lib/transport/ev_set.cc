@@ -49,6 +49,7 @@ void EvSet::ForgetWarnings(uint32_t plane) {
   bool any = false;
   for (uint32_t slot = 0; slot < slots_; ++slot) {
     Entry& entry = EntryOf(MakeEv(plane, slot));
+    if (!IsActive(entry.state)) continue;
     any |= entry.warned;
     entry.warned = false;
   }
@@ -112,14 +113,17 @@ bool EvSet::Retire(Ev ev) {
   SetState(ev, EvState::kAssumedBad);
   EntryOf(ev).answers_needed = 1;
   EntryOf(ev).probe_unanswered = false;
+  EntryOf(ev).warned = false;
   QueueProbe(ev);
   return true;
 }
 
 bool EvSet::OnLoss(Ev ev) {
   Entry& entry = EntryOf(ev);
-  entry.warned = !entry.warned && IsActive(entry.state) && chance_losses_ >= kChanceLossesToWarn;
-  return !entry.warned && Retire(ev);
+  if (!IsActive(entry.state)) return false;
+  const bool retired = (entry.warned || chance_losses_ < kChanceLossesToWarn) && Retire(ev);
+  entry.warned = true;
+  return retired;
 }
 
 bool EvSet::Deny(Ev ev) {
@@ -156,7 +160,10 @@ void EvSet::StartProbeRound() {
   for (uint32_t index = 0; index < size(); ++index) {
     Entry& entry = entries_[index];
     if (entry.state != EvState::kAssumedBad) continue;
-    if (entry.probe_unanswered) entry.answers_needed = kProbesToReturn;
+    if (entry.probe_unanswered) {
+      entry.answers_needed = kProbesToReturn;
+      entry.warned = false;
+    }
     QueueProbe(At(index));
   }
 }
@@ -183,7 +190,8 @@ bool EvSet::OnProbeAnswered(Ev ev, bool congested) {
     return false;
   }
   SetState(ev, congested ? EvState::kSkip : EvState::kGood);
-  CountChanceLoss();
+  if (entry.warned) CountChanceLoss();
+  entry.warned = false;
   return true;
 }
 

@@ -105,6 +105,7 @@ class EvSet {
   void Renew(Ev ev) {
     SetState(ev, EvState::kGood);
     EntryOf(ev).suspect = false;
+    EntryOf(ev).warned = false;
   }
 
   // A retired EV is due a probe at once, so that a chance loss costs it one round trip, and then
@@ -131,7 +132,7 @@ class EvSet {
     bool probe_queued : 1 = false;
     bool probe_unanswered : 1 = false;
     bool suspect : 1 = false;
-    bool warned : 1 = false;  // It has lost a packet, and been left in use.
+    bool warned : 1 = false;  // Nothing worse is known of it than a lost packet.
   };
 
   // Visits each slot of a plane once, by a stride that shares no factor with their number.

@@ -42,7 +42,8 @@ void Recovery::Describe(const Nscc& congestion, ConnectionStatus& status) const 
 // average. So the copies double too, but not far while a stopped peer is the likelier cause.
 uint32_t Recovery::ProbeCopies(const EvSet& evs, Nanos now) const {
   if (now < crowded_until_) return 1;
-  // With no path under suspicion, packets to resend were trimmed, and the queues are full enough.
+  // With no path under suspicion, packets to resend were most likely trimmed, and the queues are
+  // full enough.
   if (evs.bad_count() == 0 && has_resends()) return 1;
   const uint32_t most = evs.bad_count() != 0 ? 16 : 8;
   return std::min(most, 1U << (std::clamp(tail_timer_.silences(), 1U, 32U) - 1));

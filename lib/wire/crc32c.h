@@ -5,6 +5,7 @@
 #include <isa-l/crc.h>
 
 #include <cstdint>
+#include <type_traits>
 #include <utility>
 
 #include "lib/base/bytes.h"
@@ -22,13 +23,10 @@ inline const uint8_t* SourceAddressIn(const uint8_t* ip) {
 // Needs SSE4.2. The intrinsics would keep it out of line in code that is built for any x86-64.
 template <typename Word>
 uint64_t ExtendCrc32cByWord(uint64_t crc, const uint8_t* at) {
-  const auto word = LoadRaw<Word>(at);
-  if constexpr (sizeof word == sizeof crc) {
-    asm volatile("crc32q %1, %0" : "+r"(crc) : "r"(word));
-  } else {
-    asm volatile("crc32 %1, %k0" : "+r"(crc) : "r"(word));
-  }
-  return crc;
+  // The registers' sizes choose the form of the instruction.
+  std::conditional_t<sizeof(Word) == sizeof crc, uint64_t, uint32_t> sum = crc;
+  asm volatile("crc32 %1, %0" : "+r"(sum) : "r"(LoadRaw<Word>(at)));
+  return sum;
 }
 
 // Needs SSE4.2, and fewer than 256 bytes. For a header it is several times as fast as ISA-L, which

@@ -277,15 +277,8 @@ TEST_F(Responder, NacksAFaultOfItsOwnAsUnexpected) {
   EXPECT_EQ((Values{nack.psn, nack.nack_psn}), (Values{0, 0})) << "a probe's PSN is not reflected";
 }
 
-TEST_F(Responder, NamesItsNewestEarlyPacketBeforeItAnswersAProbe) {
-  FeedBurst({Write(0), Write(2)});
-  const auto sacks = Feed(FromPeer(kProbe));
-  ASSERT_EQ(sacks.size(), 2);
-  EXPECT_EQ((Values{sacks[0].pr, sacks[0].ack_offset, sacks[1].pr}), (Values{0, 2, 1}));
-}
-
 TEST_F(Responder, AnswersAProbeWhateverItsPsn) {
-  FeedBurst({Write(0), Write(2).WithAr()});
+  FeedBurst({Write(0), Write(2)});
   for (const int64_t psn : {Seq(1), int64_t{0x555555}}) {
     const Frame sack =
         One(Feed(FromPeer(kProbe).With(&F::psn, psn).With(&F::probe_id, 0xfffe).With(&F::ecn, 3)),

@@ -211,6 +211,16 @@ TEST(EvSet, WhileLossesAreByChanceItTakesTwoToRetireAnEv) {
   EXPECT_TRUE(lose_by_chance()) << "there has been no loss for a long time";
 }
 
+TEST(EvSet, AnOutageThatEndsIsNotTakenForChance) {
+  EvSet evs(64, 2, 1);
+  for (uint32_t index = 0; index < 64; index += 2) ASSERT_TRUE(evs.OnLoss(evs.At(index)));
+  while (evs.TakeProbe()) continue;
+  evs.StartProbeRound();
+  while (const std::optional<Ev> ev = evs.TakeProbe()) evs.OnProbeAnswered(*ev, false);
+  ASSERT_EQ(evs.bad_count(), 0);
+  EXPECT_TRUE(evs.OnLoss(kEv));
+}
+
 TEST(EvSet, ADeadPathIsSoonRetiredAmongChanceLosses) {
   testing::ForEachSeed(20, [](uint64_t seed) {
     Random random(seed);
