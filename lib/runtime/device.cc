@@ -45,8 +45,9 @@ constexpr int kReplyCredit = 4;
 // After this long with nothing to do, a polling thread lets others run: the peer may need its core.
 constexpr Nanos kYieldAfter = 50 * kMicrosecond;
 // On a crowded core it does so after this many polls back to back. Fewer may be a look at each of
-// several CQs, or those of a program that yields by itself.
+// several CQs, or those of a program that yields by itself, and are enough only in a long wait.
 constexpr uint32_t kPollsBeforeYield = 4;
+constexpr Nanos kLongWait = 200 * kMicrosecond;
 constexpr Nanos kBackToBack = kMicrosecond;
 
 // Long enough for a peer that sleeps between messages to answer.
@@ -176,8 +177,9 @@ void Device::Collect(absl::FunctionRef<bool()> enough, absl::FunctionRef<bool()>
     const bool waits_for_core = idle && CrowdGauge::IsCrowded(now);
     wait_for_core_.store(waits_for_core ? kShortestWaitForCore + more_wait_for_core_ : 0, kRelaxed);
     if (now >= prolong_nap_at_.load(kRelaxed)) ProlongNap(now);
-    starved =
-        waits_for_core ? idle_polls_ >= kPollsBeforeYield : idle && now - last_frame_ > kYieldAfter;
+    const Nanos waited = now - last_frame_;
+    starved = waits_for_core ? idle_polls_ >= (waited > kLongWait ? 1 : kPollsBeforeYield)
+                             : idle && waited > kYieldAfter;
   }
   if (starved) std::this_thread::yield();
 }
