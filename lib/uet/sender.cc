@@ -36,6 +36,12 @@ uint32_t WindowCapacity(const Link& link) {
   return UsesPdc(link.delivery) ? link.context.config.psn_range() : kRudiWindow;
 }
 
+void TryBadEvsAgain(EvSet& evs) {
+  for (uint32_t index = 0; index < evs.size() && evs.bad_count() != 0; ++index) {
+    if (evs.StateOf(evs.At(index)) == EvState::kAssumedBad) evs.Renew(evs.At(index));
+  }
+}
+
 }  // namespace
 
 Sender::Sender(Link& link, Task& task, const RetryPolicy& retry)
@@ -103,6 +109,8 @@ Sender::Fate Sender::OnTimer(Nanos now) {
     return Fate::kFailed;
   }
   if (recovery_.ResendOldest()) ccc_->nscc().OnInferredLoss(Discharge(window().oldest()));
+  // Probes need an open PDC, and the paths that were bad may by now be the only ones that work.
+  if (!link_.established()) TryBadEvsAgain(ccc_->paths().evs());
   StartOverIfUnopened();
   return Fate::kAlive;
 }

@@ -209,6 +209,17 @@ TEST_F(UetPair, ShortMessagesShareAPdcOnlyWhileThereAreMoreQpsThanPdcs) {
   EXPECT_EQ(pdcs_used(8, 8), 8);
 }
 
+TEST_F(UetPair, APdcThatCannotOpenTriesThePathsThatWereBad) {
+  Must(cluster.network().SetUp("leaf:1.1", false));
+  Post(IBV_WR_RDMA_WRITE, 8);
+  EvSet& evs = sender.qp->uet()->pdc()->sender()->ccc().paths().evs();
+  for (uint32_t index = 0; index < evs.size(); ++index) {
+    if (evs.At(index).plane != 1) evs.Retire(evs.At(index));
+  }
+  EXPECT_THAT(Completions(1), ElementsAre(Status(IBV_WC_SUCCESS)));
+  EXPECT_EQ(a.counters[Counter::kTimeouts], 1);
+}
+
 TEST_F(UetPair, AShortMessagePassesALongOneOfAnotherQp) {
   Post(IBV_WR_RDMA_WRITE, kSize);
   const End bulk = sender;
