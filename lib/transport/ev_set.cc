@@ -136,15 +136,19 @@ void EvSet::Allow(Ev ev) {
   if (StateOf(ev) == EvState::kDenied) SetState(ev, EvState::kGood);
 }
 
+void EvSet::RetryBad(PortMask planes) {
+  for (uint32_t index = 0; index < size() && bad_count_ != 0; ++index) {
+    const Ev ev = At(index);
+    if (HasPort(planes, ev.plane) && StateOf(ev) == EvState::kAssumedBad) {
+      SetState(ev, EvState::kGood);
+    }
+  }
+}
+
 PortMask EvSet::StartAfresh(PortMask reachable) {
   // If nothing reachable is allowed, the packets must still go and be lost, for the timer's sake.
   for (const PortMask planes : {reachable, FirstPorts(planes_)}) {
-    for (uint32_t index = 0; index < size() && bad_count_ != 0; ++index) {
-      const Ev ev = At(index);
-      if (HasPort(planes, ev.plane) && StateOf(ev) == EvState::kAssumedBad) {
-        SetState(ev, EvState::kGood);
-      }
-    }
+    RetryBad(planes);
     if ((planes & active_planes_) != 0) return planes & active_planes_;
   }
   return active_planes_;

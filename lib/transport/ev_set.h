@@ -107,6 +107,8 @@ class EvSet {
     EntryOf(ev).suspect = false;
     EntryOf(ev).warned = false;
   }
+  // Gives the EVs of those planes that are assumed bad another chance.
+  void RetryBad(PortMask planes);
 
   // A retired EV is due a probe at once, so that a chance loss costs it one round trip, and then
   // once in each round.

@@ -36,12 +36,6 @@ uint32_t WindowCapacity(const Link& link) {
   return UsesPdc(link.delivery) ? link.context.config.psn_range() : kRudiWindow;
 }
 
-void TryBadEvsAgain(EvSet& evs) {
-  for (uint32_t index = 0; index < evs.size() && evs.bad_count() != 0; ++index) {
-    if (evs.StateOf(evs.At(index)) == EvState::kAssumedBad) evs.Renew(evs.At(index));
-  }
-}
-
 }  // namespace
 
 Sender::Sender(Link& link, Task& task, const RetryPolicy& retry)
@@ -110,7 +104,7 @@ Sender::Fate Sender::OnTimer(Nanos now) {
   }
   if (recovery_.ResendOldest()) ccc_->nscc().OnInferredLoss(Discharge(window().oldest()));
   // Probes need an open PDC, and the paths that were bad may by now be the only ones that work.
-  if (!link_.established()) TryBadEvsAgain(ccc_->paths().evs());
+  if (!link_.established()) ccc_->paths().evs().RetryBad(FirstPorts(kMaxPorts));
   StartOverIfUnopened();
   return Fate::kAlive;
 }
