@@ -53,7 +53,7 @@ Responder::Responder(Context& context, Psn first_psn)
     return Bth::AreAlike(model, bth);
   };
   burst.ForEachAlike(is_alike, [&](const RxFrame& frame) {
-    if (!IcrcMatches(envelope)) return context_.Count(Counter::kDropBadIcrc);
+    if (!IcrcMatches(envelope, burst.lead())) return context_.Count(Counter::kDropBadIcrc);
     received.packet.ReadAlike(envelope.udp_payload.data());
     received.arrival = frame.arrival;
     received.port = frame.port;

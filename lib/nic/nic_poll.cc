@@ -170,7 +170,7 @@ uint32_t Nic::HandOver(Nanos now) {
   if (tx_burst_.empty()) return 0;
   if (disabled_ports_ != 0)
     node_.counters.Add(Counter::kTxDropped, tx_burst_.Drop(disabled_ports_));
-  uint32_t bytes = 0;
+  uint32_t bytes = 0, payloads = 0;
   auto& ports = node_.counters.ports;
   for (const TxFrame& frame : tx_burst_.frames()) {
     PortCounters& port = ports[frame.port];
@@ -178,7 +178,9 @@ uint32_t Nic::HandOver(Nanos now) {
     const uint32_t size = frame.size();
     port.tx_bytes.Add(size);
     bytes += size;
+    payloads += frame.payload_size;
   }
+  if (payloads != 0) tx_burst_.SetLeads();
   node_.counters.Add(Counter::kTxDropped, driver_.Transmit(tx_burst_.frames(), now));
   tx_burst_.Clear();
   unflushed_ = true;

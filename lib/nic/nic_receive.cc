@@ -109,7 +109,7 @@ Counter Nic::DispatchMrc(RxBurst& burst, Nanos now) {
   if (packet.trimmed) {
     node_.counters.Add(Counter::kRxTrimmed);
     if (!mrc::IsWrite(opcode)) return kTaken;  // A probe is best-effort, and has no PSN to refuse.
-  } else if (!packet.IcrcMatches()) {
+  } else if (!packet.IcrcMatches(burst.lead())) {
     return Counter::kDropBadIcrc;
   }
   if (packet.bth.qpn == mrc::kEndpointQpn &&
@@ -131,7 +131,7 @@ Counter Nic::DispatchRoce(RxBurst& burst, Nanos now) {
       result != ParseResult::kOk) {
     return CounterFor(result);
   }
-  if (!IcrcMatches(envelope)) return Counter::kDropBadIcrc;
+  if (!IcrcMatches(envelope, burst.lead())) return Counter::kDropBadIcrc;
   if (!InDefaultPartition(roce_packet_.bth.pkey)) return Counter::kDropBadPkey;
   if (!envelope.destination.is_multicast()) return DeliverRoce(roce_packet_.bth.qpn, burst, now);
   if (roce_packet_.bth.qpn != roce::kMulticastQpn) return Counter::kDropMalformed;

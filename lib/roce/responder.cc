@@ -55,7 +55,7 @@ Responder::Responder(Channel& channel, WorkQueues& queues, Service service)
     return Bth::AreAlike(model, bth) && !queues_.fault;
   };
   burst.ForEachAlike(is_alike, [&](const RxFrame& /*frame*/) {
-    if (!IcrcMatches(envelope)) return channel_.Count(Counter::kDropBadIcrc);
+    if (!IcrcMatches(envelope, burst.lead())) return channel_.Count(Counter::kDropBadIcrc);
     packet.ReadAlike(envelope.udp_payload.data());
     OnRequest(packet);
   });

@@ -20,6 +20,8 @@ class RxBurst {
   ParseResult Advance() { return ParseEnvelope((next_++)->bytes, envelope_); }
   const RxFrame& frame() const { return next_[-1]; }
   const Envelope& envelope() const { return envelope_; }
+  // From the frame in hand to the next: see payload_crc.h.
+  ptrdiff_t lead() const { return empty() ? 0 : LeadTo(next_->bytes, frame().bytes); }
 
   // Header prediction: most frames differ from the one before in a few fields, and need no parsing
   // or lookup of their own. This takes frames in hand and calls `take(frame)`, for as long as they

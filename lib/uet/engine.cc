@@ -21,12 +21,13 @@ void Engine::Receive(RxBurst& burst, Nanos now) {
   received_.envelope = &burst.envelope();
   received_.arrival = burst.frame().arrival;
   received_.port = burst.frame().port;
-  std::optional<Counter> drop = Parse(burst.envelope());
+  std::optional<Counter> drop = Parse(burst);
   if (!drop) drop = Dispatch(burst, now);
   if (drop) context_.Count(*drop);
 }
 
-[[gnu::always_inline]] inline std::optional<Counter> Engine::Parse(const Envelope& envelope) {
+[[gnu::always_inline]] inline std::optional<Counter> Engine::Parse(const RxBurst& burst) {
+  const Envelope& envelope = burst.envelope();
   Packet& packet = received_.packet;
   received_.trimmed = node().wire.dscp.IsTrimmed(DscpOf(envelope.traffic_class));
   if (received_.trimmed) [[unlikely]] {
@@ -42,7 +43,7 @@ void Engine::Receive(RxBurst& burst, Nanos now) {
   Bytes body;
   if (config().protection != nullptr) {
     if (const std::optional<Counter> drop = config().protection->Open(envelope, body)) return drop;
-  } else if (const std::optional<Bytes> checked = CheckedBody(envelope)) {
+  } else if (const std::optional<Bytes> checked = CheckedBody(envelope, burst.lead())) {
     body = *checked;
   } else {
     return Counter::kDropBadCrc;

@@ -31,7 +31,7 @@ namespace spraynic::uet {
            !acknowledger_.keeps() && consumer_.HasRoom();
   };
   burst.ForEachAlike(is_next, [&](const RxFrame& frame) {
-    const std::optional<Bytes> body = CheckedBody(envelope);
+    const std::optional<Bytes> body = CheckedBody(envelope, burst.lead());
     if (!body) return link_.Count(Counter::kDropBadCrc);
     const uint8_t* pds = body->data();
     if (Before(Pds::ClearPsnAt(pds), psn)) cleared = Pds::ClearPsnAt(pds);
@@ -68,7 +68,7 @@ namespace spraynic::uet {
                                          : arrival == Arrival::kEarly && sprayed);
   };
   burst.ForEachAlike(is_middle, [&](const RxFrame& frame) {
-    const std::optional<Bytes> body = CheckedBody(envelope);
+    const std::optional<Bytes> body = CheckedBody(envelope, burst.lead());
     if (!body) return link_.Count(Counter::kDropBadCrc);
     std::memcpy(&open.target[offset], body->last(size).data(), size);
     tracker_.Accept(psn);

@@ -2,14 +2,13 @@
 // inverted and most significant byte first.
 #pragma once
 
-#include <isa-l/crc.h>
-
 #include <cstdint>
 #include <type_traits>
 #include <utility>
 
 #include "lib/base/bytes.h"
 #include "lib/wire/ip.h"
+#include "lib/wire/payload_crc.h"
 
 namespace spraynic {
 
@@ -48,15 +47,15 @@ inline uint32_t ExtendCrc32cByWords(uint32_t crc, Bytes more) {
   return sum;
 }
 
-inline uint32_t ExtendCrc32c(uint32_t crc, Bytes more) {
-  // ISA-L is quickest with a multiple of this, which also leaves it a packet's aligned payload.
+// `lead` is PayloadCrc32c's.
+inline uint32_t ExtendCrc32c(uint32_t crc, Bytes more, ptrdiff_t lead = 0) {
+  // What is left after the odd bytes is a full packet's payload, which drivers align.
   constexpr size_t kStride = 256;
   if (const size_t odd = more.size() % kStride; odd != 0 && __builtin_cpu_supports("sse4.2")) {
     crc = ExtendCrc32cByWords(crc, more.first(odd));
     more = more.subspan(odd);
   }
-  if (more.empty()) return crc;
-  return crc32_iscsi(const_cast<uint8_t*>(more.data()), static_cast<int>(more.size()), crc);
+  return more.empty() ? crc : PayloadCrc32c(crc, more, lead);
 }
 
 }  // namespace spraynic

@@ -60,7 +60,7 @@ void TxFrame::WriteSealed(uint8_t* out) const {
   uint8_t* start = tss - envelope;
   std::memcpy(start, header.data(), envelope);
   sealer->Seal(start + ip_offset, tss, Bytes(header).first(header_size).subspan(envelope),
-               {payload, payload_size}, text);
+               payload_bytes(), text);
   std::memcpy(out, start, size());
 }
 

@@ -53,6 +53,7 @@ struct TxFrame {
   static constexpr size_t kMaxInlinePayload = 64;
   static constexpr size_t kMaxHeaderSize = kLongestHeaders + kMaxInlinePayload;
 
+  Bytes payload_bytes() const { return {payload, payload_size}; }
   uint32_t pad_size() const { return PadSize(payload_size) & static_cast<uint32_t>(trailer); }
   bool sealed() const { return trailer == TrailerKind::kTag; }
   bool has_crc() const { return trailer == TrailerKind::kIcrc || trailer == TrailerKind::kCrc32c; }
@@ -80,12 +81,12 @@ struct TxFrame {
   // If has_crc(): the padding and the CRC, as the first tail_size() bytes in memory. It reads the
   // payload where it lies, which is twice as fast as reading back the copy. A program that changes
   // those bytes meanwhile spoils the frame, so retransmissions carry a snapshot.
-  uint64_t Tail(uint32_t header_crc) const { return TailOf(header_crc, {payload, payload_size}); }
+  uint64_t Tail(uint32_t header_crc) const { return TailOf(header_crc, payload_bytes()); }
   uint64_t TailOf(uint32_t header_crc, Bytes data) const {
-    if (trailer == TrailerKind::kCrc32c) return htobe32(~ExtendCrc32c(header_crc, data));
+    if (trailer == TrailerKind::kCrc32c) return htobe32(~ExtendCrc32c(header_crc, data, lead));
     static constexpr std::array<uint8_t, 3> kPad{};
     const uint32_t pad = PadSize(data.size());
-    return uint64_t{ExtendIcrc(ExtendIcrc(header_crc, data), {kPad.data(), pad})} << 8 * pad;
+    return uint64_t{ExtendIcrc(ExtendIcrc(header_crc, data, lead), {kPad.data(), pad})} << 8 * pad;
   }
 
   // Copies no more of the header than is in use.
@@ -118,7 +119,8 @@ struct TxFrame {
   NextHop next_hop;
   uint8_t port;
   TrailerKind trailer = TrailerKind::kIcrc;
-  Sealer* sealer;  // Of a sealed frame.
+  Sealer* sealer;      // Of a sealed frame.
+  ptrdiff_t lead = 0;  // From its payload to one that will soon be sent: see payload_crc.h.
 };
 
 inline constexpr uint32_t kMaxFrameSize = kLongestHeaders + kMaxPathMtu + kLongestProtection;

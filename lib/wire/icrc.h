@@ -1,27 +1,26 @@
 // The invariant CRC of RoCEv2 and MRC (MRC §6.2.2.1).
 #pragma once
 
-#include <isa-l/crc.h>
-
 #include <cstddef>
 #include <cstdint>
 
 #include "lib/base/bytes.h"
+#include "lib/wire/payload_crc.h"
 
 namespace spraynic {
 
 inline constexpr size_t kIcrcSize = 4;
 
 // The CRC-32 of `packet`, which starts at the inner IP header and holds at least the UDP header
-// and the BTH. Fields that the network may change count as all ones.
-uint32_t Icrc(Bytes packet);
+// and the BTH. Fields that the network may change count as all ones. `lead` is PayloadCrc32's.
+uint32_t Icrc(Bytes packet, ptrdiff_t lead = 0);
 // What it does on a processor with no AVX-512, and on one with no carry-less multiplication either.
 uint32_t NarrowIcrc(Bytes packet);
 uint32_t PortableIcrc(Bytes packet);
 
 // Extends an ICRC over the bytes that follow.
-inline uint32_t ExtendIcrc(uint32_t icrc, Bytes more) {
-  return more.empty() ? icrc : crc32_gzip_refl(icrc, more.data(), more.size());
+inline uint32_t ExtendIcrc(uint32_t icrc, Bytes more, ptrdiff_t lead = 0) {
+  return more.empty() ? icrc : ~PayloadCrc32(~icrc, more, lead);
 }
 
 // The ICRC travels least significant byte first.

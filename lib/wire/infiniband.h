@@ -88,9 +88,9 @@ ParseResult ParseIbEnvelope(Bytes frame, uint16_t udp_port, Envelope& envelope);
 ParseResult CheckIbEnvelope(const Envelope& envelope, uint16_t udp_port);
 
 // Only for a packet whose lengths have been checked.
-inline bool IcrcMatches(const Envelope& envelope) {
+inline bool IcrcMatches(const Envelope& envelope, ptrdiff_t lead = 0) {
   const uint8_t* icrc = envelope.udp_payload.last(kIcrcSize).data();
-  return Icrc({envelope.ip, icrc}) == LoadIcrc(icrc);
+  return Icrc({envelope.ip, icrc}, lead) == LoadIcrc(icrc);
 }
 
 }  // namespace spraynic

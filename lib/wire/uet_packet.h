@@ -55,14 +55,14 @@ ParseResult ParseBody(Bytes body, Packet& packet);
 bool CrcMatchesDespiteChecksum(const Envelope& envelope, Bytes body);
 
 // What lies between the envelope and the CRC trailer, or nothing if the CRC is wrong.
-inline std::optional<Bytes> CheckedBody(const Envelope& envelope) {
+inline std::optional<Bytes> CheckedBody(const Envelope& envelope, ptrdiff_t lead = 0) {
   const Bytes bytes = envelope.udp_payload;
   if (bytes.size() < kCrc32cSize) return std::nullopt;
   const Bytes body = bytes.first(bytes.size() - kCrc32cSize);
   const uint8_t* end = body.data() + body.size();
   const bool matches =
       envelope.ip_only || Load16(body.data() - 2) == 0
-          ? ~ExtendCrc32c(kCrc32cStart, {SourceAddressIn(envelope.ip), end}) == Load32(end)
+          ? ~ExtendCrc32c(kCrc32cStart, {SourceAddressIn(envelope.ip), end}, lead) == Load32(end)
           : CrcMatchesDespiteChecksum(envelope, body);
   return matches ? std::optional(body) : std::nullopt;
 }

@@ -59,6 +59,7 @@ TxFrame Prototype() {
   envelope.Start(frame, {}, 0,
                  mrc::Bth::kSize + mrc::WriteHeader::SizeFor(mrc::Opcode::kWriteMiddle, true));
   frame.payload_size = kMaxPathMtu;
+  frame.lead = 2 * kMaxPathMtu;
   return frame;
 }
 
@@ -107,7 +108,7 @@ class Receiver {
     for (; now - start < duration; now = MonotonicNow()) {
       std::array<rte_mbuf*, kBurst> burst;
       const size_t count = rte_eth_rx_burst(port_, 0, burst.data(), burst.size());
-      for (size_t i = 0; i < count; ++i) Place(burst[i]);
+      for (size_t i = 0; i < count; ++i) Place(burst[i], burst[std::min(i + 1, count - 1)]);
       rte_pktmbuf_free_bulk(burst.data(), count);
     }
     return 8.0 * (bytes_ - before) / (now - start);
@@ -120,10 +121,11 @@ class Receiver {
   }
 
  private:
-  void Place(const rte_mbuf* mbuf) {
+  void Place(const rte_mbuf* mbuf, const rte_mbuf* next) {
     const uint8_t* frame = rte_pktmbuf_mtod(mbuf, const uint8_t*);
     const uint8_t* icrc = frame + mbuf->data_len - kIcrcSize;
-    if (Icrc({frame + layout_.ip_offset, icrc}) != LoadIcrc(icrc)) ++bad_crcs_;
+    const ptrdiff_t lead = LeadTo(ethdev::BytesOf(next), ethdev::BytesOf(mbuf));
+    if (Icrc({frame + layout_.ip_offset, icrc}, lead) != LoadIcrc(icrc)) ++bad_crcs_;
     const uint8_t* payload = frame + layout_.header_size;
     std::memcpy(&target_->bytes[bytes_ % kBufferSize], payload, icrc - payload);
     bytes_ += kMaxPathMtu;

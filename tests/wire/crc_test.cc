@@ -1,25 +1,33 @@
-// The routines for short inputs, against the library's for any.
+// Our CRC routines, against the library's.
 #include <gtest/gtest.h>
+#include <isa-l/crc.h>
 
 #include <array>
 
 #include "lib/base/random.h"
 #include "lib/wire/crc32c.h"
+#include "lib/wire/frame.h"
 #include "lib/wire/icrc.h"
+#include "lib/wire/payload_crc.h"
 #include "tests/support/seeds.h"
 
 namespace spraynic {
 namespace {
 
-// Calls `check` with random bytes of each size from `least` on, at every offset in a cache line.
+// Calls `check` with random bytes of each size from `least` to the longest frame. Those as short as
+// headers lie at every offset in a cache line, and the rest at a random one.
 template <typename Check>
 void ForEachSizeAndOffset(size_t least, Check check) {
+  constexpr size_t kLine = 64, kLongestShort = 320;
   testing::ForEachSeed(2, [&](uint64_t seed) {
     Random random(seed);
-    alignas(64) std::array<uint8_t, 384> bytes;
+    alignas(kLine) std::array<uint8_t, kMaxFrameSize + kLine> bytes;
     for (uint8_t& byte : bytes) byte = random.Next();
-    for (size_t size = least; size <= 320; ++size) {
-      for (size_t offset = 0; offset < 64; ++offset) check(std::span(bytes).subspan(offset, size));
+    for (size_t size = least; size <= kMaxFrameSize; ++size) {
+      for (size_t left = size <= kLongestShort ? kLine : 1; left != 0; --left) {
+        const size_t offset = size <= kLongestShort ? left - 1 : random.Below(kLine);
+        check(std::span(bytes).subspan(offset, size));
+      }
     }
   });
 }
@@ -40,6 +48,19 @@ TEST(Crc32c, IsTheSameOnEveryProcessor) {
     ASSERT_EQ(ExtendCrc32c(kCrc32cStart, bytes),
               crc32_iscsi(bytes.data(), bytes.size(), kCrc32cStart))
         << bytes.size();
+  });
+}
+
+// The lead is only a hint, even one that points nowhere.
+TEST(PayloadCrc, IsTheLibrarysFromAnyRegisterAndWithAnyLead) {
+  ForEachSizeAndOffset(4, [](std::span<uint8_t> bytes) {
+    const auto crc = LoadRaw<uint32_t>(bytes.data());
+    const ptrdiff_t lead = static_cast<int32_t>(crc);
+    ASSERT_EQ(PayloadCrc32(crc, bytes, lead), ~crc32_gzip_refl(~crc, bytes.data(), bytes.size()))
+        << bytes.size();
+    const uint32_t crc32c = crc32_iscsi(bytes.data(), bytes.size(), crc);
+    ASSERT_EQ(FoldedCrc32c(crc, bytes, lead), crc32c) << bytes.size();
+    ASSERT_EQ(MixedCrc32c(crc, bytes, lead), crc32c) << bytes.size();
   });
 }
 

@@ -1,0 +1,28 @@
+// The CRCs of payloads. Multiplication sets their pace and leaves the memory system idle, so they
+// also prefetch: for each line that they read, the one `lead` bytes from it. That should be the
+// same part of a payload to come, and is only a hint. A lead of 0 fetches nothing more.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "lib/base/bytes.h"
+
+namespace spraynic {
+
+// 0 if most of what it fetched would lie past the end of `later`.
+inline ptrdiff_t LeadTo(Bytes later, Bytes current) {
+  if (2 * later.size() <= current.size()) return 0;
+  return reinterpret_cast<intptr_t>(later.data()) - reinterpret_cast<intptr_t>(current.data());
+}
+
+// Each takes and returns the CRC's register, which is not inverted. They are quickest for a
+// multiple of 128 bytes.
+uint32_t PayloadCrc32(uint32_t crc, Bytes payload, ptrdiff_t lead);
+uint32_t PayloadCrc32c(uint32_t crc, Bytes payload, ptrdiff_t lead);
+
+// The two ways of PayloadCrc32c, between which it chooses by the processor's maker.
+uint32_t FoldedCrc32c(uint32_t crc, Bytes payload, ptrdiff_t lead);
+uint32_t MixedCrc32c(uint32_t crc, Bytes payload, ptrdiff_t lead);
+
+}  // namespace spraynic
