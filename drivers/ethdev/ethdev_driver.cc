@@ -30,8 +30,8 @@ constexpr size_t kMostUnlisted = 1 << 14;
 // A burst is still in the second-level cache when the NIC reads it. One that fitted in the first
 // would gain less than more polls cost.
 constexpr size_t kReceiveBurst = 32;
-// Even in the smallest frames, this fits in a queue.
-constexpr uint32_t kRoomBytes = 64 * 1024;
+// A whole turn. Even in frames of the smallest MTU, it fits in a queue.
+constexpr uint32_t kRoomBytes = 128 << 10;
 constexpr size_t kLoopbackFullAt = 64;
 constexpr Nanos kRetryInterval = 5 * kMicrosecond;
 constexpr Nanos kNeighborRetryInterval = 200 * kMicrosecond;
@@ -118,7 +118,14 @@ class EthdevDriver final : public Driver {
   size_t Transmit(std::span<TxFrame> frames, Nanos now) override {
     now_ = last_busy_ = now;
     size_t dropped = 0;
-    for (TxFrame& frame : frames) dropped += Send(frame) ? 0 : 1;
+    while (!frames.empty()) {
+      const TxFrame& first = frames.front();
+      const auto end = std::find_if(frames.begin() + 1, frames.end(), [&](const TxFrame& frame) {
+        return frame.port != first.port || !frame.HasShapeOf(first);
+      });
+      dropped += Send({frames.begin(), end});
+      frames = {end, frames.end()};
+    }
     for (const auto& lane : lanes_) lane->Settle(now);
     return dropped;
   }
@@ -181,22 +188,29 @@ class EthdevDriver final : public Driver {
     return destination.next_hop;
   }
 
-  bool Send(TxFrame& frame) {
-    if (frame.port >= lanes_.size() || frame.size() > info_.max_frame_size) return false;
-    Lane& lane = *lanes_[frame.port];
-    const MacAddress& own = lane.traits().mac;
-    StoreRaw(&frame.header[ethernet::kSource], own);
-    if (frame.next_hop < kUnlisted) return lane.SendToNeighbor(frame.next_hop, frame, now_);
-    if (frame.next_hop == kUnlisted)
-      return lane.SendToNeighbor(Aim(InnerDestinationOf(frame)), frame, now_);
+  // Returns how many it dropped.
+  size_t Send(Train train) {
+    const TxFrame& first = train.front();
+    if (first.port >= lanes_.size() || first.size() > info_.max_frame_size) return train.size();
+    Lane& lane = *lanes_[first.port];
+    const MacAddress own = lane.traits().mac;
+    for (TxFrame& frame : train) StoreRaw(&frame.header[ethernet::kSource], own);
+    if (first.next_hop < kUnlisted) return lane.SendToNeighbor(first.next_hop, train, now_);
+    return std::ranges::count_if(train, [&](TxFrame& frame) { return !SendUnlisted(lane, frame); });
+  }
+
+  bool SendUnlisted(Lane& lane, TxFrame& frame) {
+    if (frame.next_hop == kUnlisted) {
+      return lane.SendToNeighbor(Aim(InnerDestinationOf(frame)), {&frame, 1}, now_) == 0;
+    }
     if (frame.next_hop == kSelf) {
-      StoreRaw(&frame.header[ethernet::kDestination], own);
+      StoreRaw(&frame.header[ethernet::kDestination], lane.traits().mac);
       return LoopBack(frame);
     }
     StoreRaw(&frame.header[ethernet::kDestination],
              MulticastMac(DestinationOf(FrameView::Of(frame))));
     LoopBack(frame);  // No switch returns a frame to the port that it came from.
-    return lane.SendAsAddressed(frame, now_);
+    return lane.SendAsAddressed({&frame, 1}, now_) == 0;
   }
 
   bool LoopBack(const TxFrame& frame) {

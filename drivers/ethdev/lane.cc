@@ -96,23 +96,31 @@ const MacAddress* Lane::MacOf(NextHop next_hop, Nanos now) {
   return waits ? nullptr : &neighbor::kBroadcastMac;
 }
 
-[[gnu::flatten]] bool Lane::SendToNeighbor(NextHop next_hop, TxFrame& frame, Nanos now) {
+size_t Lane::SendToNeighbor(NextHop next_hop, Train train, Nanos now) {
   const MacAddress* mac = MacOf(next_hop, now);
   if (!held_.empty()) [[unlikely]]
     SendOwed(now);
-  if (mac != nullptr) [[likely]] {
-    StoreRaw(&frame.header[ethernet::kDestination], *mac);
-    return SendAsAddressed(frame, now);
+  if (mac == nullptr) [[unlikely]] {
+    return std::ranges::count_if(train,
+                                 [&](const TxFrame& frame) { return !Hold(next_hop, frame); });
   }
+  for (TxFrame& frame : train) StoreRaw(&frame.header[ethernet::kDestination], *mac);
+  return SendAsAddressed(train, now);
+}
+
+bool Lane::Hold(NextHop next_hop, const TxFrame& frame) {
   rte_mbuf* mbuf = held_.size() < kMaxHeld ? CopyFrame(frame, pool()) : nullptr;
   if (mbuf != nullptr) held_.emplace_back(next_hop, mbuf);
   return mbuf != nullptr;
 }
 
-bool Lane::SendAsAddressed(const TxFrame& frame, Nanos now) {
-  pacer_.OnSend();
-  if (wiring_.vlan) return Push(CopyFrame(frame, pool()), now);
-  return port_.HasLink(now) && tx_.Push(frame, now);
+size_t Lane::SendAsAddressed(Train train, Nanos now) {
+  pacer_.OnSend(train.size());
+  if (wiring_.vlan) {
+    return std::ranges::count_if(
+        train, [&](const TxFrame& frame) { return !Push(CopyFrame(frame, pool()), now); });
+  }
+  return port_.HasLink(now) ? tx_.Push(train, now) : train.size();
 }
 
 bool Lane::Push(rte_mbuf* mbuf, Nanos now) {

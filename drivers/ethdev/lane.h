@@ -35,9 +35,9 @@ class Lane {
     return !tx_.blocked();
   }
 
-  // Each is false if the frame was dropped. The frame must stay valid until Settle.
-  bool SendToNeighbor(NextHop next_hop, TxFrame& frame, Nanos now);
-  bool SendAsAddressed(const TxFrame& frame, Nanos now);
+  // Each returns how many frames it dropped. The frames must stay valid until Settle.
+  size_t SendToNeighbor(NextHop next_hop, Train train, Nanos now);
+  size_t SendAsAddressed(Train train, Nanos now);
   void Settle(Nanos now) { tx_.Settle(now); }
   void Flush(Nanos now);
 
@@ -62,6 +62,7 @@ class Lane {
   neighbor::NeighborTable::Handle Find(const IpAddress& address);
   const MacAddress* MacOf(NextHop next_hop, Nanos now);
   void Hint(Bytes frame, const MacAddress& source);
+  bool Hold(NextHop next_hop, const TxFrame& frame);
   void SendOwed(Nanos now);
   bool Push(rte_mbuf* mbuf, Nanos now);
 

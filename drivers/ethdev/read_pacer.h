@@ -23,7 +23,7 @@ class ReadPacer {
     surplus_ = std::min(surplus_ + frames, 2 * kStreamAt);
     if (frames != 0 && emptied && surplus_ >= kStreamAt) paused_until_ = now + kPause;
   }
-  void OnSend() { surplus_ -= std::min(surplus_, kFramesPerAnswer); }
+  void OnSend(size_t frames) { surplus_ -= std::min(surplus_, frames * kFramesPerAnswer); }
 
  private:
   // A stream is acknowledged less often than this.

@@ -1,5 +1,7 @@
 #include "drivers/ethdev/tx_queue.h"
 
+#include <algorithm>
+#include <array>
 #include <cstring>
 
 namespace spraynic::ethdev {
@@ -24,13 +26,48 @@ rte_mbuf* Flatten(rte_mbuf* chain, rte_mempool* pool) {
 
 }  // namespace
 
-bool TxQueue::Push(const TxFrame& frame, Nanos now) {
-  const bool borrow = port_.traits().copies_on_send &&
-                      frame.payload_size >= kLeastBorrowedPayload && !frame.sealed() && !blocked();
-  if (!borrow) return Push(CopyFrame(frame, port_.pool(number_)), now);
-  if (!Push(port_.chains(number_).Borrow(borrowed_, frame), now)) return false;
-  if (++borrowed_ == FrameChains::kCount) Drain(now);
-  return true;
+size_t TxQueue::Push(Train train, Nanos now) {
+  const bool lendable = port_.traits().copies_on_send &&
+                        train.front().payload_size >= kLeastBorrowedPayload &&
+                        !train.front().sealed();
+  size_t dropped = 0;
+  while (!train.empty()) {
+    const Train run = train.first(std::min(train.size(), FrameChains::kCount - borrowed_));
+    train = train.subspan(run.size());
+    std::array<uint32_t, FrameChains::kCount> header_crcs;
+    TxFrame::HeaderCrcs(run, header_crcs.data());
+    // A queue that filled would be drained in the middle of the run.
+    const bool borrow = lendable && !blocked() && queue_.size() + run.size() < kMaxQueuedFrames;
+    if (borrow) {
+      PushBorrowed(run, header_crcs.data(), now);
+    } else {
+      dropped += PushCopies(run, header_crcs.data(), now);
+    }
+  }
+  return dropped;
+}
+
+void TxQueue::PushBorrowed(Train run, const uint32_t* header_crcs, Nanos now) {
+  FrameChains& chains = port_.chains(number_);
+  for (const TxFrame& frame : run) {
+    queue_.push_back(chains.Borrow(borrowed_++, frame, *header_crcs++));
+  }
+  if (borrowed_ == FrameChains::kCount) Drain(now);
+}
+
+size_t TxQueue::PushCopies(Train run, const uint32_t* header_crcs, Nanos now) {
+  std::array<rte_mbuf*, FrameChains::kCount> room;
+  const std::span mbufs(room.data(), run.size());
+  if (rte_pktmbuf_alloc_bulk(port_.pool(number_), mbufs.data(), mbufs.size()) != 0) {
+    return run.size();
+  }
+  std::array<uint8_t*, FrameChains::kCount> places;
+  std::ranges::transform(mbufs, places.begin(), [size = run.front().size()](rte_mbuf* mbuf) {
+    mbuf->pkt_len = mbuf->data_len = size;
+    return rte_pktmbuf_mtod(mbuf, uint8_t*);
+  });
+  TxFrame::WriteAll(run, header_crcs, places.data());
+  return std::ranges::count_if(mbufs, [&](rte_mbuf* mbuf) { return !Push(mbuf, now); });
 }
 
 [[gnu::noinline]] void TxQueue::Drain(Nanos now) {

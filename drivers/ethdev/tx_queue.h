@@ -2,12 +2,16 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 #include <vector>
 
 #include "drivers/ethdev/mbuf_frames.h"
 #include "drivers/ethdev/port.h"
 
 namespace spraynic::ethdev {
+
+// One or more frames that have one shape and one port.
+using Train = std::span<TxFrame>;
 
 class TxQueue {
  public:
@@ -24,8 +28,8 @@ class TxQueue {
   // How many frames it has accepted and then lost.
   uint64_t discarded() const { return discarded_; }
 
-  // Returns false if the frame had to be dropped. The frame must stay valid until Settle.
-  bool Push(const TxFrame& frame, Nanos now);
+  // Returns how many frames had to be dropped. They must stay valid until Settle.
+  size_t Push(Train train, Nanos now);
   // Takes over `mbuf`, which may be null, even if it has to be dropped.
   [[gnu::always_inline]] bool Push(rte_mbuf* mbuf, Nanos now) {
     if (mbuf == nullptr || queue_.size() == kMaxQueuedFrames) [[unlikely]] {
@@ -46,6 +50,8 @@ class TxQueue {
   void Drain(Nanos now);
 
  private:
+  void PushBorrowed(Train run, const uint32_t* header_crcs, Nanos now);
+  size_t PushCopies(Train run, const uint32_t* header_crcs, Nanos now);
   void CopyBorrowed();
   void Discard();
 

@@ -87,7 +87,7 @@ absl::Status Send(const std::string& socket, int cpu, const std::atomic<bool>& s
   for (size_t offset = 0; !stop.load(std::memory_order_relaxed);) {
     for (size_t i = 0; i < kBurst; ++i, offset = (offset + kMaxPathMtu) % kBufferSize) {
       frame.payload = &source->bytes[offset];
-      burst[i] = port->chains().Borrow(i, frame);
+      burst[i] = port->chains().Borrow(i, frame, frame.HeaderCrc());
     }
     for (size_t sent = 0; sent < kBurst && !stop.load(std::memory_order_relaxed);) {
       sent += rte_eth_tx_burst(port->id(), 0, &burst[sent], kBurst - sent);

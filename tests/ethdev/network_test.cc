@@ -191,7 +191,7 @@ TEST(ReadPacer, PausesOnlyAStreamThatFlowsOneWay) {
       EXPECT_TRUE(pacer.MayRead(now));
       pacer.OnRead(1, emptied, now);
       count += pacer.MayRead(now) ? 0 : 1;
-      if (frame % frames_per_answer == 0) pacer.OnSend();
+      if (frame % frames_per_answer == 0) pacer.OnSend(1);
     }
     return count;
   };
