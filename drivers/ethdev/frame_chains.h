@@ -23,11 +23,11 @@ class FrameChains {
 
   bool Has(const rte_mbuf* mbuf) const { return mbuf->pool == pool_.get(); }
 
-  // For a frame that is not sealed. The PMD must have finished with the last chain of that
-  // `number`.
-  rte_mbuf* Borrow(size_t number, const TxFrame& frame, uint32_t header_crc) {
+  // For a frame that is not sealed, and its TxFrame::Tail. The PMD must have finished with the last
+  // chain of that `number`.
+  rte_mbuf* Borrow(size_t number, const TxFrame& frame, uint64_t tail) {
     Chain& chain = chains_[number];
-    if (frame.has_crc()) chain.tail = frame.Tail(header_crc);
+    chain.tail = tail;
     Point(chain.mbufs[0], frame.header.data(), frame.header_size, chain.mbufs[1]);
     Point(chain.mbufs[1], frame.payload, frame.payload_size, chain.mbufs[2]);
     Point(chain.mbufs[2], &chain.tail, frame.tail_size(), nullptr);

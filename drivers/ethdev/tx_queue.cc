@@ -50,7 +50,8 @@ size_t TxQueue::Push(Train train, Nanos now) {
 void TxQueue::PushBorrowed(Train run, const uint32_t* header_crcs, Nanos now) {
   FrameChains& chains = port_.chains(number_);
   for (const TxFrame& frame : run) {
-    queue_.push_back(chains.Borrow(borrowed_++, frame, *header_crcs++));
+    const uint64_t tail = frame.has_crc() ? frame.Tail(*header_crcs++) : 0;
+    queue_.push_back(chains.Borrow(borrowed_++, frame, tail));
   }
   if (borrowed_ == FrameChains::kCount) Drain(now);
 }

@@ -1,5 +1,8 @@
 // The yardstick for the NIC on memif: the same ports, copies and CRCs, with no protocol and no
-// locks. One process sends 4 KiB payloads from a 1 MiB buffer, and another checks and places them.
+// locks. Like the ring ceiling it gives payloads to ISA-L, unless it is told to use the NIC's own
+// routine. One process sends 4 KiB payloads from a 1 MiB buffer, and another checks and places
+// them.
+#include <isa-l/crc.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -59,8 +62,14 @@ TxFrame Prototype() {
   envelope.Start(frame, {}, 0,
                  mrc::Bth::kSize + mrc::WriteHeader::SizeFor(mrc::Opcode::kWriteMiddle, true));
   frame.payload_size = kMaxPathMtu;
-  frame.lead = 2 * kMaxPathMtu;
   return frame;
+}
+
+// Extends a header's ICRC over a payload, as ExtendIcrc does.
+using PayloadIcrc = uint32_t (*)(uint32_t icrc, Bytes payload, ptrdiff_t lead);
+
+uint32_t LibraryIcrc(uint32_t icrc, Bytes payload, ptrdiff_t /*lead*/) {
+  return crc32_gzip_refl(icrc, payload.data(), payload.size());
 }
 
 absl::StatusOr<std::unique_ptr<Port>> Join(const std::string& socket, int cpu) {
@@ -79,7 +88,8 @@ absl::StatusOr<std::unique_ptr<Port>> Join(const std::string& socket, int cpu) {
   return std::move(ports[0]);
 }
 
-absl::Status Send(const std::string& socket, int cpu, const std::atomic<bool>& stop) {
+absl::Status Send(const std::string& socket, int cpu, PayloadIcrc extend,
+                  const std::atomic<bool>& stop) {
   ASSIGN_OR_RETURN(const std::unique_ptr<Port> port, Join(socket + ",role=client", cpu));
   const std::unique_ptr<Buffer> source = RandomBuffer();
   TxFrame frame = Prototype();
@@ -87,7 +97,8 @@ absl::Status Send(const std::string& socket, int cpu, const std::atomic<bool>& s
   for (size_t offset = 0; !stop.load(std::memory_order_relaxed);) {
     for (size_t i = 0; i < kBurst; ++i, offset = (offset + kMaxPathMtu) % kBufferSize) {
       frame.payload = &source->bytes[offset];
-      burst[i] = port->chains().Borrow(i, frame, frame.HeaderCrc());
+      const uint32_t icrc = extend(frame.HeaderCrc(), frame.payload_bytes(), 2 * kMaxPathMtu);
+      burst[i] = port->chains().Borrow(i, frame, icrc);
     }
     for (size_t sent = 0; sent < kBurst && !stop.load(std::memory_order_relaxed);) {
       sent += rte_eth_tx_burst(port->id(), 0, &burst[sent], kBurst - sent);
@@ -98,7 +109,7 @@ absl::Status Send(const std::string& socket, int cpu, const std::atomic<bool>& s
 
 class Receiver {
  public:
-  explicit Receiver(uint16_t port) : port_(port) {}
+  Receiver(uint16_t port, PayloadIcrc extend) : extend_(extend), port_(port) {}
 
   // Returns the payload rate in Gb/s.
   double ReceiveFor(Nanos duration) {
@@ -124,10 +135,11 @@ class Receiver {
   void Place(const rte_mbuf* mbuf, const rte_mbuf* next) {
     const uint8_t* frame = rte_pktmbuf_mtod(mbuf, const uint8_t*);
     const uint8_t* icrc = frame + mbuf->data_len - kIcrcSize;
+    const Bytes payload(frame + layout_.header_size, icrc);
+    const uint32_t of_headers = Icrc({frame + layout_.ip_offset, payload.data()});
     const ptrdiff_t lead = LeadTo(ethdev::BytesOf(next), ethdev::BytesOf(mbuf));
-    if (Icrc({frame + layout_.ip_offset, icrc}, lead) != LoadIcrc(icrc)) ++bad_crcs_;
-    const uint8_t* payload = frame + layout_.header_size;
-    std::memcpy(&target_->bytes[bytes_ % kBufferSize], payload, icrc - payload);
+    if (extend_(of_headers, payload, lead) != LoadIcrc(icrc)) ++bad_crcs_;
+    std::memcpy(&target_->bytes[bytes_ % kBufferSize], payload.data(), payload.size());
     bytes_ += kMaxPathMtu;
   }
 
@@ -135,6 +147,7 @@ class Receiver {
   const std::unique_ptr<Buffer> target_ = std::make_unique<Buffer>();
   uint64_t bytes_ = 0;
   uint64_t bad_crcs_ = 0;
+  const PayloadIcrc extend_;
   const uint16_t port_;
 };
 
@@ -143,7 +156,7 @@ int Report(const absl::Status& status) {
   return status.ok() ? 0 : 1;
 }
 
-absl::Status Measure(double seconds, const std::vector<int>& cpus) {
+absl::Status Measure(double seconds, const std::vector<int>& cpus, PayloadIcrc extend) {
   ASSIGN_OR_RETURN(const std::filesystem::path directory, UserDirectory());
   const std::string socket = directory / absl::StrCat("bare_memif.", getpid());
   void* shared = mmap(nullptr, 1, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -152,12 +165,12 @@ absl::Status Measure(double seconds, const std::vector<int>& cpus) {
   auto& stop = *static_cast<std::atomic<bool>*>(shared);
   if (sender == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    _exit(Report(Send(socket, cpus[1], stop)));
+    _exit(Report(Send(socket, cpus[1], extend, stop)));
   }
 
   // The receiver is the server, as it is when ib_write_bw's server starts first.
   ASSIGN_OR_RETURN(const std::unique_ptr<Port> port, Join(socket + ",role=server", cpus[0]));
-  Receiver receiver(port->id());
+  Receiver receiver(port->id(), extend);
   for (Nanos waited = 0; waited < kPatience && receiver.ReceiveFor(kWarmUp) == 0;)
     waited += kWarmUp;
   receiver.ReceiveFor(kWarmUp);
@@ -173,6 +186,8 @@ int Main(int argc, char** argv) {
   CLI::App app("The payload rate of bare DPDK memif, doing the NIC's copies and CRCs.");
   double seconds = 0.5;
   std::vector<int> cpus = {0, 1};
+  bool own_crc = false;
+  app.add_flag("--own-crc", own_crc, "Use the NIC's CRC routine in place of ISA-L's");
   app.add_option("--seconds", seconds, "How long to measure")
       ->check(CLI::Range(0.01, 3600.0))
       ->capture_default_str();
@@ -182,7 +197,7 @@ int Main(int argc, char** argv) {
       ->check(CLI::Range(0, CPU_SETSIZE - 1))
       ->capture_default_str();
   CLI11_PARSE(app, argc, argv);
-  return Report(Measure(seconds, cpus));
+  return Report(Measure(seconds, cpus, own_crc ? ExtendIcrc : LibraryIcrc));
 }
 
 }  // namespace

@@ -72,6 +72,7 @@ Measure Allreduce(const std::optional<MpiRoute>& route, int ranks, uint64_t size
 
 Measure RingCeiling();
 Measure BareMemif();
+Measure BareMemifWithOwnCrc();
 // iperf3 over veth with offloads on, and the MTU of `wire`.
 Measure KernelTcp(const std::string& algorithm, Wire wire = Wire::kAfPacket);
 // What testpmd in rxonly mode gets from another in txonly mode, headers and all, on the wire of

@@ -60,7 +60,8 @@ std::vector<Group> TargetGroups() {
       ByTransport("target/write", kAll, [](T t) {
         return Against(PerftestSpeed({{t}}), RingCeiling(), 0.75); }),
       ByTransport("target/memif", kAll, [](T t) {
-        return Against(PerftestSpeed({{t, Wire::kMemif}}), BareMemif(), 0.85); }),
+        return Row{"", PerftestSpeed({{t, Wire::kMemif}}),
+                   {{BareMemif(), 0.85}, {BareMemifWithOwnCrc()}}}; }),
       ByTransport("target/rate", kAll, [](T t) {
         return Against(PerftestSpeed({{t}, "write", 8}, kMillionsPerSecond),
                        UcxSpeed({}, "tag_bw", 8, kMillionsPerSecond), 40); }),

@@ -11,10 +11,10 @@
 namespace spraynic::bench {
 namespace {
 
-Measure OwnYardstick(const char* what, const char* program) {
+Measure OwnYardstick(const char* what, const char* program, const Words& options = {}) {
   return {what, kGbps, [=] {
             const testing::TemporaryDirectory directory;
-            return std::stod(Run({.argv = {OwnProgram(program)}}));
+            return std::stod(Run({.argv = Words{OwnProgram(program)} + options}));
           }};
 }
 
@@ -79,6 +79,9 @@ double TestpmdGbps(Wire wire, uint64_t frame_size) {
 
 Measure RingCeiling() { return OwnYardstick("ring ceiling", "ring_ceiling"); }
 Measure BareMemif() { return OwnYardstick("bare memif", "bare_memif"); }
+Measure BareMemifWithOwnCrc() {
+  return OwnYardstick("bare memif with our CRC", "bare_memif", {"--own-crc"});
+}
 
 Measure KernelTcp(const std::string& algorithm, Wire wire) {
   return {absl::StrCat("kernel TCP (", algorithm, ") on veth"), kGbps,
