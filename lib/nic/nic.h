@@ -18,6 +18,7 @@
 #include "lib/base/random.h"
 #include "lib/mrc/endpoint.h"
 #include "lib/nic/controller.h"
+#include "lib/nic/pace.h"
 #include "lib/nic/queue_pair.h"
 #include "lib/rdma/memory_table.h"
 #include "lib/transport/rx_burst.h"
@@ -170,8 +171,7 @@ class Nic {
   QueuePair* latest_ = nullptr;  // Of the burst being received.
   size_t bth_offset_ = 0;        // In the last frame. 0 if that was UET.
   uint32_t prefetched_qpn_ = 0;
-  Nanos hurried_until_ = 0;
-  Nanos shared_until_ = 0;   // While lone packets go among bulk traffic.
+  Pace pace_;
   bool stood_back_ = false;  // The last Poll did not send.
   bool has_backlog_ = false;
   bool paused_for_answers_ = false;

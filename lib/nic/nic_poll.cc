@@ -12,19 +12,11 @@ constexpr Nanos kPlaneRetry = 200;
 // How long a flood of frames may hold up the timers.
 constexpr Nanos kLongestTimerDelay = 10 * kMillisecond;
 constexpr int kTimersPerPoll = 64;
-// One task's turn ends at either limit.
-constexpr uint32_t kPacketsPerTurn = 32, kBytesPerTurn = 128 << 10;
+// One task's turn ends here, or at the bytes that Pace allows.
+constexpr uint32_t kPacketsPerTurn = 32;
 // So many packets are published at once, so that the receiver starts on them while more are built.
 constexpr uint32_t kLongRun = 16;
 constexpr uint32_t kPacketsPerPoll = 64;
-// Long polls suit bulk traffic. But a lone packet among it is likely to be one that a program waits
-// for, and a receiver must hold what it is sent while a loss goes unnoticed. So for this long after
-// either, each poll sends only a short turn's worth of bytes before it reads answers.
-constexpr Nanos kHurryTime = 200 * kMicrosecond;
-constexpr uint32_t kBytesPerShortTurn = 64 << 10;
-// A ring is also kept this short, so that the next lone packet or retransmission waits behind
-// little.
-constexpr uint32_t kLongestSharedBacklog = 160 << 10, kLongestLossyBacklog = 224 << 10;
 constexpr Nanos kBacklogRetry = 5 * kMicrosecond;
 
 }  // namespace
@@ -39,7 +31,7 @@ bool Nic::Poll(Nanos now, First first) {
   if (!has_backlog_ || now - kLongestTimerDelay > scheduler_.deadline()) RunTimers(now);
   if (uet_->needs_sweep()) uet_->Sweep();
   Flush(now);  // Answers do not wait behind data.
-  stood_back_ = first == First::kCompletions && now < shared_until_ && !stood_back_ &&
+  stood_back_ = first == First::kCompletions && pace_.shared(now) && !stood_back_ &&
                 MessagesEnded() != messages;
   return stood_back_ || Transmit(now) || received != 0;
 }
@@ -95,7 +87,7 @@ bool Nic::Transmit(Nanos now) {
   Nanos retry_at = kNever;
   size_t full = 0;    // Destinations in a row that had no room.
   int off_plane = 0;  // Tasks that could use none of the planes with room.
-  int64_t bytes_left = now < hurried_until_ ? kBytesPerShortTurn - kMaxFrameSize : INT64_MAX;
+  int64_t bytes_left = pace_.At(now).poll - kMaxFrameSize;
   const auto has_budget = [&] { return sent < kPacketsPerPoll && bytes_left > 0; };
   while (full < scheduler_.busy_destinations() && has_budget() && off_plane < kMaxPorts) {
     Task& task = scheduler_.Next();
@@ -127,8 +119,8 @@ bool Nic::Transmit(Nanos now) {
       ++off_plane;
     }
   }
-  if (node_.counters[Counter::kTxRetransmits] != resent) hurried_until_ = now + kHurryTime;
-  paused_for_answers_ = bytes_left <= 0 && now >= shared_until_;
+  if (sent != 0) pace_.OnSent(sent, node_.counters[Counter::kTxRetransmits] - resent, now);
+  paused_for_answers_ = bytes_left <= 0 && !pace_.shared(now);
   scheduler_.SendAgainAt(has_budget() ? retry_at : now);
   Flush(now);
   return sent != 0;
@@ -137,20 +129,19 @@ bool Nic::Transmit(Nanos now) {
 void Nic::OnLonePacket(Task& task, Nanos now) {
   Scheduler::MarkSparse(task);
   if (scheduler_.busy_destinations() == 0 || scheduler_.Next().sparse()) return;
-  hurried_until_ = shared_until_ = now + kHurryTime;
+  pace_.OnLonePacketInBulk(now);
   Flush(now);
 }
 
 TxRoom Nic::RoomFor(NextHop next_hop, Nanos now) {
   // With no link at all, packets must still be sent and lost, so that their QPs time out.
-  if (node_.live_ports == 0) return {.bytes = kBytesPerShortTurn};
-  const bool hurried = now < hurried_until_;
-  if (hurried && driver_.Backlog(next_hop, now) >
-                     (now < shared_until_ ? kLongestSharedBacklog : kLongestLossyBacklog)) {
+  if (node_.live_ports == 0) return {.bytes = Pace::kShortestTurn};
+  const Pace::Limits& limits = pace_.At(now);
+  if (limits.backlog != Pace::kUnlimited && driver_.Backlog(next_hop, now) > limits.backlog) {
     return {.retry_at = now + kBacklogRetry};
   }
   TxRoom room = driver_.Room(next_hop, now);
-  room.bytes = std::min(room.bytes, hurried ? kBytesPerShortTurn : kBytesPerTurn);
+  room.bytes = std::min(room.bytes, limits.turn);
   return room;
 }
 
@@ -159,7 +150,7 @@ TxRoom Nic::RoomFor(NextHop next_hop, Nanos now) {
 // passed already.
 bool Nic::MayGather(const TxRoom& room, size_t gathered) {
   const std::span<const TxFrame> frames = tx_burst_.frames();
-  return room.bytes >= kBytesPerShortTurn && frames.size() < kLongRun &&
+  return room.bytes >= Pace::kShortestTurn && frames.size() < kLongRun &&
          std::ranges::all_of(
              frames.subspan(gathered),
              [](const TxFrame& frame) { return frame.payload_size == 0; });

@@ -6,7 +6,8 @@ cluster_dep = declare_dependency(
 
 test('nic',
   executable('nic_test',
-    'fault_test.cc', 'roce_test.cc', 'run_test.cc', 'scenario_test.cc', 'uet_test.cc',
+    'fault_test.cc', 'pace_test.cc', 'roce_test.cc', 'run_test.cc', 'scenario_test.cc',
+    'uet_test.cc',
     dependencies: cluster_dep),
   suite: 'unit',
   timeout: 600)
