@@ -99,7 +99,7 @@ class Workload {
   }
   size_t AnySize() {
     return Pick<size_t>(random_, {0, 1, 16, 17, 900, 4095, 4096, 4097, kLongestEagerSend,
-                                  kLongestEagerSend + 1, 40'000, kLongest});
+                                  kLongestEagerSend + 1, 40'000, kLongest - 1, kLongest});
   }
 
   void Send(Station& sender) {

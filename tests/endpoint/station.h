@@ -33,9 +33,9 @@ inline Data Noise(size_t size, uint64_t seed) {
 }
 
 struct Transfer {
-  // In two pieces, unless it is 100,000 bytes or more.
+  // In two pieces, unless its size is even and 100,000 bytes or more.
   endpoint::Segments Pieces() {
-    if (data.size() >= 100'000) return {data.data(), data.size()};
+    if (data.size() >= 100'000 && data.size() % 2 == 0) return {data.data(), data.size()};
     const size_t half = data.size() / 2;
     endpoint::Segments segments(data.data(), half);
     segments.Add(data.data() + half, data.size() - half);

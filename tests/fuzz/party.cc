@@ -31,6 +31,10 @@ NicConfig ForHost(NicConfig config, int number) {
   return config;
 }
 
+IpAddress GroupFor(const Setup& setup) {
+  return Must(IpAddress::Parse(setup.qp.gid_index == 0 ? "239.1.1.1" : "ff0e::1"));
+}
+
 ScriptedDriver& Placed(ScriptedDriver& driver, const Setup& setup, int number) {
   driver.link.addresses = {AddressOf(number, false), AddressOf(number, true)};
   driver.link.max_frame_size = kLongestHeaders + BytesOf(setup.qp.mtu) + kLongestProtection;
@@ -138,6 +142,7 @@ void Party::Connect(Party& a, Party& b) {
   const bool first_time = a.host_.cqs.empty();
   std::tie(a.end_, b.end_) = Cluster::Connect(a.host_, b.host_, a.setup_.qp);
   if (first_time) a.BindWindow(), b.BindWindow();
+  if (a.setup_.kind == Setup::kUd) Must(b.nic().AttachToGroup(*b.end_.qp, GroupFor(b.setup_)));
   if (a.setup_.kind != Setup::kXrc) return;
   b.shared_receives_ = Must(b.nic().CreateSharedQueue(
       {.depth = b.setup_.qp.depth, .max_segments = 2, .xrc_completions = b.end_.receive_cq}));
@@ -189,8 +194,12 @@ void Party::PostVerb(const Request& request, Step& step, const Party& peer) {
   if (IsAtomic(opcode)) verb.wr.atomic = {request.address, step.Byte(), 1, request.key};
   if (peer.shared_receives_ != nullptr) verb.qp_type.xrc = {peer.shared_receives_->number()};
   AddressHandle handle{};
-  StoreRaw(handle.route.dgid.raw, peer.driver_.link.addresses[setup_.qp.gid_index]);
-  if (setup_.kind == Setup::kUd) verb.wr.ud = {&handle, peer.end_.qp->qpn(), 0};
+  if (setup_.kind == Setup::kUd) {
+    const bool to_group = Bit(request.flags, 3);
+    StoreRaw(handle.route.dgid.raw,
+             to_group ? GroupFor(setup_) : peer.driver_.link.addresses[setup_.qp.gid_index]);
+    verb.wr.ud = {&handle, to_group ? roce::kMulticastQpn : peer.end_.qp->qpn(), 0};
+  }
   if (!nic().PostSend(*end_.qp, verb).ok()) Finish(work);
 }
 
