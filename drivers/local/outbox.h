@@ -58,6 +58,8 @@ class Outbox {
       // Only the compiler is held to this order; see kArmingTime in local_driver.cc.
       std::atomic_signal_fence(std::memory_order_seq_cst);
       peer->doorbell->Ring(std::memory_order_relaxed);
+      // An acknowledgement and a reply then need not wait for their lines.
+      peer->ring->Claim(2, kLongestHeaders);
     }
     unpublished_.clear();
   }
