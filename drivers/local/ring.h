@@ -107,6 +107,10 @@ class RingWriter : public RingEnd {
     const uint32_t end = position_ + count * Ring::EndOf(0, frame_size);
     for (uint32_t at = position_; at != end; at += Ring::kLine)
       PrefetchToWrite(layout.RecordAt(at));
+    constexpr uint32_t kEntriesPerLine = Ring::kLine / sizeof(Ring::Entry);
+    for (uint32_t later = 0; later < count; later += kEntriesPerLine) {
+      PrefetchToWrite(reinterpret_cast<const uint8_t*>(&layout.EntryAt(appended_ + later)));
+    }
   }
 
   // Where to write a frame so that its byte `aligned_byte` starts a cache line; null if the ring is
