@@ -1,6 +1,7 @@
 // Short cuts for runs of requests that need few of the receiver's rules.
 #include <cstring>
 
+#include "lib/base/prefetch.h"
 #include "lib/uet/receiver.h"
 
 namespace spraynic::uet {
@@ -68,6 +69,8 @@ namespace spraynic::uet {
                                          : arrival == Arrival::kEarly && sprayed);
   };
   burst.ForEachAlike(is_middle, [&](const RxFrame& frame) {
+    // A copy fetches only the lines that it shares with its neighbours.
+    if (offset + 2 * size < open.target.size()) PrefetchToWrite(&open.target[offset + 2 * size]);
     const std::optional<Bytes> body = CheckedBody(envelope, burst.lead());
     if (!body) return link_.Count(Counter::kDropBadCrc);
     std::memcpy(&open.target[offset], body->last(size).data(), size);
