@@ -95,14 +95,15 @@ void Requester::DetectLosses(const Sack& sack, Psn cumulative, Nanos sent_at, Na
   // A bitmap stops just short of the highest packet that has arrived (§7.5.2.2), so that one is
   // known only if it drew the SACK.
   const Psn bitmap_base = cumulative + sack.bitmap_offset;
-  const uint32_t unnamed = sack.out_of_order - window().sacked_count();
+  const int64_t unnamed = int64_t{sack.out_of_order} - window().sacked_count();
   const bool all_named = unnamed == 0 || (unnamed == 1 && window().IsOutstanding(bitmap_base + 64));
   const Retransmitter::Evidence evidence{
       .sent_at = sent_at,
       .from_probe = sack.answers_probe,
       .first_gap = cumulative + 1,
       .bitmap_base = bitmap_base,
-      .complete = sack.cc_type == 0 && cumulative + 1 == window().oldest() && all_named};
+      .complete = sack.cc_type == 0 && cumulative + 1 == window().oldest() && all_named,
+      .hides_highest = sack.cc_type == 0 && unnamed > 0};
   const bool needs_probe = recovery_.DetectLosses(evidence, now, [this](Psn psn) {
     nscc_.OnInferredLoss(segmenter_.Find(psn).nominal_size());
     const Ev ev = retransmitter().EvOf(psn);

@@ -30,6 +30,8 @@ class Retransmitter {
     Psn first_gap = 0;
     Psn bitmap_base = 0;
     bool complete = false;
+    // Either way, the packet just past the bitmap may be one that it has and did not name.
+    bool hides_highest = false;
   };
 
   // What is still in doubt after a SACK.

@@ -238,6 +238,19 @@ TEST_F(Requester, FindsALostTailByProbing) {
   EXPECT_EQ(One(Post(8), kOnly).psn, Seq(2));
 }
 
+// §7.5.2.2: the bitmap ends at packet 62, and only the count shows that packet 63 has arrived.
+TEST_F(Requester, DoesNotResendTheHighestPacketWhichNoBitmapShows) {
+  for (const bool arrived : {true, false}) {
+    Restart();
+    Post(64 * kMtu);
+    Frame answer = SackFor(Wait(8 * kRtt).at(0), -1, ~uint64_t{0b100'0010});
+    answer.ooo += arrived ? 1 : 0;
+    Values lost = {Seq(0), Seq(5)};
+    if (!arrived) lost.push_back(Seq(63));
+    EXPECT_EQ(Column(Writes(Feed(answer)), &F::psn), lost);
+  }
+}
+
 TEST_F(Requester, StopsAtThePeersPsnWindow) {
   config.peer.mpr = 1;
   Restart();
