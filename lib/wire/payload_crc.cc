@@ -94,8 +94,8 @@ uint32_t MixedCrc32c(uint32_t crc, Bytes payload, ptrdiff_t lead) {
   return Folder<kCrc32cPolynomial, true>::Extend(crc, payload, lead);
 }
 
-// By their published timings, the crc32 instruction keeps up with the multiplier on AMD's cores,
-// and would hold it back on Intel's.
+// Mixing pays only where the crc32 instruction keeps up with the multiplier, which has been
+// measured on AMD's Zen 5. Other makers' cores keep to ISA-L's method.
 uint32_t PayloadCrc32c(uint32_t crc, Bytes payload, ptrdiff_t lead) {
   return (__builtin_cpu_is("amd") ? MixedCrc32c : FoldedCrc32c)(crc, payload, lead);
 }
