@@ -108,7 +108,8 @@ class RingWriter : public RingEnd {
     for (uint32_t at = position_; at != end; at += Ring::kLine)
       PrefetchToWrite(layout.RecordAt(at));
     constexpr uint32_t kEntriesPerLine = Ring::kLine / sizeof(Ring::Entry);
-    for (uint32_t later = 0; later < count; later += kEntriesPerLine) {
+    const uint32_t skipped = appended_ % kEntriesPerLine;
+    for (uint32_t later = 0; later < skipped + count; later += kEntriesPerLine) {
       PrefetchToWrite(reinterpret_cast<const uint8_t*>(&layout.EntryAt(appended_ + later)));
     }
   }

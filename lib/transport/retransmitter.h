@@ -30,7 +30,8 @@ class Retransmitter {
     Psn first_gap = 0;
     Psn bitmap_base = 0;
     bool complete = false;
-    // Either way, the packet just past the bitmap may be one that it has and did not name.
+    // Either way, the packet just past the bitmap may be one that it has and did not name. If that
+    // one is lost after all, a SACK shows so once the gaps before it have been filled.
     bool hides_highest = false;
   };
 

@@ -2,6 +2,7 @@
 
 #include <isa-l/crc.h>
 
+#include <bit>
 #include <utility>
 
 #include "lib/wire/crc_folding.h"
@@ -43,8 +44,9 @@ class Folder {
 #pragma GCC unroll 8
       for (size_t i = kVector; i < kUnit; i += 8)
         crc = _mm_crc32_u64(crc, LoadRaw<uint64_t>(at + i));
-      __builtin_prefetch(at + lead);
-      if (kMixed) __builtin_prefetch(at + lead + kVector);
+      // An integer, since it may lie in no object.
+      const uintptr_t later = reinterpret_cast<uintptr_t>(at) + lead;
+      for (size_t i = 0; i < kUnit; i += kVector) __builtin_prefetch(std::bit_cast<void*>(later + i));
       at += kUnit;
       return vector;
     }

@@ -1,7 +1,7 @@
-// The yardstick for the NIC on memif: the same ports, copies and CRCs, with no protocol and no
-// locks. Like the ring ceiling it gives payloads to ISA-L, unless it is told to use the NIC's own
-// routine. One process sends 4 KiB payloads from a 1 MiB buffer, and another checks and places
-// them.
+// The yardstick for the NIC on memif: the same ports and copies, and a CRC of the same bytes, with
+// no protocol and no locks. One process sends 4 KiB payloads from a 1 MiB buffer, and another checks
+// and places them. Like the ring ceiling it uses ISA-L, unless it is told to use the NIC's quicker
+// routine.
 #include <isa-l/crc.h>
 #include <sched.h>
 #include <sys/mman.h>
@@ -183,7 +183,7 @@ absl::Status Measure(double seconds, const std::vector<int>& cpus, PayloadIcrc e
 }
 
 int Main(int argc, char** argv) {
-  CLI::App app("The payload rate of bare DPDK memif, doing the NIC's copies and CRCs.");
+  CLI::App app("The payload rate of bare DPDK memif, copying and checksumming as a NIC must.");
   double seconds = 0.5;
   std::vector<int> cpus = {0, 1};
   bool own_crc = false;

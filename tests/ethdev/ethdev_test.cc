@@ -115,16 +115,23 @@ TEST_F(Memif, ProcessesThatStartTogetherAgreeOnRolesOverAStaleSocket) {
 TEST_F(Memif, HoldsBackWithoutLossUntilThePeerHasStalledForLong) {
   Station receiver({.ports = {Port()}, .address = "10.0.0.2/24"}, "10.0.0.1");
   Station sender = Open();
-  uint32_t sent = 0;
-  for (; sender.HasRoom() && sent < 10000; sent += 16) ASSERT_EQ(sender.Send(sent, 16), 0);
-  ASSERT_LT(sent, 10000);
-  for (uint32_t received = 0, polls = 0; received < sent; ++polls) {
-    ASSERT_LT(polls, 1'000'000);
-    for (const Station::Arrival& arrival : receiver.Receive()) {
-      ASSERT_TRUE(arrival.intact);
-      ASSERT_EQ(arrival.number, received++);
+  // A burst is longer than a queue's stock of borrowed frames.
+  constexpr uint32_t kBurst = 23;
+  for (const uint32_t first : {0U, Station::kFirstInTrains}) {
+    uint32_t next = first;
+    for (; sender.HasRoom(); next += kBurst) {
+      ASSERT_LT(next - first, 10000);
+      ASSERT_EQ(sender.Send(next, kBurst), 0);
     }
-    sender.Receive();
+    ASSERT_NE(next, first);
+    for (uint32_t expected = first, polls = 0; expected < next; ++polls) {
+      ASSERT_LT(polls, 1'000'000);
+      for (const Station::Arrival& arrival : receiver.Receive()) {
+        ASSERT_TRUE(arrival.intact);
+        ASSERT_EQ(arrival.number, expected++);
+      }
+      sender.Receive();
+    }
   }
 
   while (sender.HasRoom()) sender.Send(0, 16);

@@ -25,6 +25,9 @@ class Station {
     bool broadcast;
   };
 
+  // From this number on, frames come in trains of one size.
+  static constexpr uint32_t kFirstInTrains = 1 << 20;
+
   Station(const EthdevOptions& options, const std::string& peer)
       : Station(Must(OpenEthdev(options)), peer) {}
   Station(std::unique_ptr<Driver> driver, const std::string& peer)
@@ -114,11 +117,12 @@ class Station {
 
   static ::testing::AssertionResult Failure() { return ::testing::AssertionFailure(); }
 
-  // Every third frame is as large as the driver allows.
+  // Every third frame, or train, is as large as the driver allows.
   std::vector<uint8_t> PayloadOf(uint32_t number) const {
+    const uint32_t shape = number < kFirstInTrains ? number : number / 37;
     const uint32_t overhead = envelope_.size() + kHeaderSize + kIcrcSize;
     const uint32_t largest = (driver_->info().max_frame_size - overhead) & ~3U;
-    std::vector<uint8_t> payload(number % 3 == 1 ? largest : number * 331 % largest);
+    std::vector<uint8_t> payload(shape % 3 == 1 ? largest : shape * 331 % largest);
     std::iota(payload.begin(), payload.end(), number);
     return payload;
   }

@@ -6,6 +6,7 @@
 
 #include "lib/base/random.h"
 #include "lib/wire/crc32c.h"
+#include "lib/wire/crc_folding.h"
 #include "lib/wire/frame.h"
 #include "lib/wire/icrc.h"
 #include "lib/wire/payload_crc.h"
@@ -53,6 +54,7 @@ TEST(Crc32c, IsTheSameOnEveryProcessor) {
 
 // The lead is only a hint, even one that points nowhere.
 TEST(PayloadCrc, IsTheLibrarysFromAnyRegisterAndWithAnyLead) {
+  if (!HasWideFolding()) GTEST_SKIP() << "with no AVX-512 multiplier, it is the library's own";
   ForEachSizeAndOffset(4, [](std::span<uint8_t> bytes) {
     const auto crc = LoadRaw<uint32_t>(bytes.data());
     const ptrdiff_t lead = static_cast<int32_t>(crc);
