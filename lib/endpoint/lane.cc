@@ -16,10 +16,9 @@ constexpr Nanos kStartingTime = kSecond;
 // that were late once tend to be again, so the next few long ones each spend a round trip on
 // asking.
 constexpr uint8_t kDoubtsPerDeferral = 8;
-constexpr uint32_t kShortestDoubted = 128 << 10;
 
 bool IsLongSend(const uet::Request& request) {
-  return IsDeferrable(request.opcode) && request.length >= kShortestDoubted;
+  return IsDeferrable(request.opcode) && request.length >= kShortestStoppedSend;
 }
 
 Outbound& OutboundOf(const uet::Message& message) {

@@ -34,6 +34,7 @@ struct Arrival {
   std::unique_ptr<uint8_t[]> copy;  // The data of an unexpected message, unless it is deferred.
   Outbound* ask = nullptr;  // Of a deferred one, until it is matched or its sender has given up.
   size_t charge = 0;
+  uint32_t spare_charge = 0;
   bool tagged = false;
   bool queued = false;
   std::optional<ReturnCode> outcome;  // Once no more of it will come.

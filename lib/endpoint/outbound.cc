@@ -84,8 +84,9 @@ Refusal Check(const Operation& operation, std::optional<uint32_t> mtu) {
 void Describe(const Operation& operation, bool datagram, Outbound& outbound) {
   Request& request = outbound.request;
   request.opcode = WireOpcode(operation, datagram);
+  const bool delivery_complete = operation.delivery_complete || operation.until_matched;
   request.flags = (operation.data ? Request::kHeaderData : 0) |
-                  (operation.delivery_complete ? Request::kDeliveryComplete : 0);
+                  (delivery_complete ? Request::kDeliveryComplete : 0);
   request.header_data = operation.data.value_or(0);
   request.match_bits = operation.tag_or_key;
   request.buffer_offset = operation.remote_address;

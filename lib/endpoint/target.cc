@@ -160,6 +160,7 @@ void Target::Report(Arrival& arrival) {
 
 void Target::Free(Arrival& arrival) {
   unexpected_bytes_ -= arrival.charge;
+  spare_bytes_ -= arrival.spare_charge;
   arrival.copy.reset();
   arrivals_.Give(arrival);
 }
@@ -205,9 +206,15 @@ uet::Resource::Verdict Target::OpenSend(Inbound& message) {
   return {.accepted = arrival.kept};
 }
 
+// Of a deferrable send. One that asks for delivery may be waiting to hear of its receive.
+bool Target::CanSpare(const Request& send) const {
+  return !send.Has(Request::kDeliveryComplete) && send.length < kShortestStoppedSend &&
+         spare_bytes_ + send.length <= config_.unexpected_memory / kSpareMemoryOneIn;
+}
+
 uet::Resource::Verdict Target::OpenUnexpected(Inbound& message, const Header& header, bool tagged) {
-  const bool deferred = IsDeferrable(message.request.opcode);
-  const size_t charge = kUnexpectedOverhead + (deferred ? 0 : header.length);
+  const bool deferrable = IsDeferrable(message.request.opcode);
+  const size_t charge = kUnexpectedOverhead + (deferrable ? 0 : header.length);
   if (config_.datagram || charge > config_.unexpected_memory - unexpected_bytes_) return {kNoRoom};
 
   Arrival& arrival = NewArrival(header, tagged);
@@ -215,13 +222,14 @@ uet::Resource::Verdict Target::OpenUnexpected(Inbound& message, const Header& he
   unexpected_bytes_ += charge;
   queues_[tagged].unexpected.Add(arrival);
   counters_.Add(Counter::kRxUnexpected);
-  if (deferred) {
+  if (deferrable && !CanSpare(message.request)) {
     // What is still on its way of this message is of no more interest.
     arrival.ask =
         &initiator_.Defer(header.source, SenderToken(message.request.buffer_offset), &arrival);
     counters_.Add(Counter::kRxDeferred);
     return {.overflow = true, .accepted = 0};
   }
+  if (deferrable) spare_bytes_ += arrival.spare_charge = header.length;
   arrival.copy = std::make_unique_for_overwrite<uint8_t[]>(header.length);
   message.context = &arrival;
   return {.overflow = true};

@@ -21,7 +21,7 @@ class Target final : public uet::Resource {
   void Enable() { enabled_ = true; }
   bool enabled() const { return enabled_; }
   // What the messages that wait for a receive are charged.
-  size_t unexpected_bytes() const { return unexpected_bytes_; }
+  size_t unexpected_bytes() const { return unexpected_bytes_ + spare_bytes_; }
 
   Refusal Post(const Receive& receive);
   // Withdraws the oldest receive that has this context and may still be matched. False if there is
@@ -56,6 +56,7 @@ class Target final : public uet::Resource {
 
   ReturnCode CheckAccess(const uet::Request& request) const;
   Verdict OpenSend(uet::Inbound& message);
+  bool CanSpare(const uet::Request& send) const;
   Verdict OpenUnexpected(uet::Inbound& message, const Header& header, bool tagged);
 
   Posted& NewPosted(const Receive& receive);
@@ -78,6 +79,7 @@ class Target final : public uet::Resource {
   std::array<Queues, 2> queues_;  // Untagged, and tagged.
   absl::flat_hash_map<const void*, Arrival*> claims_;
   size_t unexpected_bytes_ = 0;
+  size_t spare_bytes_ = 0;  // See kShortestStoppedSend.
 };
 
 }  // namespace spraynic::endpoint

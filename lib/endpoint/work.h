@@ -14,8 +14,12 @@ using uet::Opcode;
 using uet::ReturnCode;
 
 inline constexpr size_t kLongestMessage = UINT32_MAX;
-// A longer send is deferrable: a target that has no receive for it keeps only its header.
+// A longer send is deferrable: a target that has no receive for it need keep only its header.
 inline constexpr size_t kLongestEagerSend = 16 << 10;
+// One shorter than this is mostly sent before it could be stopped, so a target with spare memory
+// keeps all of it. That memory is a part more than EndpointConfig::unexpected_memory.
+inline constexpr size_t kShortestStoppedSend = 128 << 10;
+inline constexpr size_t kSpareMemoryOneIn = 8;
 inline constexpr size_t kLongestCopy = 1024;
 inline constexpr size_t kLongestAtomic = 4096;
 inline constexpr size_t kMostReceives = 1 << 20;

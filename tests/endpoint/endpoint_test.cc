@@ -286,6 +286,28 @@ TEST_F(Endpoints, AnUnexpectedMessageManyWindowsLongCostsOnlyAHeader) {
   EXPECT_TRUE(receive.data == send.data);
 }
 
+TEST_F(Endpoints, MiddlingSendsAreKeptWhileThereIsSpareMemory) {
+  constexpr size_t kSize = endpoint::kShortestStoppedSend - 1, kSpared = 3;
+  Station target(b_.host, {.unexpected_memory = kSpared * kSize * endpoint::kSpareMemoryOneIn});
+  for (int round = 0; round < 2; ++round) {
+    std::vector<const Transfer*> sends = {
+        &a_.Post(target.address(), {.until_matched = true}, Noise(kSize, round))};
+    while (sends.size() < kSpared + 2) {
+      sends.push_back(&a_.Post(target.address(), {}, Noise(kSize, sends.size())));
+    }
+    cluster_.RunFor(kSecond);
+    for (const Transfer* send : sends) {
+      EXPECT_EQ(send->code.has_value(), send != sends.front() && send != sends.back());
+    }
+    for (const Transfer* send : sends) {
+      const Transfer& receive = target.Receive(kSize);
+      EXPECT_EQ(Outcome(receive), ReturnCode::kOk);
+      EXPECT_EQ(Outcome(*send), ReturnCode::kOk);
+      EXPECT_TRUE(receive.data == send->data);
+    }
+  }
+}
+
 TEST_F(Endpoints, AfterADeferralLongSendsWaitToHearThatTheyAreWanted) {
   constexpr size_t kSize = 1 << 20;
   const auto bytes_sent_early = [&] {
@@ -449,13 +471,14 @@ TEST_F(Endpoints, ARelativeAddressIsCountedWithinItsJob) {
 }
 
 TEST_F(Endpoints, ADeferredSendFailsAtEitherEndIfTheOtherGoes) {
+  constexpr size_t kSize = endpoint::kShortestStoppedSend;
   Station receiver(b_.host), sender(a_.host);
-  const Transfer& send = a_.Post(receiver.address(), {}, Data(100'000));
-  sender.Post(b_.address(), {}, Data(100'000));
+  const Transfer& send = a_.Post(receiver.address(), {}, Data(kSize));
+  sender.Post(b_.address(), {}, Data(kSize));
   cluster_.RunFor(kSecond);
   receiver.core.reset();
   sender.core.reset();
-  EXPECT_TRUE(uet::IsTransient(Outcome(b_.Receive(100'000))));
+  EXPECT_TRUE(uet::IsTransient(Outcome(b_.Receive(kSize))));
   EXPECT_TRUE(uet::IsTransient(Outcome(send)));
   EXPECT_EQ(b_.core->target().unexpected_bytes(), 0);
 }
