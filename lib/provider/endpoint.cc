@@ -286,6 +286,7 @@ ssize_t FiEndpoint::Receive(endpoint::Receive& receive, fi_addr_t peer, uint64_t
     receive.label.flags |=
         (flags & (FI_DISCARD | FI_MULTI_RECV)) | reporter_.CompletionFlag(FI_RECV, flags);
 
+    domain_->device().OnReceivePosted(nic);
     const size_t unfinished = core_->initiator().unfinished();
     const int result =
         (flags & kProbes) != 0 ? Probe(receive, flags) : ErrorOf(core_->target().Post(receive));

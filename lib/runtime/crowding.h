@@ -5,24 +5,32 @@
 
 namespace spraynic {
 
-class CrowdGauge {
- public:
-  // Of the calling thread, lately. It asks the kernel only now and then.
-  static bool IsCrowded(Nanos now) {
-    static thread_local CrowdGauge gauge;
-    if (now - gauge.read_at_ >= kPeriod) gauge.Read(now);
-    return gauge.crowded_;
-  }
+// What the kernel has counted of one thread and its process.
+struct CoreUse {
+  static CoreUse OfCaller(Nanos now);
 
- private:
-  static constexpr Nanos kPeriod = 4 * kMillisecond;
+  // Whether the thread has had to share its core with other processes since `earlier`.
+  bool WasCrowdedSince(const CoreUse& earlier) const;
 
-  void Read(Nanos now);
-
-  Nanos read_at_ = 0;
-  Nanos processor_time_ = 0;
-  long turns_lost_ = 0;
-  bool crowded_ = false;
+  Nanos at = 0;
+  Nanos process_time = 0;
+  long turns_lost = 0;  // Times that it gave way while it could have run.
+  long sleeps = 0;
+  long process_sleeps = 0;
 };
+
+// Of the calling thread, lately. It asks the kernel only now and then.
+inline bool IsCoreCrowded(Nanos now) {
+  constexpr Nanos kPeriod = 4 * kMillisecond;
+  static thread_local struct {
+    CoreUse use;
+    bool crowded = false;
+  } last;
+  if (now - last.use.at >= kPeriod) {
+    const CoreUse use = CoreUse::OfCaller(now);
+    last = {use, use.WasCrowdedSince(last.use)};
+  }
+  return last.crowded;
+}
 
 }  // namespace spraynic

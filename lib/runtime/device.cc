@@ -40,7 +40,6 @@ constexpr Nanos kHelperSpin = 100 * kMicrosecond;
 constexpr int kShortPollsPerCall = 4;
 
 constexpr Nanos kReplyWait = 20 * kMicrosecond;
-constexpr int kReplyCredit = 4;
 
 // After this long with nothing to do, a polling thread lets others run: the peer may need its core.
 constexpr Nanos kYieldAfter = 50 * kMicrosecond;
@@ -129,8 +128,7 @@ absl::Status Device::CheckCore(int core) {
 
 void Device::SendPosted(const Hold& nic, size_t unfinished, uint32_t posted, bool signaled) {
   if (polling_core_) return;
-  lone_request_ = unfinished == 0;
-  messages_at_post_ = nic->counters()[Counter::kRxMessages];
+  replies_.OnPosted(unfinished == 0, nic->counters()[Counter::kRxMessages]);
   if (batcher_.OnPosted(unfinished, posted, signaled)) SendBurst();
 }
 
@@ -171,10 +169,11 @@ void Device::Collect(absl::FunctionRef<bool()> enough, absl::FunctionRef<bool()>
       now = MonotonicNow();
       took = PollAndTake(now, take);
     }
-    if (took && reply_credit_ != 0 && std::exchange(lone_request_, false)) AwaitReply(now);
+    // On a crowded core, the peer may be waiting for this one.
+    if (took && replies_.OnCompletions() && !IsCoreCrowded(now)) AwaitReply(now);
     const bool idle = !took && last_frame_ != now;
     idle_polls_ = idle && back_to_back ? idle_polls_ + 1 : 0;
-    const bool waits_for_core = idle && CrowdGauge::IsCrowded(now);
+    const bool waits_for_core = idle && IsCoreCrowded(now);
     wait_for_core_.store(waits_for_core ? kShortestWaitForCore + more_wait_for_core_ : 0, kRelaxed);
     if (now >= prolong_nap_at_.load(kRelaxed)) ProlongNap(now);
     const Nanos waited = now - last_frame_;
@@ -203,20 +202,14 @@ size_t Device::PollCq(CompletionQueue& cq, std::span<ibv_wc> out) {
   return count;
 }
 
-// A program that takes its completion and then spins on memory for the reply leaves that reply to
-// the helper, whose waking costs many round trips. When the helper has seen this happen, the poll
-// stays a little longer and places the reply itself, for as long as that keeps paying.
 void Device::AwaitReply(Nanos now) {
   for (const Nanos until = now + kReplyWait;
-       nic_.counters()[Counter::kRxMessages] == messages_at_post_; now = MonotonicNow()) {
-    if (now >= until) {
-      --reply_credit_;
-      return;
-    }
+       !replies_.HasReply(nic_.counters()[Counter::kRxMessages]); now = MonotonicNow()) {
+    if (now >= until) return replies_.OnStayedInVain();
     last_poll_.store(now, kRelaxed);
     Poll(now);
   }
-  reply_credit_ = kReplyCredit;
+  replies_.OnReplyPlaced();
 }
 
 bool Device::Poll(Nanos now, Nic::First first) {
@@ -303,12 +296,12 @@ void Device::RunHelper() {
     const uint64_t messages = nic_.counters()[Counter::kRxMessages];
     if (Poll(now)) {
       if (!program_away && nic_.counters()[Counter::kRxMessages] != messages) {
-        reply_credit_ = kReplyCredit;
+        replies_.OnReplyPlaced();
       }
       catches_events_.store(false, kRelaxed);
       last_work = now;
       nap = kShortestNap;
-    } else if (program_away && now - last_work < kHelperSpin && !CrowdGauge::IsCrowded(now)) {
+    } else if (program_away && now - last_work < kHelperSpin && !IsCoreCrowded(now)) {
       lock.unlock();
       _mm_pause();
     } else {

@@ -18,6 +18,7 @@
 #include "lib/runtime/alarm.h"
 #include "lib/runtime/light_mutex.h"
 #include "lib/runtime/post_batcher.h"
+#include "lib/runtime/reply_watch.h"
 
 namespace spraynic {
 
@@ -84,6 +85,7 @@ class Device {
   // Sends, now or with the next burst, `posted` requests that were queued behind `unfinished` ones.
   // The last of them is `signaled` if it asks for a completion.
   void SendPosted(const Hold& nic, size_t unfinished, uint32_t posted, bool signaled = true);
+  void OnReceivePosted(const Hold& /*nic*/) { replies_.OnReceivePosted(); }
 
   // Polls the NIC unless there are `enough` completions already, and then lets the program `take`
   // them, which says whether it got any. Both run under a Hold, and `take` may run again if it
@@ -138,14 +140,12 @@ class Device {
   // Guarded by `mutex_`.
   Nanos parked_until_ = 0;  // 0 unless the helper is asleep in the driver.
   PostBatcher batcher_;
-  bool collected_ = false;         // Completions were taken with no poll, since the last burst.
-  Nanos last_receive_ = 0;         // When every frame that had come was read.
-  Nanos last_frame_ = 0;           // When polling last found anything to do.
-  uint32_t idle_polls_ = 0;        // Back to back.
-  Nanos more_wait_for_core_ = 0;   // Beyond the shortest.
-  int reply_credit_ = 0;           // See AwaitReply.
-  bool lone_request_ = false;      // The last request was posted to an empty queue.
-  uint64_t messages_at_post_ = 0;  // Received by then.
+  ReplyWatch replies_;
+  bool collected_ = false;        // Completions were taken with no poll, since the last burst.
+  Nanos last_receive_ = 0;        // When every frame that had come was read.
+  Nanos last_frame_ = 0;          // When polling last found anything to do.
+  uint32_t idle_polls_ = 0;       // Back to back.
+  Nanos more_wait_for_core_ = 0;  // Beyond the shortest.
 
   std::atomic<Nanos> last_poll_{0};
   std::atomic<Nanos> wait_for_core_{0};  // 0 unless the last poll found nothing, on a crowded core.

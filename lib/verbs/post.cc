@@ -12,6 +12,7 @@ int PostReceives(const char* call, const Context& owner, ibv_recv_wr* requests,
   absl::Status status = owner.CheckOwned();
   if (status.ok()) {
     const Device::Hold nic(owner.device());
+    owner.device().OnReceivePosted(nic);
     while (requests != nullptr && (status = push(*requests)).ok()) requests = requests->next;
   }
   if (status.ok()) return 0;

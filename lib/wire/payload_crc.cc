@@ -46,7 +46,8 @@ class Folder {
         crc = _mm_crc32_u64(crc, LoadRaw<uint64_t>(at + i));
       // An integer, since it may lie in no object.
       const uintptr_t later = reinterpret_cast<uintptr_t>(at) + lead;
-      for (size_t i = 0; i < kUnit; i += kVector) __builtin_prefetch(std::bit_cast<void*>(later + i));
+      for (size_t i = 0; i < kUnit; i += kVector)
+        __builtin_prefetch(std::bit_cast<void*>(later + i));
       at += kUnit;
       return vector;
     }

@@ -1,7 +1,7 @@
 // The yardstick for the NIC on memif: the same ports and copies, and a CRC of the same bytes, with
-// no protocol and no locks. One process sends 4 KiB payloads from a 1 MiB buffer, and another checks
-// and places them. Like the ring ceiling it uses ISA-L, unless it is told to use the NIC's quicker
-// routine.
+// no protocol and no locks. One process sends 4 KiB payloads from a 1 MiB buffer, and another
+// checks and places them. Like the ring ceiling it uses ISA-L, unless it is told to use the NIC's
+// quicker routine.
 #include <isa-l/crc.h>
 #include <sched.h>
 #include <sys/mman.h>

@@ -1,8 +1,9 @@
-// When posted requests leave, with no helper thread to send the rest.
+// When posted requests leave, with no helper thread to send the rest, and how a poll waits.
 #include "lib/runtime/device.h"
 
 #include <gtest/gtest.h>
 
+#include "lib/runtime/crowding.h"
 #include "tests/support/scripted_driver.h"
 #include "tests/support/status.h"
 
@@ -130,6 +131,41 @@ TEST_F(Replacing, SoDoesOneThatWaitsAfterEachRequest) {
   batcher_.OnSentByHelper(kLong, 2 * kLong);
   EXPECT_FALSE(Holds());
   EXPECT_FALSE(StartsABurst(3 * kLong));
+}
+
+TEST(ReplyWatch, StaysOnlyForAProgramThatLeavesRepliesToTheHelper) {
+  ReplyWatch watch;
+  const auto stays = [&](bool alone = true) {
+    watch.OnPosted(alone, 0);
+    return watch.OnCompletions();
+  };
+  EXPECT_FALSE(stays());
+  watch.OnReplyPlaced();
+  EXPECT_FALSE(stays(false));
+  EXPECT_FALSE(watch.OnCompletions());
+  int in_vain = 0;
+  for (; in_vain < 100 && stays(); ++in_vain) watch.OnStayedInVain();
+  EXPECT_EQ(in_vain, 4);
+
+  watch.OnReplyPlaced();
+  EXPECT_TRUE(stays());
+  EXPECT_FALSE(watch.OnCompletions()) << "only once for a request";
+  watch.OnReceivePosted();
+  EXPECT_FALSE(stays());
+}
+
+TEST(CoreUse, IsCrowdedOnlyByOtherProcesses) {
+  const auto crowded = [](int percent_of_core, long lost, long sleeps, long helper_sleeps) {
+    return CoreUse{4 * kMillisecond, 40 * kMicrosecond * percent_of_core, lost, sleeps,
+                   sleeps + helper_sleeps}
+        .WasCrowdedSince({});
+  };
+  EXPECT_TRUE(crowded(50, 1, 0, 0)) << "beside a process that computes";
+  EXPECT_TRUE(crowded(95, 70, 0, 1)) << "beside one that yields";
+  EXPECT_FALSE(crowded(99, 2, 0, 0)) << "now and then interrupted";
+  EXPECT_FALSE(crowded(100, 70, 0, 70)) << "beside its own helper";
+  EXPECT_FALSE(crowded(20, 3, 30, 0)) << "mostly asleep";
+  EXPECT_FALSE(crowded(50, 0, 0, 0)) << "stopped by a hypervisor";
 }
 
 }  // namespace

@@ -50,9 +50,9 @@ void StayOnThisCore() {
 // Whether the gauge says `crowded`, at one of so many readings, of a thread that repeats `step`.
 bool EverReads(bool crowded, int readings, const std::function<void()>& step) {
   for (int reading = 0; reading < readings; ++reading) {
-    CrowdGauge::IsCrowded(MonotonicNow());
+    IsCoreCrowded(MonotonicNow());
     for (const Nanos until = MonotonicNow() + 20 * kMillisecond; MonotonicNow() < until;) step();
-    if (CrowdGauge::IsCrowded(MonotonicNow()) == crowded) return true;
+    if (IsCoreCrowded(MonotonicNow()) == crowded) return true;
   }
   return false;
 }
@@ -73,9 +73,9 @@ TEST(CrowdGauge, KeepsItsAnswerBetweenReadings) {
     const auto rival = Start({.argv = {"sh", "-c", "while :; do :; done"}});
     ASSERT_TRUE(EverReads(true, 100, std::this_thread::yield));
     for (int nap = 0; nap < 5; ++nap) std::this_thread::sleep_for(std::chrono::milliseconds(1));
-    EXPECT_TRUE(CrowdGauge::IsCrowded(0));
+    EXPECT_TRUE(IsCoreCrowded(0));
     // Each thread has its own.
-    std::jthread([] { EXPECT_FALSE(CrowdGauge::IsCrowded(0)); }).join();
+    std::jthread([] { EXPECT_FALSE(IsCoreCrowded(0)); }).join();
   }).join();
 }
 
