@@ -15,7 +15,7 @@ inline constexpr Nanos kShortestNap = 20 * kMicrosecond;
 
 // A port with no descriptor is polled after naps that grow with the time it has been idle.
 inline Nanos NapAfter(Nanos idle, Nanos longest) {
-  constexpr int kIdleTimePerNap = 8;
+  constexpr int kIdleTimePerNap = 32;
   return std::clamp(idle / kIdleTimePerNap, kShortestNap, longest);
 }
 

@@ -20,7 +20,7 @@ constexpr size_t kRateField = 4, kMedianField = 4, kP99Field = 7;
 
 double ExpectedGbps(const Path& path) {
   if (path.encrypted) return 20;
-  return std::array{90, 50, 6, 5, 2}[static_cast<size_t>(path.wire)];
+  return std::array{200, 130, 9, 8, 3}[static_cast<size_t>(path.wire)];
 }
 
 double ExpectedMicroseconds(const Path& path) { return path.wire <= Wire::kMemif ? 0.3 : 3; }
