@@ -25,6 +25,8 @@ class MessageEndpoint {
   const EndpointAddress& address() const { return address_; }
   Initiator& initiator() { return initiator_; }
   Target& target() { return target_; }
+  // Whether a sender has yet to hear the last of a message that was discarded.
+  bool owes_answers() const { return initiator_.owes_answers() || target_.owes_answers(); }
 
  private:
   MessageEndpoint(Nic& nic, const EndpointConfig& config, uint32_t number, Observer& observer);

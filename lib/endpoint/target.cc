@@ -115,6 +115,7 @@ void Target::Match(Arrival& arrival, Posted& posted) {
   arrival.kept = std::min<size_t>(arrival.header.length, receive.buffer.size() - posted.used);
   posted.used += arrival.kept;
   ++posted.arrivals;
+  if (arrival.kept == 0) ++discarding_;
   const size_t room = receive.buffer.size() - posted.used;
   posted.open = receive.least_room && room >= *receive.least_room && room != 0;
   if (posted.queued && !posted.open) queues_[arrival.tagged].posted.Remove(posted);
@@ -151,6 +152,7 @@ void Target::Report(Arrival& arrival) {
   if (whole && arrival.copy != nullptr) {
     buffer.Scatter(arrival.offset, {arrival.copy.get(), arrival.kept});
   }
+  if (arrival.kept == 0) --discarding_;
   const bool released = --posted.arrivals == 0 && !posted.open;
   observer_.OnReceived({posted.receive.label, *arrival.outcome, arrival.header,
                         buffer.start() + arrival.offset, whole ? arrival.kept : 0, released});
@@ -206,9 +208,11 @@ uet::Resource::Verdict Target::OpenSend(Inbound& message) {
   return {.accepted = arrival.kept};
 }
 
-// Of a deferrable send. One that asks for delivery may be waiting to hear of its receive.
+// Of a deferrable send. One that asks for delivery may be waiting to hear of its receive, and the
+// answer that all of an empty one was kept would say that it was deferred.
 bool Target::CanSpare(const Request& send) const {
-  return !send.Has(Request::kDeliveryComplete) && send.length < kShortestStoppedSend &&
+  return !send.Has(Request::kDeliveryComplete) && send.length != 0 &&
+         send.length < kShortestStoppedSend &&
          spare_bytes_ + send.length <= config_.unexpected_memory / kSpareMemoryOneIn;
 }
 

@@ -22,6 +22,8 @@ class Target final : public uet::Resource {
   bool enabled() const { return enabled_; }
   // What the messages that wait for a receive are charged.
   size_t unexpected_bytes() const { return unexpected_bytes_ + spare_bytes_; }
+  // Whether a message that nobody wants has yet to arrive whole, and so to be answered.
+  bool owes_answers() const { return discarding_ != 0; }
 
   Refusal Post(const Receive& receive);
   // Withdraws the oldest receive that has this context and may still be matched. False if there is
@@ -80,6 +82,7 @@ class Target final : public uet::Resource {
   absl::flat_hash_map<const void*, Arrival*> claims_;
   size_t unexpected_bytes_ = 0;
   size_t spare_bytes_ = 0;  // See kShortestStoppedSend.
+  size_t discarding_ = 0;
 };
 
 }  // namespace spraynic::endpoint

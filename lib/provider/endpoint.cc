@@ -15,8 +15,8 @@ namespace {
 
 using endpoint::Refusal;
 
-// How long fi_close waits for peers to acknowledge what the program takes to be done: injected
-// sends, and the discarding of deferred ones.
+// How long fi_close waits for what the program takes to be done: sends that it injected, and those
+// that it discarded.
 constexpr Nanos kLingerTime = kSecond;
 
 int ErrorOf(Refusal refusal) {
@@ -163,7 +163,7 @@ FiEndpoint::~FiEndpoint() {
 
 void FiEndpoint::Linger() const {
   const auto settled = [&] {
-    return !reporter_.has_injected() && (core_ == nullptr || !core_->initiator().owes_answers());
+    return !reporter_.has_injected() && (core_ == nullptr || !core_->owes_answers());
   };
   const Nanos until = MonotonicNow() + kLingerTime;
   while (domain_->Poll(settled, [&] { return settled() ? 0 : -FI_EAGAIN; }) == -FI_EAGAIN &&

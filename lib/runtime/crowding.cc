@@ -25,8 +25,8 @@ bool CoreUse::WasCrowdedSince(const CoreUse& earlier) const {
   if (lost > sleeps - earlier.sleeps && process_time - earlier.process_time < elapsed * 2 / 3) {
     return true;
   }
-  // Beside a process that soon yields, a thread that spins has nearly all of the core, but gives
-  // way often. Each turn that it gave to a thread of its own process ended in a sleep.
+  // Beside a rival that soon yields, a thread that spins has nearly all of the core, but gives way
+  // often. Each turn that it gave to the helper ended in a sleep.
   constexpr Nanos kOften = 250 * kMicrosecond;
   return (lost - (process_sleeps - earlier.process_sleeps)) * kOften > elapsed;
 }

@@ -9,7 +9,8 @@ namespace spraynic {
 struct CoreUse {
   static CoreUse OfCaller(Nanos now);
 
-  // Whether the thread has had to share its core with other processes since `earlier`.
+  // Whether, since `earlier`, the thread has had to share its core with another process, or with
+  // another thread that polls.
   bool WasCrowdedSince(const CoreUse& earlier) const;
 
   Nanos at = 0;

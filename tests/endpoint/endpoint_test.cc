@@ -308,6 +308,27 @@ TEST_F(Endpoints, MiddlingSendsAreKeptWhileThereIsSpareMemory) {
   }
 }
 
+TEST_F(Endpoints, AnEmptyDeferrableSendFromAnotherStackIsDeferredAsItsAnswerSays) {
+  uet::Inbound message{.source = a_.address().ip};
+  message.request.opcode = Opcode::kDeferrableSend;
+  message.request.initiator = a_.address().number;
+  EXPECT_TRUE(b_.core->target().Open(message).overflow);
+  EXPECT_EQ(b_.count(Counter::kRxDeferred), 1);
+}
+
+TEST_F(Endpoints, ASendThatIsDiscardedWhileItArrivesIsOwedItsAnswer) {
+  cluster_.network().SetImpairments({.loss = 0.2});
+  for (const size_t size : {endpoint::kShortestStoppedSend - 1, endpoint::kShortestStoppedSend}) {
+    const Transfer& send = a_.Post(b_.address(), {}, Data(size));
+    cluster_.RunUntil([&] { return b_.core->target().Peek({}) != nullptr; }, kSecond);
+    b_.Receive(0);
+    EXPECT_TRUE(b_.core->owes_answers());
+    EXPECT_EQ(Outcome(send), ReturnCode::kOk);
+    cluster_.RunFor(kSecond);
+    EXPECT_FALSE(b_.core->owes_answers());
+  }
+}
+
 TEST_F(Endpoints, AfterADeferralLongSendsWaitToHearThatTheyAreWanted) {
   constexpr size_t kSize = 1 << 20;
   const auto bytes_sent_early = [&] {

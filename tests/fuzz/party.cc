@@ -19,7 +19,7 @@ constexpr int kMostPollsAtOnce = 1000;
 
 constexpr bool Bit(uint8_t flags, int bit) { return (flags >> bit & 1) != 0; }
 
-// Mostly a few packets, and now and then enough to be deferred.
+// Mostly a few packets, and now and then enough to be deferrable.
 uint32_t SizeFrom(Step& step) {
   const uint16_t word = step.Word();
   return word >= 0xf000 ? kLongestRequest - word % 2048 : word % 1536;

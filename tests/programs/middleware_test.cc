@@ -135,8 +135,8 @@ class MpiOnOwnProvider : public Mpi {
 TEST_P(MpiOnOwnProvider, Collectives) {
   EXPECT_EQ(RunCollectives(GetParam() == Fabric::kClean ? "--host 5" : "").size(),
             GetParam() == Fabric::kClean ? 1 : 4);
-  // QPs never defer a message, so this shows that it was not the verbs provider.
-  EXPECT_GT(Total(ReadStats(File("stats")), "rx_deferred"), 0);
+  // QPs never keep a message for later, so this shows that it was not the verbs provider.
+  EXPECT_GT(Total(ReadStats(File("stats")), "rx_unexpected"), 0);
 }
 
 TEST_P(MpiOnOwnProvider, TwoSendersKeepGoingInFlatMemory) { RunRanks(3, "", "incast 3"); }

@@ -166,7 +166,7 @@ TEST_F(Provider, MatchesByTagAndSourceAndReportsTruncation) {
 }
 
 TEST_F(Provider, PeeksClaimsAndDiscards) {
-  for (const size_t size : {10, 200'000}) {
+  for (const size_t size : {10, 50'000, 200'000}) {
     std::string out = Text(size), in(size, 0);
     for (const uint64_t tag : {1, 2, 3})
       Ok(fi_tsend(a_.ep, out.data(), size, nullptr, to_b_, tag, nullptr));
@@ -198,7 +198,7 @@ TEST_F(Provider, AnEndpointThatClosesStillAnswersASendThatItDiscarded) {
       return absl::OkStatus();
     }));
   };
-  std::string out = Text(20'000);
+  std::string out = Text(200'000);
   Ok(fi_tsend(a_.ep, out.data(), out.size(), nullptr, to_b_, 1, nullptr));
   ASSERT_TRUE(Eventually([&] { return Probe(1, FI_PEEK, nullptr) == 0 && b_.Next().err == 0; }));
   set_loss(1);

@@ -154,7 +154,7 @@ TEST(ReplyWatch, StaysOnlyForAProgramThatLeavesRepliesToTheHelper) {
   EXPECT_FALSE(stays());
 }
 
-TEST(CoreUse, IsCrowdedOnlyByOtherProcesses) {
+TEST(CoreUse, IsCrowdedByRivalsButNotByItsHelper) {
   const auto crowded = [](int percent_of_core, long lost, long sleeps, long helper_sleeps) {
     return CoreUse{4 * kMillisecond, 40 * kMicrosecond * percent_of_core, lost, sleeps,
                    sleeps + helper_sleeps}

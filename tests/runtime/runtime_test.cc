@@ -47,7 +47,8 @@ void StayOnThisCore() {
   ASSERT_EQ(sched_setaffinity(0, sizeof cores, &cores), 0);
 }
 
-// Whether the gauge says `crowded`, at one of so many readings, of a thread that repeats `step`.
+// Whether IsCoreCrowded says `crowded`, at one of so many readings, of a thread that repeats
+// `step`.
 bool EverReads(bool crowded, int readings, const std::function<void()>& step) {
   for (int reading = 0; reading < readings; ++reading) {
     IsCoreCrowded(MonotonicNow());
@@ -57,7 +58,7 @@ bool EverReads(bool crowded, int readings, const std::function<void()>& step) {
   return false;
 }
 
-TEST(CrowdGauge, TellsAThreadThatWaitsForItsCoreFromOneThatSleeps) {
+TEST(Crowding, TellsAThreadThatWaitsForItsCoreFromOneThatSleeps) {
   std::jthread([] {
     StayOnThisCore();
     const auto sleep = [] { std::this_thread::sleep_for(std::chrono::milliseconds(1)); };
@@ -67,7 +68,7 @@ TEST(CrowdGauge, TellsAThreadThatWaitsForItsCoreFromOneThatSleeps) {
   }).join();
 }
 
-TEST(CrowdGauge, KeepsItsAnswerBetweenReadings) {
+TEST(Crowding, KeepsItsAnswerBetweenReadings) {
   std::jthread([] {
     StayOnThisCore();
     const auto rival = Start({.argv = {"sh", "-c", "while :; do :; done"}});

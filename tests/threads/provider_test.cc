@@ -47,7 +47,7 @@ TEST(ThreadedProvider, ShareEndpointsAndTheirQueues) {
   // Small ones go at once, and large ones may wait at the sender for their receive.
   std::vector<std::string> sent, received;
   for (int tag = 0; tag < kThreads * kTransfers; ++tag) {
-    sent.emplace_back(tag % 8 == 0 ? 100'000 : 1 + tag, 'a' + tag % 26);
+    sent.emplace_back(tag % 16 == 0 ? 140'000 : tag % 8 == 0 ? 50'000 : 1 + tag, 'a' + tag % 26);
     received.emplace_back(sent.back().size(), ' ');
   }
   const std::array others = {Meanwhile([&] { ChurnDomain(sender); }),
