@@ -93,9 +93,8 @@ Retransmitter::Doubt Retransmitter::DetectLosses(const Evidence& evidence,
         if (!WasResent(psn)) return doubt;
         continue;
       }
-      if (evidence.hides_highest && psn == evidence.bitmap_base + 64) continue;
-      const bool shown_missing =
-          evidence.complete || psn == evidence.first_gap || psn - evidence.bitmap_base < 64;
+      if (evidence.MayHide(psn)) continue;
+      const bool shown_missing = evidence.ShowsMissing(psn);
       // A probe's answer is the last word: no SACK to come would show the packets that it leaves
       // out, and they could hold the congestion window shut for good.
       if (evidence.from_probe || (shown_missing && !WasResent(psn))) {

@@ -23,6 +23,12 @@ class Retransmitter {
  public:
   // What one SACK proves.
   struct Evidence {
+    // Each of an outstanding packet.
+    bool MayHide(Psn psn) const { return hides_highest && psn == bitmap_base + 64; }
+    bool ShowsMissing(Psn psn) const {
+      return complete || psn == first_gap || psn - bitmap_base < 64;
+    }
+
     Nanos sent_at = 0;  // When the packet or probe that it answers was sent.
     bool from_probe = false;
     // The receiver lacked `first_gap`, and whatever of the 64 packets from `bitmap_base` is still
