@@ -5,6 +5,8 @@
 #include <utility>
 
 #include "drivers/fabric_host.h"
+#include "drivers/local/streaming.h"
+#include "lib/base/clock.h"
 
 namespace spraynic {
 namespace {
@@ -18,8 +20,21 @@ uint32_t AlignedByteOf(const TxFrame& frame, const FrameView& view) {
   return frame.sealed() ? frame.envelope_size() + Sealer::kHeaderSize : view.header_size;
 }
 
+// For frames of one shape, each at a place that was chosen by AlignedByteOf.
+void WriteRecords(std::span<const TxFrame> frames, const uint32_t* header_crcs,
+                  uint8_t* const* places, Stores stores) {
+  const TxFrame& first = frames.front();
+  if (stores == Stores::kStreaming && first.payload_size >= kAlignedPayloadSize &&
+      first.has_crc()) {
+    StreamAll(frames, header_crcs, places);
+  } else {
+    TxFrame::WriteAll(frames, header_crcs, places);
+  }
+}
+
 // Writes what the switches left of a frame.
-void WriteAsForwarded(TxFrame& frame, FrameView& view, uint32_t header_crc, uint8_t* out) {
+void WriteAsForwarded(TxFrame& frame, FrameView& view, uint32_t header_crc, Stores stores,
+                      uint8_t* out) {
   const bool trimmed = view.size == view.header_size;
   if (trimmed) [[unlikely]] {
     // What is left of a sealed frame is of no use, and has not been encrypted.
@@ -33,7 +48,7 @@ void WriteAsForwarded(TxFrame& frame, FrameView& view, uint32_t header_crc, uint
     frame.header_size -= unwrapped;
     frame.ip_offset -= unwrapped;
   }
-  frame.WriteTo(out, header_crc);
+  WriteRecords({&frame, 1}, &header_crc, &out, stores);
 }
 
 }  // namespace
@@ -54,6 +69,22 @@ Courier::Courier(LocalFabric& fabric, const HostPorts& ports, Outbox& outbox, Na
 
 size_t Courier::Carry(std::span<TxFrame> frames, Nanos now) {
   refused_ = 0;
+  uint32_t bytes = 0;
+  for (const TxFrame& frame : frames) bytes += frame.payload_size;
+  // A burst's payloads are mostly of one turn, which ends it.
+  if (bytes < StoreChoice::kShortestCopy || IsForMany(frames.back().next_hop)) {
+    CarryTrains(frames, now);
+  } else {
+    outbox_.StoreChoiceFor(frames.back().next_hop).Copy(bytes, MonotonicNow, [&](Stores stores) {
+      stores_ = stores;
+      CarryTrains(frames, now);
+      if (std::exchange(stores_, Stores::kCached) == Stores::kStreaming) EndStreaming();
+    });
+  }
+  return std::min(refused_, frames.size());
+}
+
+void Courier::CarryTrains(std::span<TxFrame> frames, Nanos now) {
   for (auto rest = frames; !rest.empty();) {
     const TxFrame& first = rest.front();
     const size_t most = std::min(rest.size(), kLongestTrain);
@@ -69,7 +100,6 @@ size_t Courier::Carry(std::span<TxFrame> frames, Nanos now) {
       CarryEach(train, Cast::kUnicast, now);
     }
   }
-  return std::min(refused_, frames.size());
 }
 
 void Courier::CarryClear(Train train, Nanos now) {
@@ -173,7 +203,7 @@ void Courier::DeliverWhole(Train train, Nanos now) {
   if (RingWriter* ring = outbox_.RingTo(frames.front().next_hop);
       ring != nullptr && ring->Append(entry, AlignedByteOf(frames.front(), shape),
                                       {&arrival_ports_[begin], frames.size()}, places.data())) {
-    return TxFrame::WriteAll(frames, &header_crcs_[begin], places.data());
+    return WriteRecords(frames, &header_crcs_[begin], places.data(), stores_);
   }
   for (size_t i = begin; i < train.size(); ++i) {
     Walked walked = WalkedWhole(train, i, now);
@@ -261,7 +291,7 @@ void Courier::DeliverAll(std::span<Walked> walked) {
   const bool delayed = shaped_ || fate.extra_delay > 0;
   uint8_t* written = Reserve(walked, delayed);
   if (written == nullptr) return;
-  WriteAsForwarded(*walked.frame, walked.view, walked.header_crc, written);
+  WriteAsForwarded(*walked.frame, walked.view, walked.header_crc, stores_, written);
   if (uint8_t* copy = fate.duplicated ? Reserve(walked, delayed) : nullptr) {
     std::memcpy(copy, written, walked.view.size);
   }

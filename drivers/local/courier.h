@@ -44,6 +44,8 @@ class Courier {
     uint8_t port;
   };
 
+  void CarryTrains(std::span<TxFrame> frames, Nanos now);
+
   // Across a clear fabric. The two that walk note each frame's port of arrival, and return how many
   // came whole to the host that they are for. They leave the next frame, if any, at `astray`.
   void CarryClear(Train train, Nanos now);
@@ -73,7 +75,8 @@ class Courier {
   ClearWalker walker_;
   Impairer impairer_;
 
-  size_t refused_ = 0;  // For want of a port or of ring space, during this Carry.
+  size_t refused_ = 0;               // For want of a port or of ring space, during this Carry.
+  Stores stores_ = Stores::kCached;  // Of this Carry's long payloads.
   // Of the train that is crossing a clear fabric.
   std::array<uint32_t, kLongestTrain> header_crcs_;
   std::array<uint8_t, kLongestTrain> arrival_ports_;

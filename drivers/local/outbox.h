@@ -11,6 +11,7 @@
 #include "drivers/local/local_fabric.h"
 #include "drivers/local/ring.h"
 #include "drivers/local/share.h"
+#include "drivers/local/store_choice.h"
 
 namespace spraynic {
 
@@ -36,6 +37,8 @@ class Outbox {
     if (!std::exchange(peer.unpublished, true)) unpublished_.push_back(&peer);
     return &*peer.ring;
   }
+
+  StoreChoice& StoreChoiceFor(NextHop to) { return PeerAt(to).store_choice; }
 
   // As RingWriter::Claim.
   void Claim(NextHop to, uint32_t count, uint32_t frame_size) {
@@ -83,6 +86,7 @@ class Outbox {
     Nanos moved_after = kNever;
     Nanos moved_by = kNever;
     Nanos watched_at = kNever;
+    StoreChoice store_choice;
   };
 
   Peer& PeerAt(NextHop to) {
