@@ -1,6 +1,7 @@
 // The frames that the driver has lent and the NIC has yet to handle.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 
@@ -13,15 +14,23 @@ class RxBurst {
  public:
   // `envelope` is where that of the frame in hand is kept.
   RxBurst(std::span<const RxFrame> frames, Envelope& envelope)
-      : next_(frames.data()), end_(next_ + frames.size()), envelope_(envelope) {}
+      : next_(frames.data()),
+        end_(next_ + frames.size()),
+        envelope_(envelope),
+        is_long_(frames.size() > kLongestShort) {}
 
   bool empty() const { return next_ == end_; }
   // Takes the next frame in hand, and parses its envelope.
   ParseResult Advance() { return ParseEnvelope((next_++)->bytes, envelope_); }
   const RxFrame& frame() const { return next_[-1]; }
   const Envelope& envelope() const { return envelope_; }
-  // From the frame in hand to the next: see payload_crc.h.
-  ptrdiff_t lead() const { return empty() ? 0 : LeadTo(next_->bytes, frame().bytes); }
+  // From the frame in hand to a later one: see payload_crc.h. A long burst is taken to be part of a
+  // stream that goes on at the same stride. The frames of a short one are each wanted at once.
+  ptrdiff_t lead() const {
+    if (!is_long_) return empty() ? 0 : LeadTo(next_->bytes, frame().bytes);
+    const RxFrame* from = std::min(&frame(), end_ - 1 - kPayloadsAhead);
+    return LeadTo(from[kPayloadsAhead].bytes, from->bytes);
+  }
 
   // Header prediction: most frames differ from the one before in a few fields, and need no parsing
   // or lookup of their own. This takes frames in hand and calls `take(frame)`, for as long as they
@@ -39,9 +48,12 @@ class RxBurst {
   }
 
  private:
+  static constexpr size_t kLongestShort = 8;
+
   const RxFrame* next_;
   const RxFrame* end_;
   Envelope& envelope_;
+  const bool is_long_;
 };
 
 }  // namespace spraynic

@@ -80,12 +80,11 @@ class TxBurst {
   // Has each frame's CRC fetch a later payload. Where the burst ends in payloads that follow one
   // another in memory, more of them are taken to follow.
   void SetLeads() {
-    constexpr ptrdiff_t kAhead = 2;  // Two CRCs and copies last as long as a read from DRAM.
     ptrdiff_t lead = 0;
     for (TxFrame *frame = frames_.data(), *end = frame + count_; frame != end; ++frame) {
-      if (end - frame > kAhead) {
-        lead = LeadTo(frame[kAhead].payload_bytes(), frame->payload_bytes());
-      } else if (lead != kAhead * frame->payload_size) {
+      if (end - frame > kPayloadsAhead) {
+        lead = LeadTo(frame[kPayloadsAhead].payload_bytes(), frame->payload_bytes());
+      } else if (lead != kPayloadsAhead * frame->payload_size) {
         lead = 0;
       }
       frame->lead = lead;

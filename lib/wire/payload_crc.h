@@ -10,6 +10,9 @@
 
 namespace spraynic {
 
+// Two CRCs and copies last as long as a read from DRAM.
+inline constexpr ptrdiff_t kPayloadsAhead = 2;
+
 // 0 if most of what it fetched would lie past the end of `later`.
 inline ptrdiff_t LeadTo(Bytes later, Bytes current) {
   if (2 * later.size() <= current.size()) return 0;
