@@ -42,7 +42,7 @@ class StoreChoice {
   }
 
  private:
-  static constexpr int64_t kBytesWhileUnsure = 512 << 10, kBytesOnceSure = 16 << 20;
+  static constexpr int64_t kBytesWhileUnsure = 512 << 10, kBytesOnceSure = 64 << 20;
   // Streaming also costs the reader, and the memory's other users, so it must win clearly.
   static constexpr double kWinningShare = 0.85;
   static constexpr int kMostLead = 3;

@@ -75,13 +75,13 @@ class Choosing : public ::testing::Test {
 
 TEST_F(Choosing, FollowsTheQuickerKindAsTheCoresMove) {
   for (int move = 0; move < 3; ++move) {
-    EXPECT_GT(Streamed(10'000, 60, 35), 0.96);
-    EXPECT_LT(Streamed(10'000, 25, 45), 0.04);
+    EXPECT_GT(Streamed(50'000, 60, 35), 0.96);
+    EXPECT_LT(Streamed(50'000, 25, 45), 0.04);
   }
 }
 
 TEST_F(Choosing, KeepsToTheCachesUnlessStreamingWinsClearly) {
-  EXPECT_LT(Streamed(10'000, 50, 46), 0.01);
+  EXPECT_LT(Streamed(50'000, 50, 46), 0.01);
 }
 
 TEST_F(Choosing, IsNotMovedByOneCopyThatWasInterrupted) {
