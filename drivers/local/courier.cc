@@ -25,7 +25,8 @@ void WriteRecords(std::span<const TxFrame> frames, const uint32_t* header_crcs,
                   uint8_t* const* places, Stores stores) {
   const TxFrame& first = frames.front();
   if (stores == Stores::kStreaming && first.payload_size >= kAlignedPayloadSize &&
-      first.has_crc()) {
+      first.has_crc() &&
+      reinterpret_cast<uintptr_t>(places[0] + first.header_size) % Ring::kLine == 0) {
     StreamAll(frames, header_crcs, places);
   } else {
     TxFrame::WriteAll(frames, header_crcs, places);

@@ -6,10 +6,11 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
-#include <optional>
 
 #include "lib/base/nanos.h"
+#include "lib/base/random.h"
 
 namespace spraynic {
 
@@ -28,29 +29,40 @@ class StoreChoice {
       bytes_until_trial_ -= bytes;
       return write(lead_ > kMostLead / 2 ? Stores::kStreaming : Stores::kCached);
     }
-    // A trial is one copy of each kind.
+    const Stores stores = kTrial[trial_.copies++];
     const Nanos start = clock();
-    write(cached_cost_ ? Stores::kStreaming : Stores::kCached);
-    const double cost = static_cast<double>(clock() - start) / bytes;
-    if (!cached_cost_) {
-      cached_cost_ = cost;
-      return;
-    }
-    lead_ = std::clamp(lead_ + (cost < kWinningShare * *cached_cost_ ? 1 : -1), 0, kMostLead);
-    bytes_until_trial_ = lead_ == 0 || lead_ == kMostLead ? kBytesOnceSure : kBytesWhileUnsure;
-    cached_cost_.reset();
+    write(stores);
+    (stores == Stores::kCached ? trial_.cached : trial_.streaming) +=
+        static_cast<double>(clock() - start) / bytes;
+    if (trial_.copies == kTrial.size()) EndTrial();
   }
 
  private:
-  static constexpr int64_t kBytesWhileUnsure = 512 << 10, kBytesOnceSure = 64 << 20;
+  void EndTrial() {
+    const bool won = trial_.streaming < kWinningShare * trial_.cached;
+    lead_ = std::clamp(lead_ + (won ? 1 : -1), 0, kMostLead);
+    const uint32_t gap = lead_ == 0 || lead_ == kMostLead ? kBytesOnceSure : kBytesWhileUnsure;
+    // Otherwise every trial could fall on the same bursts of a program's cycle.
+    bytes_until_trial_ = gap / 2 + random_.Below(gap);
+    trial_ = {};
+  }
+
+  // In this order, neither a drift nor sources that are cold and warm by turns favour one kind.
+  static constexpr std::array kTrial{Stores::kCached, Stores::kStreaming, Stores::kStreaming,
+                                     Stores::kCached};
+  static constexpr uint32_t kBytesWhileUnsure = 512 << 10, kBytesOnceSure = 128 << 20;
   // Streaming also costs the reader, and the memory's other users, so it must win clearly.
   static constexpr double kWinningShare = 0.85;
   static constexpr int kMostLead = 3;
 
   // Not at once, since the first lap of a ring is spent on page faults.
   int64_t bytes_until_trial_ = kBytesWhileUnsure;
-  std::optional<double> cached_cost_;  // In ns for a byte, during a trial.
-  int lead_ = 0;                       // Of streaming, in trials won.
+  struct {
+    size_t copies = 0;
+    double cached = 0, streaming = 0;  // Sums of ns for a byte.
+  } trial_;
+  int lead_ = 0;  // Of streaming, in trials won.
+  Random random_{0};
 };
 
 }  // namespace spraynic

@@ -12,6 +12,8 @@ namespace {
 
 constexpr size_t kLine = Ring::kLine;
 
+}  // namespace
+
 // Memory sets the pace, so wider vectors are no faster.
 void StreamLines(uint8_t* to, const uint8_t* from, size_t size) {
   for (const uint8_t* end = from + size; from < end; from += kLine, to += kLine) {
@@ -22,8 +24,6 @@ void StreamLines(uint8_t* to, const uint8_t* from, size_t size) {
     }
   }
 }
-
-}  // namespace
 
 // A line that was written in part would have to be fetched, so both ends are put together first.
 void StreamAll(std::span<const TxFrame> frames, const uint32_t* header_crcs, uint8_t* const* outs) {

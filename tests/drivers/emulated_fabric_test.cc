@@ -106,6 +106,28 @@ class EmulatedFabric : public ::testing::TestWithParam<Kind> {
 TEST_P(EmulatedFabric, CarriesEveryEncapsulationAndSize) { ExpectEveryFrameWhole(false); }
 TEST_P(EmulatedFabric, CanDecapsulateAtTheLastHop) { ExpectEveryFrameWhole(true); }
 
+// So many bytes take in the local fabric's first trials of streaming stores.
+TEST_P(EmulatedFabric, DecapsulatesAndDuplicatesLongBursts) {
+  Make({.decapsulate = true, .impairments = {.duplicate = 0.1}});
+  size_t arrived = 0;
+  for (FrameSpec spec; spec.psn < 1000;) {
+    spec.mode = kEvModes[spec.psn / 8 % kEvModes.size()];
+    spec.payload_size = 4096 - spec.psn % 3;
+    std::vector<TxFrame> frames;
+    for (; frames.size() < 8; ++spec.psn) {
+      frames.push_back(MakeFrame(sender_->RouteTo(spec.destination(), spec.qpn), spec));
+    }
+    sender_->Transmit(frames, now_);
+    sender_->Flush();
+    const std::vector<Arrival> arrivals = Settle(*receiver_);
+    EXPECT_TRUE(std::ranges::all_of(arrivals, &Arrival::intact));
+    EXPECT_TRUE(std::ranges::none_of(arrivals, &Arrival::wrapped));
+    arrived += arrivals.size();
+  }
+  EXPECT_EQ(arrived, 1000 + Count(FabricCounter::kInjectedDuplicate));
+  EXPECT_GT(arrived, 1000);
+}
+
 TEST_P(EmulatedFabric, AHostReachesItself) {
   Make();
   Send(*sender_, {.to = 0, .mode = EvMode::kSrv6Srh});

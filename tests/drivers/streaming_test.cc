@@ -26,7 +26,7 @@ TEST(Streaming, WritesTheSameFramesAndNothingOutsideTheirRecords) {
     std::ranges::generate(source, any_byte);
     TxFrame shape{};
     shape.header_size = 1 + random.Below(TxFrame::kMaxHeaderSize);
-    shape.payload_size = 1 + random.Below(kMaxPathMtu - Ring::kLine);
+    shape.payload_size = random.Chance(0.2) ? kMaxPathMtu : 1 + random.Below(kMaxPathMtu);
     shape.trailer = random.Chance(0.5) ? TrailerKind::kIcrc : TrailerKind::kCrc32c;
     const uint32_t padding = -shape.header_size % Ring::kLine;
 
@@ -53,19 +53,24 @@ TEST(Streaming, WritesTheSameFramesAndNothingOutsideTheirRecords) {
 
 class Choosing : public ::testing::Test {
  protected:
-  // The share of so many copies that are streamed, if a KiB of each kind takes that long.
-  double Streamed(int copies, Nanos cached, Nanos streaming) {
-    int streamed = 0;
+  // Whether a copy is streamed, if a KiB of each kind takes that long.
+  bool Streams(uint32_t kibs, Nanos cached, Nanos streaming) {
+    bool streamed = false;
+    choice_.Copy(
+        kibs << 10, [&] { return now_; },
+        [&](Stores stores) {
+          streamed = stores == Stores::kStreaming;
+          now_ += kibs * (streamed ? streaming : cached);
+        });
+    return streamed;
+  }
+
+  double ShareStreamed(int copies, Nanos cached, Nanos streaming) {
+    double streamed = 0;
     for (int i = 0; i < copies; ++i) {
-      const uint32_t kibs = 16 << random_.Below(4);
-      choice_.Copy(
-          kibs << 10, [&] { return now_; },
-          [&](Stores stores) {
-            streamed += stores == Stores::kStreaming ? 1 : 0;
-            now_ += kibs * (stores == Stores::kStreaming ? streaming : cached);
-          });
+      if (Streams(16 << random_.Below(4), cached, streaming)) ++streamed;
     }
-    return static_cast<double>(streamed) / copies;
+    return streamed / copies;
   }
 
   StoreChoice choice_;
@@ -75,20 +80,35 @@ class Choosing : public ::testing::Test {
 
 TEST_F(Choosing, FollowsTheQuickerKindAsTheCoresMove) {
   for (int move = 0; move < 3; ++move) {
-    EXPECT_GT(Streamed(50'000, 60, 35), 0.96);
-    EXPECT_LT(Streamed(50'000, 25, 45), 0.04);
+    EXPECT_GT(ShareStreamed(100'000, 60, 35), 0.96);
+    EXPECT_LT(ShareStreamed(100'000, 25, 45), 0.04);
   }
 }
 
 TEST_F(Choosing, KeepsToTheCachesUnlessStreamingWinsClearly) {
-  EXPECT_LT(Streamed(50'000, 50, 46), 0.01);
+  EXPECT_LT(ShareStreamed(50'000, 50, 46), 0.01);
 }
 
 TEST_F(Choosing, IsNotMovedByOneCopyThatWasInterrupted) {
-  Streamed(1000, 25, 45);
-  while (Streamed(1, kMillisecond, 45) == 0) {
+  // Up to the first streamed copy of a trial, and then its second.
+  for (int left = 100; !Streams(64, kMillisecond, 45); --left) ASSERT_GT(left, 0);
+  EXPECT_TRUE(Streams(64, 25, 45));
+  for (int i = 0; i < 4; ++i) EXPECT_FALSE(Streams(64, 25, 45));
+}
+
+TEST_F(Choosing, IsNotMisledBySourcesThatAreColdInACycle) {
+  constexpr int kCopies = 100'000;
+  for (const int cycle : {2, 3, 4, 8}) {
+    for (int cold = 0; cold < cycle; ++cold) {
+      choice_ = {};
+      int streamed = 0;
+      for (int i = 0; i < kCopies; ++i) {
+        const Nanos reading = i % cycle == cold ? 40 : 0;
+        if (Streams(128, 25 + reading, 45 + reading)) ++streamed;
+      }
+      EXPECT_LT(streamed, kCopies / 20) << cold << " of " << cycle;
+    }
   }
-  EXPECT_LT(Streamed(1000, 25, 45), 0.01);
 }
 
 }  // namespace
