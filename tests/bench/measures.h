@@ -71,6 +71,7 @@ Measure Allreduce(const std::optional<MpiRoute>& route, int ranks, uint64_t size
 // yardsticks.cc
 
 Measure RingCeiling();
+Measure RingWithOwnRoutines();
 Measure BareMemif();
 Measure BareMemifWithOwnCrc();
 // iperf3 over veth with offloads on, and the MTU of `wire`.

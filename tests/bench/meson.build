@@ -13,7 +13,7 @@ endforeach
 add_languages('c', native: false)
 executable('allreduce', 'allreduce.c', dependencies: dependency('ompi-c', include_type: 'system'))
 bare_memif_exe = executable('bare_memif', 'bare_memif.cc', dependencies: [cli11_dep, ethdev_port_dep])
-executable('ring_ceiling', 'ring_ceiling.cc', dependencies: [isal_dep, threads_dep])
+executable('ring_ceiling', 'ring_ceiling.cc', dependencies: [isal_dep, local_driver_dep, threads_dep])
 foreach name : ['fabric_access', 'known_peers']
   executable(name, name + '.cc',
     cpp_args: '-DSPRAYNIC_PROVIDER="@0@"'.format(provider_link.full_path()),

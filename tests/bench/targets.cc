@@ -58,7 +58,7 @@ std::vector<Group> TargetGroups() {
   using T = const std::string&;
   return {
       ByTransport("target/write", kAll, [](T t) {
-        return Against(PerftestSpeed({{t}}), RingCeiling(), 0.75); }),
+        return Row{"", PerftestSpeed({{t}}), {{RingCeiling(), 0.75}, {RingWithOwnRoutines()}}}; }),
       ByTransport("target/memif", kAll, [](T t) {
         return Row{"", PerftestSpeed({{t, Wire::kMemif}}),
                    {{BareMemif(), 0.85}, {BareMemifWithOwnCrc()}}}; }),

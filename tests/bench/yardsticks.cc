@@ -78,6 +78,9 @@ double TestpmdGbps(Wire wire, uint64_t frame_size) {
 }  // namespace
 
 Measure RingCeiling() { return OwnYardstick("ring ceiling", "ring_ceiling"); }
+Measure RingWithOwnRoutines() {
+  return OwnYardstick("ring with our CRC and stores", "ring_ceiling", {"--own-routines"});
+}
 Measure BareMemif() { return OwnYardstick("bare memif", "bare_memif"); }
 Measure BareMemifWithOwnCrc() {
   return OwnYardstick("bare memif with our CRC", "bare_memif", {"--own-crc"});
