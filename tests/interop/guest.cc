@@ -35,11 +35,12 @@ constexpr auto kNics = std::to_array<Nic>({
 });
 
 // Westmere has what DPDK and ISA-L need, and no AVX, which is slow to emulate. The IOMMU is for
-// vfio-pci.
+// vfio-pci. Unless a second CPU could be added, QEMU emulates a locked instruction with no barrier,
+// and a virtio queue can then miss its notification and stall for good.
 Command Qemu(const std::string& directory) {
   std::string options =
-      "-accel tcg -machine q35 -cpu Westmere -m 1024 -device intel-iommu -nodefaults -no-reboot "
-      "-display none -serial stdio "
+      "-accel tcg -machine q35 -cpu Westmere -smp 1,maxcpus=2 -m 1024 -device intel-iommu "
+      "-nodefaults -no-reboot -display none -serial stdio "
       "-fsdev local,id=host,path=/,security_model=none,readonly=on,multidevs=remap "
       "-device virtio-9p-pci,fsdev=host,mount_tag=host,addr=1";
   for (int slot = kFirstNicSlot; const Nic& nic : kNics) {
