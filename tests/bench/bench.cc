@@ -4,9 +4,11 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <cmath>
 #include <csignal>
 #include <exception>
 #include <iostream>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -25,6 +27,13 @@ A row is chosen by its name, by the start of its name up to a `/`, or by a shell
   target/write/uet     one row
   'grid/*/mrc'         all of the grid that is on MRC
   'sim-*'              the simulator; these take minutes, and run only when chosen)";
+
+// A row that is close to its target has more than the least, until it is clear on which side it
+// lies.
+struct Rounds {
+  int least = 5;
+  int most = 45;
+};
 
 // Ctrl-C lets the run in progress end, so that its namespaces and fabric are removed.
 volatile std::sig_atomic_t interrupted = 0;
@@ -68,10 +77,26 @@ void RunOnce(Result& result, bool verbose) {
   }
 }
 
+// The sign test, at two standard deviations: whether so many rounds could have fallen on each side
+// of a target by chance.
+bool IsInDoubt(const Result& result) {
+  const Row& row = *result.row;
+  const auto is_close = [&](const Figures& figures, std::optional<double> target) {
+    const int count = figures.size();
+    return target && std::abs(2 * CountReaching(*target, row.ours.unit, figures) - count) <
+                         2 * std::sqrt(count);
+  };
+  for (size_t i = 0; i < row.yardsticks.size(); ++i) {
+    if (is_close(result.comparisons[i].ratios, row.yardsticks[i].target)) return true;
+  }
+  return is_close(result.ours, row.target);
+}
+
 // The rows take turns, so that neighbours see the machine in the same states.
-void RunGroup(std::span<Result> results, int rounds, bool verbose) {
-  for (int round = 0; round < rounds; ++round) {
+void RunGroup(std::span<Result> results, Rounds rounds, bool verbose) {
+  for (int round = 0; round < rounds.most; ++round) {
     for (Result& result : results) {
+      if (round >= rounds.least && !IsInDoubt(result)) continue;
       try {
         if (!result.failed && !interrupted) RunOnce(result, verbose);
       } catch (const std::exception& error) {
@@ -88,11 +113,16 @@ void RunGroup(std::span<Result> results, int rounds, bool verbose) {
 int Main(int argc, char** argv) {
   CLI::App app("Measures spraynic beside its yardsticks. Needs two idle cores.", "scripts/bench");
   Words patterns;
-  int rounds = 5;
+  Rounds rounds;
   std::string plots;
   bool list = false, verbose = false;
   app.add_option("rows", patterns, "Which rows to measure; by default all but the simulator's");
-  app.add_option("--rounds", rounds, "Runs of each side of each row; 5 by default")
+  app.add_option_function<int>(
+         "--rounds",
+         [&](int count) {
+           rounds = {count, count};
+         },
+         "Runs of each side of each row; by default 5, and up to 45 close to a target")
       ->check(CLI::Range(1, 1000));
   app.add_option("--plots", plots, "Draw grid/size, grid/loss and grid/qps into this directory");
   app.add_flag("--list", list, "Name the rows, and measure nothing");

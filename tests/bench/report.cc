@@ -13,11 +13,6 @@ namespace {
 // Lines of the summary, by a score for which less is worse.
 using Ranking = std::multimap<double, std::string>;
 
-// How many times better `figure` is than `other`.
-double Advantage(Unit unit, double figure, double other) {
-  return unit.is_cost ? other / figure : figure / other;
-}
-
 std::string Rounded(double figure) {
   return figure >= 100 ? absl::StrFormat("%.0f", figure) : absl::StrFormat("%.3g", figure);
 }
@@ -30,8 +25,10 @@ std::string Bound(Unit unit, const std::string& target) {
   return (unit.is_cost ? "at most " : "at least ") + target;
 }
 
-const char* Verdict(Unit unit, double figure, double target) {
-  return Advantage(unit, figure, target) >= 1 ? ": met" : ": **missed**";
+std::string Verdict(Unit unit, const Figures& figures, double target) {
+  return absl::StrFormat(": %s, with %d of %d rounds reaching it",
+                         Advantage(unit, Median(figures), target) >= 1 ? "met" : "**missed**",
+                         CountReaching(target, unit, figures), figures.size());
 }
 
 void PrintRanking(const char* title, const Ranking& ranking, size_t most = SIZE_MAX) {
@@ -97,7 +94,7 @@ void PrintResult(const Result& result) {
     std::cout << start << " | | | | ";
     if (!result.failed && row.target) {
       std::cout << Bound(unit, WithUnit(*row.target, unit))
-                << Verdict(unit, Median(result.ours), *row.target) << ' ';
+                << Verdict(unit, result.ours, *row.target) << ' ';
     }
     std::cout << "|\n" << std::flush;
     return;
@@ -109,7 +106,7 @@ void PrintResult(const Result& result) {
                                  WithUnit(Median(theirs), unit), Rounded(Median(ratios)),
                                  Rounded(Quantile(ratios, 0.25)), Rounded(Quantile(ratios, 0.75)));
     if (target) {
-      std::cout << Bound(unit, Rounded(*target)) << Verdict(unit, Median(ratios), *target) << ' ';
+      std::cout << Bound(unit, Rounded(*target)) << Verdict(unit, ratios, *target) << ' ';
     }
     std::cout << "|\n" << std::flush;
   }

@@ -26,6 +26,16 @@ struct Comparison {
   Figures ratios;  // Each of our runs, divided by the run of theirs in the same round.
 };
 
+// How many times better `figure` is than `other`.
+inline double Advantage(Unit unit, double figure, double other) {
+  return unit.is_cost ? other / figure : figure / other;
+}
+
+inline int CountReaching(double target, Unit unit, const Figures& figures) {
+  return std::ranges::count_if(figures,
+                               [&](double each) { return Advantage(unit, each, target) >= 1; });
+}
+
 struct Result {
   const Group* group;
   const Row* row;
