@@ -12,19 +12,25 @@ namespace spraynic {
 
 inline constexpr int64_t kCrc32Polynomial = 0x1db710641, kCrc32cPolynomial = 0x105ec76f1;
 
+inline constexpr size_t kCrcVector = sizeof(__m512i);
+
+// The attribute of a function that needs HasWideFolding.
+#define SPRAYNIC_WIDE gnu::target("avx512f,avx512bw,gfni,vpclmulqdq,pclmul")
+
 inline bool HasWideFolding() {
-  return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("vpclmulqdq");
+  return __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("vpclmulqdq") &&
+         __builtin_cpu_supports("gfni");
 }
 
 template <int64_t kPolynomial>
 struct CrcFolding {
+  static constexpr int64_t TimesX(int64_t value) {
+    return value >> 1 ^ ((value & 2) != 0 ? kPolynomial : 0);
+  }
   // x^exponent modulo the polynomial.
   static constexpr int64_t PowerOfX(size_t exponent) {
     int64_t power = int64_t{1} << 32;
-    for (; exponent != 0; --exponent) {
-      power >>= 1;
-      if ((power & 1) != 0) power ^= kPolynomial;
-    }
+    for (; exponent != 0; --exponent) power = TimesX(power);
     return power;
   }
 
@@ -62,7 +68,7 @@ struct CrcFolding {
   }
 
   // The same from four such sums.
-  [[gnu::target("avx512f,pclmul")]] static uint32_t Reduce(__m512i sums) {
+  [[SPRAYNIC_WIDE]] static uint32_t Reduce(__m512i sums) {
     const __m256i half = __builtin_shufflevector(sums, sums, 0, 1, 2, 3) ^
                          __builtin_shufflevector(sums, sums, 4, 5, 6, 7);
     return Reduce(_mm256_castsi256_si128(half) ^ _mm256_extracti128_si256(half, 1));
@@ -70,7 +76,7 @@ struct CrcFolding {
 };
 
 // Each 8 bytes times their own factor, summed by pairs.
-[[gnu::target("avx512f,vpclmulqdq")]] inline __m512i Carry(__m512i bytes, __m512i factors) {
+[[SPRAYNIC_WIDE]] inline __m512i Carry(__m512i bytes, __m512i factors) {
   return _mm512_clmulepi64_epi128(bytes, factors, 0x00) ^
          _mm512_clmulepi64_epi128(bytes, factors, 0x11);
 }

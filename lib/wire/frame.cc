@@ -10,6 +10,10 @@ uint32_t TxFrame::envelope_size() const {
 
 [[gnu::flatten]] void TxFrame::HeaderCrcs(std::span<const TxFrame> frames, uint32_t* crcs) {
   const TxFrame& first = frames.front();
+  if (first.trailer == TrailerKind::kIcrc) {
+    return IcrcOfEach(Bytes(first.header).first(first.header_size).subspan(first.ip_offset),
+                      sizeof first, {crcs, frames.size()});
+  }
   if (first.trailer != TrailerKind::kCrc32c || !__builtin_cpu_supports("sse4.2")) {
     for (const TxFrame& frame : frames) *crcs++ = frame.HeaderCrc();
     return;

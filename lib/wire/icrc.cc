@@ -4,8 +4,9 @@
 
 #include <array>
 #include <initializer_list>
+#include <utility>
 
-#include "lib/wire/crc_folding.h"
+#include "lib/wire/crc_lanes.h"
 #include "lib/wire/ip.h"
 
 namespace spraynic {
@@ -22,7 +23,7 @@ constexpr uint32_t kFromZero = 0xffffffff;
 constexpr size_t kLeadingOnes = 4;
 
 // kBefore bytes that come before the packet, and then the bits of the packet that count as ones.
-constexpr size_t kBefore = 2 * sizeof(__m512i);
+constexpr size_t kBefore = 2 * kCrcVector;
 using Mask = std::array<uint8_t, kBefore + kLongestFolded + kChunkSize>;
 
 constexpr Mask MaskWith(size_t ip_size, std::initializer_list<size_t> ip_bytes) {
@@ -44,8 +45,10 @@ constexpr Mask kIpv6Mask = [] {
   return mask;
 }();
 
-constexpr size_t MaskedSize(bool is_v4) {
-  return (is_v4 ? ipv4::kSize : ipv6::kSize) + udp::kSize + 8;
+bool IsV4(const uint8_t* packet) { return packet[0] >> 4 == 4; }
+const Mask& MaskOf(const uint8_t* packet) { return IsV4(packet) ? kIpv4Mask : kIpv6Mask; }
+size_t MaskedSize(const uint8_t* packet) {
+  return (IsV4(packet) ? ipv4::kSize : ipv6::kSize) + udp::kSize + 8;
 }
 
 // Loaded from n bytes before its middle, it moves a chunk up behind n zeros.
@@ -58,11 +61,10 @@ constexpr auto kMoveUp = [] {
 // Masks each chunk as it is folded in. For headers this takes a third of the time of a masked copy
 // and a call to ISA-L. `size` is a multiple of 4.
 [[gnu::target("pclmul,sse4.1"), gnu::flatten]] uint32_t FoldMasked(const uint8_t* packet,
-                                                                   size_t size,
-                                                                   const Mask& whole_mask) {
+                                                                   size_t size) {
   const size_t zeros = kChunkSize - size % kChunkSize;
   const __m128i step = Crc32::Step<kChunkSize>();
-  const uint8_t* mask = &whole_mask[kBefore];
+  const uint8_t* mask = &MaskOf(packet)[kBefore];
   __m128i sum =
       _mm_shuffle_epi8(LoadRaw<__m128i>(packet), LoadRaw<__m128i>(&kMoveUp[kChunkSize - zeros])) |
       LoadRaw<__m128i>(mask - zeros);
@@ -80,60 +82,85 @@ constexpr auto kWordOrder = [] {
   return order;
 }();
 
-// The same as FoldMasked in a third of the instructions, if the packet and its leading ones fit in
-// two wide vectors. It is moved up to end where they do.
-[[gnu::target("avx512f,vpclmulqdq,pclmul"), gnu::flatten]] uint32_t FoldWide(const uint8_t* packet,
-                                                                             size_t size,
-                                                                             const Mask& mask) {
-  const uint32_t words = size / 4, present = (1U << words) - 1;
-  const __m512i low = _mm512_maskz_loadu_epi32(present, packet);
-  const __m512i high =
-      size > sizeof low ? _mm512_maskz_loadu_epi32(present >> 16, packet + sizeof low) : __m512i{};
-  __m512i sum{};
-  for (const size_t at : {size_t{0}, sizeof sum}) {
+// The first `size` bytes of a packet, masked, and moved up to end where two vectors do.
+struct WideHeader {
+  static bool Holds(size_t size) { return size % 4 == 0 && size + kLeadingOnes <= kBefore; }
+
+  [[SPRAYNIC_WIDE]] WideHeader(const uint8_t* packet, size_t size) {
+    const uint32_t words = size / 4, present = (1U << words) - 1;
+    const __m512i low = _mm512_maskz_loadu_epi32(present, packet);
+    const __m512i high = size > kCrcVector
+                             ? _mm512_maskz_loadu_epi32(present >> 16, packet + kCrcVector)
+                             : __m512i{};
     // The places before the packet wrap round to the zeros after it.
-    const __m512i order = _mm512_loadu_si512(&kWordOrder[words + at / 4]);
-    const __m512i bytes =
-        _mm512_permutex2var_epi32(low, order, high) | _mm512_loadu_si512(&mask[size + at]);
-    sum ^= Carry(bytes, _mm512_loadu_si512(&Crc32::kToEnd<kBefore>[at / 8]));
+    const uint32_t* order = &kWordOrder[words];
+    const uint8_t* mask = &MaskOf(packet)[size];
+    first =
+        _mm512_permutex2var_epi32(low, _mm512_loadu_si512(order), high) | _mm512_loadu_si512(mask);
+    second = _mm512_permutex2var_epi32(low, _mm512_loadu_si512(order + kCrcVector / 4), high) |
+             _mm512_loadu_si512(mask + kCrcVector);
   }
-  return ~Crc32::Reduce(sum);
+
+  __m512i first, second;
+};
+
+// The same as FoldMasked in a third of the instructions, for what a WideHeader holds.
+[[SPRAYNIC_WIDE, gnu::flatten]] uint32_t FoldWide(const uint8_t* packet, size_t size) {
+  const WideHeader header(packet, size);
+  const int64_t* to_end = Crc32::kToEnd<kBefore>.data();
+  return ~Crc32::Reduce(Carry(header.first, _mm512_loadu_si512(to_end)) ^
+                        Carry(header.second, _mm512_loadu_si512(to_end + kCrcVector / 8)));
 }
 
-// Of a long packet it takes the masked bytes, and as many more as leave whole vectors.
-template <auto kFold>
-uint32_t FoldedIcrc(Bytes packet, ptrdiff_t lead) {
-  const bool is_v4 = packet[0] >> 4 == 4;
-  size_t folded = packet.size();
-  if (folded > kLongestFolded) {
-    const size_t masked = MaskedSize(is_v4);
-    folded = masked + (folded - masked) % sizeof(__m512i);
-  }
-  folded &= ~size_t{3};
-  const Mask& mask = is_v4 ? kIpv4Mask : kIpv6Mask;
-  const uint32_t icrc =
-      (folded + kLeadingOnes <= kBefore ? kFold : FoldMasked)(packet.data(), folded, mask);
-  return ExtendIcrc(icrc, packet.subspan(folded), lead);
+[[SPRAYNIC_WIDE, gnu::flatten]] void FoldEach(const uint8_t* packet, size_t size, size_t stride,
+                                              std::span<uint32_t> icrcs) {
+  for (uint32_t& icrc : icrcs) icrc = FoldWide(std::exchange(packet, packet + stride), size);
+}
+
+// Of a long packet: the masked bytes, and as many more as leave whole vectors.
+size_t HeadSize(Bytes packet) {
+  const size_t masked = MaskedSize(packet.data());
+  return masked + (packet.size() - masked) % kCrcVector;
+}
+
+// Its head goes straight into the payload's sum. The size is a multiple of 4.
+[[SPRAYNIC_WIDE, gnu::flatten]] uint32_t FoldLong(Bytes packet, ptrdiff_t lead) {
+  using Lanes = CrcLanes<kCrc32Polynomial>;
+  const size_t head = HeadSize(packet);
+  const WideHeader header(packet.data(), head);
+  return ~Lanes::Fold(Lanes::Advance<1>(header.first, header.second), &packet[head],
+                      (packet.size() - head) / kCrcVector, lead);
 }
 
 }  // namespace
 
 uint32_t PortableIcrc(Bytes packet) {
-  const bool is_v4 = packet[0] >> 4 == 4;
-  const size_t masked = MaskedSize(is_v4);
-  Mask start = is_v4 ? kIpv4Mask : kIpv6Mask;
+  const size_t masked = MaskedSize(packet.data());
+  Mask start = MaskOf(packet.data());
   for (size_t at = 0; at < masked; ++at) start[kBefore + at] |= packet[at];
   return ExtendIcrc(ExtendIcrc(kFromZero, {&start[kBefore - kLeadingOnes], kLeadingOnes + masked}),
                     packet.subspan(masked));
 }
 
 uint32_t NarrowIcrc(Bytes packet) {
-  return __builtin_cpu_supports("pclmul") ? FoldedIcrc<FoldMasked>(packet, 0)
-                                          : PortableIcrc(packet);
+  if (!__builtin_cpu_supports("pclmul")) return PortableIcrc(packet);
+  const size_t folded =
+      (packet.size() > kLongestFolded ? HeadSize(packet) : packet.size()) & ~size_t{3};
+  return ExtendIcrc(FoldMasked(packet.data(), folded), packet.subspan(folded));
 }
 
 uint32_t Icrc(Bytes packet, ptrdiff_t lead) {
-  return HasWideFolding() ? FoldedIcrc<FoldWide>(packet, lead) : NarrowIcrc(packet);
+  if (!HasWideFolding() || packet.size() % 4 != 0) [[unlikely]]
+    return NarrowIcrc(packet);
+  return WideHeader::Holds(packet.size()) ? FoldWide(packet.data(), packet.size())
+                                          : FoldLong(packet, lead);
+}
+
+void IcrcOfEach(Bytes first, size_t stride, std::span<uint32_t> icrcs) {
+  const uint8_t* packet = first.data();
+  if (HasWideFolding() && WideHeader::Holds(first.size()))
+    return FoldEach(packet, first.size(), stride, icrcs);
+  for (uint32_t& icrc : icrcs) icrc = Icrc({std::exchange(packet, packet + stride), first.size()});
 }
 
 }  // namespace spraynic

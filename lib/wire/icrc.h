@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "lib/base/bytes.h"
 #include "lib/wire/payload_crc.h"
@@ -14,7 +15,10 @@ inline constexpr size_t kIcrcSize = 4;
 // The CRC-32 of `packet`, which starts at the inner IP header and holds at least the UDP header
 // and the BTH. Fields that the network may change count as all ones. `lead` is PayloadCrc32's.
 uint32_t Icrc(Bytes packet, ptrdiff_t lead = 0);
-// What it does on a processor with no AVX-512, and on one with no carry-less multiplication either.
+// The same for packets of one size that lie `stride` bytes apart.
+void IcrcOfEach(Bytes first, size_t stride, std::span<uint32_t> icrcs);
+// What Icrc does on a processor with no AVX-512, and on one with no carry-less multiplication
+// either.
 uint32_t NarrowIcrc(Bytes packet);
 uint32_t PortableIcrc(Bytes packet);
 

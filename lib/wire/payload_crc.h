@@ -20,12 +20,8 @@ inline ptrdiff_t LeadTo(Bytes later, Bytes current) {
 }
 
 // Each takes and returns the CRC's register, which is not inverted. They are quickest for a
-// multiple of 128 bytes.
+// multiple of 512 bytes.
 uint32_t PayloadCrc32(uint32_t crc, Bytes payload, ptrdiff_t lead);
 uint32_t PayloadCrc32c(uint32_t crc, Bytes payload, ptrdiff_t lead);
-
-// The two ways of PayloadCrc32c, between which it chooses by the processor's maker.
-uint32_t FoldedCrc32c(uint32_t crc, Bytes payload, ptrdiff_t lead);
-uint32_t MixedCrc32c(uint32_t crc, Bytes payload, ptrdiff_t lead);
 
 }  // namespace spraynic

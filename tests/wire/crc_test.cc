@@ -44,6 +44,23 @@ TEST(Icrc, IsTheSameOnEveryProcessor) {
   }
 }
 
+TEST(Icrc, OfSeveralPacketsIsThatOfEachWhateverTheirIpVersions) {
+  constexpr size_t kStride = 256, kCount = 4;
+  testing::ForEachSeed(2, [&](uint64_t seed) {
+    Random random(seed);
+    std::array<uint8_t, kCount * kStride> bytes;
+    for (uint8_t& byte : bytes) byte = random.Next();
+    for (size_t i = 0; i < kCount; ++i) bytes[i * kStride] = i % 2 == 0 ? 0x45 : 0x60;
+    for (size_t size = 60; size <= kStride; ++size) {
+      std::array<uint32_t, kCount> icrcs{};
+      IcrcOfEach({bytes.data(), size}, kStride, icrcs);
+      for (size_t i = 0; i < kCount; ++i) {
+        ASSERT_EQ(icrcs[i], PortableIcrc({&bytes[i * kStride], size})) << size;
+      }
+    }
+  });
+}
+
 TEST(Crc32c, IsTheSameOnEveryProcessor) {
   ForEachSizeAndOffset(1, [](std::span<uint8_t> bytes) {
     ASSERT_EQ(ExtendCrc32c(kCrc32cStart, bytes),
@@ -54,15 +71,14 @@ TEST(Crc32c, IsTheSameOnEveryProcessor) {
 
 // The lead is only a hint, even one that points nowhere.
 TEST(PayloadCrc, IsTheLibrarysFromAnyRegisterAndWithAnyLead) {
-  if (!HasWideFolding()) GTEST_SKIP() << "with no AVX-512 multiplier, it is the library's own";
+  if (!HasWideFolding()) GTEST_SKIP() << "without AVX-512 and GFNI, it is the library's own";
   ForEachSizeAndOffset(4, [](std::span<uint8_t> bytes) {
     const auto crc = LoadRaw<uint32_t>(bytes.data());
     const ptrdiff_t lead = static_cast<int32_t>(crc);
     ASSERT_EQ(PayloadCrc32(crc, bytes, lead), ~crc32_gzip_refl(~crc, bytes.data(), bytes.size()))
         << bytes.size();
-    const uint32_t crc32c = crc32_iscsi(bytes.data(), bytes.size(), crc);
-    ASSERT_EQ(FoldedCrc32c(crc, bytes, lead), crc32c) << bytes.size();
-    ASSERT_EQ(MixedCrc32c(crc, bytes, lead), crc32c) << bytes.size();
+    ASSERT_EQ(PayloadCrc32c(crc, bytes, lead), crc32_iscsi(bytes.data(), bytes.size(), crc))
+        << bytes.size();
   });
 }
 
