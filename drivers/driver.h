@@ -16,6 +16,8 @@ namespace spraynic {
 
 // Fixed for the life of a driver.
 struct DriverInfo {
+  static constexpr uint32_t kLongestBurst = 64;
+
   // Its address of the same family, or null.
   const IpAddress* AddressLike(const IpAddress& other) const {
     const IpAddress& own = other.is_v4() ? addresses.front() : addresses.back();
@@ -30,6 +32,7 @@ struct DriverInfo {
   uint32_t first_qpn = 0x10;
   uint32_t last_qpn = 0xfffffe;
   uint32_t max_frame_size = kMaxFrameSize;
+  uint32_t receive_burst = 32;  // How many frames the NIC should take before it answers them.
   // What all ports together can carry, or what software can when they have no limit.
   double gbps = 0;
   // How much longer a round trip takes because software stands at each end. Windows are sized to

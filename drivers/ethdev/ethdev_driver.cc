@@ -29,7 +29,7 @@ constexpr NextHop kUnlisted = 1 << 16;
 constexpr size_t kMostUnlisted = 1 << 14;
 // A burst is still in the second-level cache when the NIC reads it. One that fitted in the first
 // would gain less than more polls cost.
-constexpr size_t kReceiveBurst = 32;
+constexpr size_t kReceiveBurst = DriverInfo::kLongestBurst;
 // A whole turn. Even in frames of the smallest MTU, it fits in a queue.
 constexpr uint32_t kRoomBytes = 128 << 10;
 constexpr size_t kLoopbackFullAt = 64;

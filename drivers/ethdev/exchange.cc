@@ -3,19 +3,18 @@
 #include <rte_errno.h>
 
 #include <array>
+#include <bit>
 #include <span>
 
 #include "absl/strings/str_cat.h"
+#include "drivers/driver.h"
 #include "drivers/ethdev/eal.h"
 #include "lib/base/status.h"
 
 namespace spraynic::ethdev {
 namespace {
 
-// Holds all that a queue can have lent, which is kMaxLent and a burst from each port.
-constexpr unsigned kRingSize = 1024;
-
-using Burst = std::array<Arrival, 32>;
+using Burst = std::array<Arrival, DriverInfo::kLongestBurst>;
 
 void Put(std::vector<Arrival>& arrivals, rte_ring* ring) {
   rte_ring_sp_enqueue_bulk_elem(ring, arrivals.data(), sizeof(Arrival), arrivals.size(), nullptr);
@@ -30,6 +29,9 @@ std::span<const Arrival> Take(rte_ring* ring, Burst& burst) {
 }  // namespace
 
 absl::StatusOr<Exchange::Ring> Exchange::MakeRing() {
+  // Holds all that a queue can have lent: kMaxLent, and a burst from each port and from itself.
+  constexpr unsigned kRingSize =
+      std::bit_ceil(kMaxLent + (kMaxPorts + 1) * DriverInfo::kLongestBurst);
   static std::atomic<int> serial = 0;
   Ring ring(rte_ring_create_elem(absl::StrCat("spraynic", serial++).c_str(), sizeof(Arrival),
                                  kRingSize, SOCKET_ID_ANY, RING_F_SP_ENQ | RING_F_SC_DEQ));

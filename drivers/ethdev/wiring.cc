@@ -60,6 +60,7 @@ DriverInfo Wiring::Describe(int queue) const {
   DriverInfo info{.addresses = plan.addresses(),
                   .mac = ports[0]->traits().mac,
                   .port_count = static_cast<int>(ports.size()),
+                  .receive_burst = DriverInfo::kLongestBurst,
                   .has_outages = true,
                   .trims = plan.trims(),
                   .source_routed = plan.source_routed()};

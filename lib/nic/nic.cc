@@ -61,7 +61,8 @@ Nic::Nic(Driver& driver, NicConfig config, Counters& counters)
       uet_port_(config.uet.udp_port),
       // Numbers start anywhere and are not soon reused, so that packets meant for an earlier QP or
       // an earlier process at this address find nothing.
-      next_qpn_(link().first_qpn + random_.Below(link().last_qpn - link().first_qpn)) {}
+      next_qpn_(link().first_qpn + random_.Below(link().last_qpn - link().first_qpn)),
+      rx_frames_(link().receive_burst) {}
 
 Nic::~Nic() = default;
 

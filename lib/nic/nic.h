@@ -115,8 +115,6 @@ class Nic {
   Nanos deadline() const;
 
  private:
-  static constexpr size_t kReceiveBurst = 32;
-
   void FollowController(Nanos now) {
     if (controller_ != nullptr && controller_->TakeChange()) [[unlikely]]
       ApplyControl(now);
@@ -165,7 +163,7 @@ class Nic {
   absl::flat_hash_map<IpAddress, std::vector<uint32_t>> groups_;  // The QPs attached to each.
   absl::flat_hash_map<uint32_t, std::unique_ptr<QueuePair>> qps_;
   uint32_t next_qpn_;
-  std::array<RxFrame, kReceiveBurst> rx_frames_;
+  std::vector<RxFrame> rx_frames_;
   mrc::Received mrc_packet_;  // Its envelope serves the other transports too.
   roce::Packet roce_packet_;
   QueuePair* latest_ = nullptr;  // Of the burst being received.

@@ -26,7 +26,7 @@ bool Nic::Poll(Nanos now, First first) {
   WatchPorts(now);
   const uint64_t messages = MessagesEnded();
   const size_t received = Receive(now);
-  has_backlog_ = received == kReceiveBurst;
+  has_backlog_ = received == rx_frames_.size();
   // The answers that a timer is waiting for may be among the frames still unread.
   if (!has_backlog_ || now - kLongestTimerDelay > scheduler_.deadline()) RunTimers(now);
   if (uet_->needs_sweep()) uet_->Sweep();
@@ -151,9 +151,8 @@ TxRoom Nic::RoomFor(NextHop next_hop, Nanos now) {
 bool Nic::MayGather(const TxRoom& room, size_t gathered) {
   const std::span<const TxFrame> frames = tx_burst_.frames();
   return room.bytes >= Pace::kShortestTurn && frames.size() < kLongRun &&
-         std::ranges::all_of(
-             frames.subspan(gathered),
-             [](const TxFrame& frame) { return frame.payload_size == 0; });
+         std::ranges::all_of(frames.subspan(gathered),
+                             [](const TxFrame& frame) { return frame.payload_size == 0; });
 }
 
 // Returns how many bytes.

@@ -49,7 +49,7 @@ size_t Nic::Receive(Nanos now) {
 // Each QP is three cache misses away, one after the other. This takes each step for all at once. A
 // frame with another envelope than the last gives a wrong number, which does no harm.
 [[gnu::noinline]] void Nic::PrefetchQps(std::span<const RxFrame> frames) {
-  std::array<uint32_t, kReceiveBurst> numbers;
+  std::array<uint32_t, DriverInfo::kLongestBurst> numbers;
   size_t count = 0;
   for (const RxFrame& frame : frames) {
     if (frame.bytes.size() < bth_offset_ + roce::Bth::kSize) continue;
@@ -58,7 +58,7 @@ size_t Nic::Receive(Nanos now) {
     numbers[count++] = qpn;
     qps_.prefetch(qpn);
   }
-  std::array<const QueuePair*, kReceiveBurst> found;
+  std::array<const QueuePair*, DriverInfo::kLongestBurst> found;
   for (size_t i = 0; i < count; ++i) {
     found[i] = FindQp(numbers[i]);
     if (found[i] != nullptr) Prefetch(found[i], sizeof(QueuePair));
