@@ -42,6 +42,9 @@ struct DriverInfo {
   bool has_outages = false;
   bool trims = false;          // Whether the switches trim when a queue is full.
   bool source_routed = false;  // Whether the switches are known to follow uSIDs.
+  // Whether this core copies each frame in, so that it is in this core's cache when the NIC reads
+  // it.
+  bool frames_are_cached = false;
   // Whether the network carries only a payload's length, and delivers zeros. The NIC then has no
   // reason to copy one.
   bool blank_payloads = false;

@@ -63,13 +63,15 @@ DriverInfo Wiring::Describe(int queue) const {
                   .receive_burst = DriverInfo::kLongestBurst,
                   .has_outages = true,
                   .trims = plan.trims(),
-                  .source_routed = plan.source_routed()};
+                  .source_routed = plan.source_routed(),
+                  .frames_are_cached = steering.queue_count() == 1};
   double software_gbps = 0;
   for (const auto& port : ports) {
     const PortTraits& traits = port->traits();
     absl::StrAppend(&info.description, info.description.empty() ? "" : " + ", traits.name);
     info.max_frame_size = std::min(info.max_frame_size, traits.max_frame_size);
     info.host_delay = std::max(info.host_delay, traits.host_delay);
+    info.frames_are_cached &= traits.is_software && traits.pmd != Pmd::kAfXdp;
     // One core drives all the software ports, so their speeds do not add up.
     if (traits.is_software) {
       software_gbps = std::max(software_gbps, traits.gbps);

@@ -37,7 +37,8 @@ size_t Nic::Receive(Nanos now) {
     port.rx_bytes.Add(frame.bytes.size());
   }
   if (bth_offset_ != 0 && qps_.size() > kCachedQps) PrefetchQps(frames);
-  for (RxBurst burst(frames, mrc_packet_.packet.envelope); !burst.empty();) {
+  for (RxBurst burst(frames, mrc_packet_.packet.envelope, link().frames_are_cached);
+       !burst.empty();) {
     if (const Counter drop = DispatchNext(burst, now); drop != kTaken) node_.counters.Add(drop);
   }
   driver_.Release();

@@ -96,12 +96,17 @@ class MemoryTable {
   // Whether what the latest Resolve gave stays readable.
   bool resident() const { return latest_->region.pager == nullptr; }
 
+  // Unless it is null, `copier` makes the stores that need only be a memcpy.
+  using Copier = absl::FunctionRef<void(uint8_t* target, Bytes data)>;
+  void CopyBy(const Copier* copier) { copier_ = copier; }
+
   // The next four touch what the latest Resolve gave. A store that finds its pages gone is as good
   // as one made just before they went, so only loads can fail.
   void Store(uint8_t* target, Bytes data, bool ends_message) const {
     if (data.empty()) return;
     if (latest_->region.pager != nullptr) [[unlikely]]
       return StoreOnDemand(target, data);
+    if (copier_ != nullptr && !ends_message) return (*copier_)(target, data);
     Place(target, data, ends_message);
   }
   bool Load(uint8_t* to, const uint8_t* source, size_t size) const;
@@ -146,6 +151,7 @@ class MemoryTable {
   std::function<uint32_t()> key_source_;
   absl::flat_hash_map<uint32_t, Entry> entries_;
   mutable const Entry* latest_ = nullptr;  // Packets come in runs with the same key.
+  const Copier* copier_ = nullptr;
 };
 
 }  // namespace spraynic

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lib/transport/icrc_run.h"
 #include "lib/transport/verbs_rules.h"
 
 namespace spraynic::roce {
@@ -54,11 +55,11 @@ Responder::Responder(Channel& channel, WorkQueues& queues, Service service)
   const auto is_alike = [&, model = envelope.udp_payload.data()](const uint8_t* bth) {
     return Bth::AreAlike(model, bth) && !queues_.fault;
   };
-  burst.ForEachAlike(is_alike, [&](const RxFrame& /*frame*/) {
-    if (!IcrcMatches(envelope, burst.lead())) return channel_.Count(Counter::kDropBadIcrc);
-    packet.ReadAlike(envelope.udp_payload.data());
-    OnRequest(packet);
-  });
+  ForEachWithIcrc(burst, queues_.memory, channel_.node().counters, is_alike,
+                  [&](const RxFrame& /*frame*/) {
+                    packet.ReadAlike(envelope.udp_payload.data());
+                    OnRequest(packet);
+                  });
 }
 
 bool Responder::FindXrcQueue(uint32_t number, ReceiveQueue*& queue) const {

@@ -12,12 +12,14 @@ namespace spraynic {
 
 class RxBurst {
  public:
-  // `envelope` is where that of the frame in hand is kept.
-  RxBurst(std::span<const RxFrame> frames, Envelope& envelope)
+  // `envelope` is where that of the frame in hand is kept. For `cached`, see
+  // DriverInfo::frames_are_cached.
+  RxBurst(std::span<const RxFrame> frames, Envelope& envelope, bool cached)
       : next_(frames.data()),
         end_(next_ + frames.size()),
         envelope_(envelope),
-        is_long_(frames.size() > kLongestShort) {}
+        is_long_(frames.size() > kLongestShort),
+        cached_(cached) {}
 
   bool empty() const { return next_ == end_; }
   // Takes the next frame in hand, and parses its envelope.
@@ -47,13 +49,32 @@ class RxBurst {
     }
   }
 
+  // Where frames are cached, placing one payload and checking the next frame can share a loop. This
+  // makes `copy`, by `copy_and_check(copy, packet)` if the next frame may prove to be alike.
+  bool cached() const { return cached_; }
+  template <typename CopyAndCheck>
+  void CopyAndCheckNext(SideCopy copy, CopyAndCheck copy_and_check) {
+    const Bytes bytes = frame().bytes, udp_payload = envelope_.udp_payload;
+    if (!cached_ || empty() || checked_ == next_ || next_->bytes.size() != bytes.size()) {
+      return copy.MakeAlone();
+    }
+    const Bytes packet = next_->bytes.subspan(
+        envelope_.ip - bytes.data(), udp_payload.data() + udp_payload.size() - envelope_.ip);
+    if (copy_and_check(copy, packet)) checked_ = next_;
+  }
+  // Whether that found the CRC of the frame in hand right. Only for one that ForEachAlike took,
+  // since the CRC of any other may cover other bytes.
+  bool checked() const { return checked_ == &frame(); }
+
  private:
   static constexpr size_t kLongestShort = 8;
 
   const RxFrame* next_;
   const RxFrame* end_;
+  const RxFrame* checked_ = nullptr;
   Envelope& envelope_;
   const bool is_long_;
+  const bool cached_;
 };
 
 }  // namespace spraynic

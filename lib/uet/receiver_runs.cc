@@ -1,6 +1,4 @@
 // Short cuts for runs of requests that need few of the receiver's rules.
-#include <cstring>
-
 #include "lib/base/prefetch.h"
 #include "lib/uet/receiver.h"
 
@@ -71,9 +69,11 @@ namespace spraynic::uet {
   burst.ForEachAlike(is_middle, [&](const RxFrame& frame) {
     // A copy fetches only the lines that it shares with its neighbours.
     if (offset + 2 * size < open.target.size()) PrefetchToWrite(&open.target[offset + 2 * size]);
-    const std::optional<Bytes> body = CheckedBody(envelope, burst.lead());
-    if (!body) return link_.Count(Counter::kDropBadCrc);
-    std::memcpy(&open.target[offset], body->last(size).data(), size);
+    if (!burst.checked() && !CheckedBody(envelope, burst.lead()))
+      return link_.Count(Counter::kDropBadCrc);
+    const SideCopy copy{&open.target[offset],
+                        envelope.udp_payload.last(size + kCrc32cSize).first(size)};
+    HasUdpChecksum(envelope) ? copy.MakeAlone() : burst.CopyAndCheckNext(copy, CopyAndCheckCrc32c);
     tracker_.Accept(psn);
     acknowledger_.OnPlainArrival(frame, envelope, psn, false);
     ++count;

@@ -3,21 +3,56 @@
 #pragma once
 
 #include <bit>
+#include <utility>
 
 #include "lib/wire/crc_folding.h"
 #include "lib/wire/crc_matrices.h"
+#include "lib/wire/payload_crc.h"
 
 namespace spraynic {
+
+// Each reader gives the vectors from `at` on. What they do beside is told in payload_crc.h.
+struct PrefetchingReader {
+  [[SPRAYNIC_WIDE]] __m512i Next() {
+    // An integer, since it may lie in no object.
+    __builtin_prefetch(std::bit_cast<void*>(reinterpret_cast<uintptr_t>(at) + lead));
+    return _mm512_loadu_si512(std::exchange(at, at + kCrcVector));
+  }
+
+  const uint8_t* at;
+  ptrdiff_t lead;
+};
+
+struct CopyingReader {
+  // It copies one vector for each that it gives.
+  static bool CanMake(const SideCopy& copy, size_t vectors) {
+    return vectors != 0 && copy.from.size() == vectors * kCrcVector && HasWideFolding();
+  }
+
+  CopyingReader(const uint8_t* start, const SideCopy& copy)
+      : at(start), from(copy.from.data()), to(copy.to) {}
+
+  [[SPRAYNIC_WIDE]] __m512i Next() {
+    // Unlike memcpy's, these stores must fetch their lines, which may be in DRAM.
+    constexpr size_t kAhead = 8 << 10;
+    asm("prefetchw %c1(%0)" : : "r"(to), "i"(kAhead));
+    _mm512_storeu_si512(std::exchange(to, to + kCrcVector),
+                        _mm512_loadu_si512(std::exchange(from, from + kCrcVector)));
+    return _mm512_loadu_si512(std::exchange(at, at + kCrcVector));
+  }
+
+  const uint8_t* at;
+  const uint8_t* from;
+  uint8_t* to;
+};
 
 // Needs HasWideFolding.
 template <int64_t kPolynomial>
 class CrcLanes {
  public:
-  // The CRC's register after `sum` and then so many `more` vectors from `start`. For `lead`, see
-  // payload_crc.h.
-  [[SPRAYNIC_WIDE]] static uint32_t Fold(__m512i sum, const uint8_t* start, size_t more,
-                                         ptrdiff_t lead) {
-    Reader reader{start, lead};
+  // The CRC's register after `sum` and then so many `more` vectors.
+  template <typename Reader>
+  [[SPRAYNIC_WIDE]] static uint32_t Fold(__m512i sum, Reader reader, size_t more) {
     for (; more != 0 && (more + 1) % kLanes != 0; --more) sum = Advance<1>(sum, reader.Next());
     if (more != 0) sum = FoldRounds(sum, reader, (more + 1) / kLanes);
     return Math::Reduce(Carry(sum, _mm512_loadu_si512(Math::template kToEnd<kCrcVector>.data())));
@@ -29,18 +64,6 @@ class CrcLanes {
     const __m128i step = Math::template Step<kVectors * kCrcVector>();
     return Carry(sum, _mm512_set4_epi64(step[1], step[0], step[1], step[0])) ^ later;
   }
-
-  struct Reader {
-    [[SPRAYNIC_WIDE]] __m512i Next() {
-      // An integer, since it may lie in no object.
-      __builtin_prefetch(std::bit_cast<void*>(reinterpret_cast<uintptr_t>(at) + lead));
-      at += kCrcVector;
-      return _mm512_loadu_si512(at - kCrcVector);
-    }
-
-    const uint8_t* at;
-    ptrdiff_t lead;
-  };
 
  private:
   using Math = CrcFolding<kPolynomial>;
@@ -72,6 +95,7 @@ class CrcLanes {
   }
 
   // `a` is the first vector of the first round.
+  template <typename Reader>
   [[SPRAYNIC_WIDE]] static __m512i FoldRounds(__m512i a, Reader& reader, size_t rounds) {
     __m512i b = reader.Next(), c = reader.Next(), d = reader.Next(), e = reader.Next(),
             f = reader.Next(), g = reader.Next(), h = reader.Next();

@@ -124,12 +124,13 @@ size_t HeadSize(Bytes packet) {
 }
 
 // Its head goes straight into the payload's sum. The size is a multiple of 4.
-[[SPRAYNIC_WIDE, gnu::flatten]] uint32_t FoldLong(Bytes packet, ptrdiff_t lead) {
+template <typename Reader, typename Aside>
+[[SPRAYNIC_WIDE, gnu::flatten]] uint32_t FoldLong(Bytes packet, Aside aside) {
   using Lanes = CrcLanes<kCrc32Polynomial>;
   const size_t head = HeadSize(packet);
   const WideHeader header(packet.data(), head);
-  return ~Lanes::Fold(Lanes::Advance<1>(header.first, header.second), &packet[head],
-                      (packet.size() - head) / kCrcVector, lead);
+  return ~Lanes::Fold(Lanes::Advance<1>(header.first, header.second),
+                      Reader{packet.data() + head, aside}, (packet.size() - head) / kCrcVector);
 }
 
 }  // namespace
@@ -153,7 +154,18 @@ uint32_t Icrc(Bytes packet, ptrdiff_t lead) {
   if (!HasWideFolding() || packet.size() % 4 != 0) [[unlikely]]
     return NarrowIcrc(packet);
   return WideHeader::Holds(packet.size()) ? FoldWide(packet.data(), packet.size())
-                                          : FoldLong(packet, lead);
+                                          : FoldLong<PrefetchingReader>(packet, lead);
+}
+
+bool CopyAndCheckIcrc(SideCopy copy, Bytes packet) {
+  const Bytes covered = packet.first(packet.size() - kIcrcSize);
+  const uint32_t icrc = LoadIcrc(packet.last(kIcrcSize).data());
+  if (covered.size() % 4 == 0 && !WideHeader::Holds(covered.size()) &&
+      CopyingReader::CanMake(copy, (covered.size() - HeadSize(covered)) / kCrcVector)) {
+    return FoldLong<CopyingReader>(covered, copy) == icrc;
+  }
+  copy.MakeAlone();
+  return false;
 }
 
 void IcrcOfEach(Bytes first, size_t stride, std::span<uint32_t> icrcs) {

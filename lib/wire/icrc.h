@@ -22,6 +22,10 @@ void IcrcOfEach(Bytes first, size_t stride, std::span<uint32_t> icrcs);
 uint32_t NarrowIcrc(Bytes packet);
 uint32_t PortableIcrc(Bytes packet);
 
+// Makes the copy. True if it could check `packet` in the same pass, and found its ICRC, with which
+// it ends, right.
+bool CopyAndCheckIcrc(SideCopy copy, Bytes packet);
+
 // Extends an ICRC over the bytes that follow.
 inline uint32_t ExtendIcrc(uint32_t icrc, Bytes more, ptrdiff_t lead = 0) {
   return more.empty() ? icrc : ~PayloadCrc32(~icrc, more, lead);

@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 
 #include "lib/base/bytes.h"
 
@@ -19,9 +20,19 @@ inline ptrdiff_t LeadTo(Bytes later, Bytes current) {
   return reinterpret_cast<intptr_t>(later.data()) - reinterpret_cast<intptr_t>(current.data());
 }
 
+// A copy to make in the same loop as the CRC of other bytes, which leaves the stores idle. That
+// loop prefetches the target in place of a lead, so both sources should be in the cache.
+struct SideCopy {
+  void MakeAlone() const { std::memcpy(to, from.data(), from.size()); }
+
+  uint8_t* to;
+  Bytes from;
+};
+
 // Each takes and returns the CRC's register, which is not inverted. They are quickest for a
 // multiple of 512 bytes.
 uint32_t PayloadCrc32(uint32_t crc, Bytes payload, ptrdiff_t lead);
 uint32_t PayloadCrc32c(uint32_t crc, Bytes payload, ptrdiff_t lead);
+uint32_t PayloadCrc32c(uint32_t crc, Bytes payload, SideCopy copy);
 
 }  // namespace spraynic

@@ -54,6 +54,10 @@ ParseResult ParseBody(Bytes body, Packet& packet);
 // A UDP checksum counts as zero, which is also what a sender should put there.
 bool CrcMatchesDespiteChecksum(const Envelope& envelope, Bytes body);
 
+inline bool HasUdpChecksum(const Envelope& envelope) {
+  return !envelope.ip_only && Load16(envelope.udp_payload.data() - 2) != 0;
+}
+
 // What lies between the envelope and the CRC trailer, or nothing if the CRC is wrong.
 inline std::optional<Bytes> CheckedBody(const Envelope& envelope, ptrdiff_t lead = 0) {
   const Bytes bytes = envelope.udp_payload;
@@ -61,7 +65,7 @@ inline std::optional<Bytes> CheckedBody(const Envelope& envelope, ptrdiff_t lead
   const Bytes body = bytes.first(bytes.size() - kCrc32cSize);
   const uint8_t* end = body.data() + body.size();
   const bool matches =
-      envelope.ip_only || Load16(body.data() - 2) == 0
+      !HasUdpChecksum(envelope)
           ? ~ExtendCrc32c(kCrc32cStart, {SourceAddressIn(envelope.ip), end}, lead) == Load32(end)
           : CrcMatchesDespiteChecksum(envelope, body);
   return matches ? std::optional(body) : std::nullopt;

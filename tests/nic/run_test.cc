@@ -80,6 +80,18 @@ TEST_P(Runs, ABadLocalKeyEndsOneThere) {
   EXPECT_EQ(Written(target_), kOdd * kSize);
 }
 
+// One packet's payload is placed while the next is checked, so each damaged one must still be
+// caught.
+TEST_P(Runs, NoDamagedPacketOfALongWriteIsPlaced) {
+  Random random(1);
+  for (uint8_t& byte : source_.bytes) byte = random.Next();
+  cluster_.network().SetImpairments({.corrupt = 0.05});
+  Must(sender_.Write(0, source_, 0, spare_, 0, source_.bytes.size()));
+  cluster_.RunFor(kSecond);
+  EXPECT_EQ(sender_.TakeSendCompletions().at(0).status, IBV_WC_SUCCESS);
+  EXPECT_TRUE(spare_.bytes == source_.bytes);
+}
+
 TEST_P(Runs, BulkDataWaitsForAShortBacklogOnlyJustAfterALoneMessage) {
   const End other = Connect();
   const auto sent_by_poll = [&](Nanos delay) {

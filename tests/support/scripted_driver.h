@@ -27,7 +27,8 @@ struct ScriptedDriver : Driver {
                  const PortMask& free_ports)
       : link{.addresses = {AddressOf(1, false), AddressOf(1, true)},
              .port_count = ports,
-             .gbps = 100},
+             .gbps = 100,
+             .frames_are_cached = true},
         base_rtt(round_trip),
         live(live_ports),
         free(free_ports) {}

@@ -2,7 +2,9 @@
 #include <gtest/gtest.h>
 #include <isa-l/crc.h>
 
+#include <algorithm>
 #include <array>
+#include <vector>
 
 #include "lib/base/random.h"
 #include "lib/wire/crc32c.h"
@@ -79,6 +81,47 @@ TEST(PayloadCrc, IsTheLibrarysFromAnyRegisterAndWithAnyLead) {
         << bytes.size();
     ASSERT_EQ(PayloadCrc32c(crc, bytes, lead), crc32_iscsi(bytes.data(), bytes.size(), crc))
         << bytes.size();
+  });
+}
+
+// Returns what `copy_and_check` says of `packet`, having tested its copy of `size` bytes.
+template <typename CopyAndCheck>
+bool CheckBesideCopy(CopyAndCheck copy_and_check, Bytes packet, size_t size, Random& random) {
+  std::vector<uint8_t> source(size), target(size + 2 * kCrcVector);
+  for (uint8_t& byte : source) byte = random.Next();
+  const size_t offset = random.Below(kCrcVector);
+  std::vector<uint8_t> expected = target;
+  std::ranges::copy(source, &expected[offset]);
+  const bool matches = copy_and_check({&target[offset], source}, packet);
+  EXPECT_EQ(target, expected);
+  return matches;
+}
+
+TEST(SideCopy, IsExactAtAnySizeAndOnlyARightCrcPassesBesideIt) {
+  constexpr size_t kHeaders = 64;
+  testing::ForEachSeed(2, [&](uint64_t seed) {
+    Random random(seed);
+    for (size_t size = 2 * kCrcVector; size <= kMaxPathMtu; size += 16) {
+      std::vector<uint8_t> packet(kHeaders + size + kIcrcSize);
+      for (uint8_t& byte : packet) byte = random.Next();
+      packet[0] = size % 128 == 0 ? 0x45 : 0x60;
+      const Bytes covered = Bytes(packet).first(kHeaders + size);
+      uint8_t* trailer = &packet[covered.size()];
+      const auto damage = [&] { packet[kHeaders + random.Below(size + kIcrcSize)] ^= 1; };
+      const bool whole_vectors = size % kCrcVector == 0;
+
+      StoreIcrc(trailer, PortableIcrc(covered));
+      EXPECT_EQ(CheckBesideCopy(CopyAndCheckIcrc, packet, size, random),
+                whole_vectors && HasWideFolding())
+          << size;
+      damage();
+      EXPECT_FALSE(CheckBesideCopy(CopyAndCheckIcrc, packet, size, random)) << size;
+
+      Store32(trailer, ~ExtendCrc32c(kCrc32cStart, {SourceAddressIn(packet.data()), trailer}));
+      EXPECT_TRUE(CheckBesideCopy(CopyAndCheckCrc32c, packet, size, random)) << size;
+      damage();
+      EXPECT_FALSE(CheckBesideCopy(CopyAndCheckCrc32c, packet, size, random)) << size;
+    }
   });
 }
 
