@@ -32,7 +32,8 @@ struct DriverInfo {
   uint32_t first_qpn = 0x10;
   uint32_t last_qpn = 0xfffffe;
   uint32_t max_frame_size = kMaxFrameSize;
-  uint32_t receive_burst = 32;  // How many frames the NIC should take before it answers them.
+  // How many frames the NIC should take before it answers them. At most kLongestBurst.
+  uint32_t receive_burst = 32;
   // What all ports together can carry, or what software can when they have no limit.
   double gbps = 0;
   // How much longer a round trip takes because software stands at each end. Windows are sized to

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cstddef>
 
+#include "drivers/driver.h"
 #include "lib/base/nanos.h"
 
 namespace spraynic::ethdev {
@@ -28,7 +29,8 @@ class ReadPacer {
  private:
   // A stream is acknowledged less often than this.
   static constexpr size_t kFramesPerAnswer = 8;
-  static constexpr size_t kStreamAt = 32;
+  // So one read of requests never starts a pause: a full one has not emptied the port.
+  static constexpr size_t kStreamAt = DriverInfo::kLongestBurst;
 
   size_t surplus_ = 0;  // Frames read, beyond those that the frames sent account for.
   Nanos paused_until_ = 0;

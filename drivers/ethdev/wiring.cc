@@ -71,7 +71,7 @@ DriverInfo Wiring::Describe(int queue) const {
     absl::StrAppend(&info.description, info.description.empty() ? "" : " + ", traits.name);
     info.max_frame_size = std::min(info.max_frame_size, traits.max_frame_size);
     info.host_delay = std::max(info.host_delay, traits.host_delay);
-    info.frames_are_cached &= traits.is_software && traits.pmd != Pmd::kAfXdp;
+    info.frames_are_cached &= traits.copies_on_send;  // Such a PMD copies both ways.
     // One core drives all the software ports, so their speeds do not add up.
     if (traits.is_software) {
       software_gbps = std::max(software_gbps, traits.gbps);

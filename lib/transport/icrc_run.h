@@ -1,6 +1,7 @@
 // Takes a run of MRC or RoCEv2 packets, each once its ICRC is checked.
 #pragma once
 
+#include "absl/cleanup/cleanup.h"
 #include "lib/base/counters.h"
 #include "lib/rdma/memory_table.h"
 #include "lib/transport/rx_burst.h"
@@ -17,13 +18,13 @@ void ForEachWithIcrc(RxBurst& burst, MemoryTable& memory, Counters& counters, Al
   };
   const MemoryTable::Copier copier = copy;
   memory.CopyBy(burst.cached() ? &copier : nullptr);
+  const absl::Cleanup forget_copier = [&] { memory.CopyBy(nullptr); };
   burst.ForEachAlike(alike, [&](const RxFrame& frame) {
     if (!burst.checked() && !IcrcMatches(burst.envelope(), burst.lead())) {
       return counters.Add(Counter::kDropBadIcrc);
     }
     take(frame);
   });
-  memory.CopyBy(nullptr);
 }
 
 }  // namespace spraynic

@@ -26,6 +26,7 @@ class RxBurst {
   ParseResult Advance() { return ParseEnvelope((next_++)->bytes, envelope_); }
   const RxFrame& frame() const { return next_[-1]; }
   const Envelope& envelope() const { return envelope_; }
+  bool cached() const { return cached_; }
   // From the frame in hand to a later one: see payload_crc.h. A long burst is taken to be part of a
   // stream that goes on at the same stride. The frames of a short one are each wanted at once.
   ptrdiff_t lead() const {
@@ -51,9 +52,8 @@ class RxBurst {
 
   // Where frames are cached, placing one payload and checking the next frame can share a loop. This
   // makes `copy`, by `copy_and_check(copy, packet)` if the next frame may prove to be alike.
-  bool cached() const { return cached_; }
   template <typename CopyAndCheck>
-  void CopyAndCheckNext(SideCopy copy, CopyAndCheck copy_and_check) {
+  void CopyAndCheckNext(const SideCopy& copy, CopyAndCheck copy_and_check) {
     const Bytes bytes = frame().bytes, udp_payload = envelope_.udp_payload;
     if (!cached_ || empty() || checked_ == next_ || next_->bytes.size() != bytes.size()) {
       return copy.MakeAlone();

@@ -49,7 +49,7 @@ inline uint32_t ExtendCrc32cByWords(uint32_t crc, Bytes more) {
 
 // `aside` is PayloadCrc32c's lead or copy.
 template <typename Aside = ptrdiff_t>
-uint32_t ExtendCrc32c(uint32_t crc, Bytes more, Aside aside = 0) {
+uint32_t ExtendCrc32c(uint32_t crc, Bytes more, const Aside& aside = 0) {
   // What is left after the odd bytes is a full packet's payload, which drivers align.
   constexpr size_t kStride = 256;
   if (const size_t odd = more.size() % kStride; odd != 0 && __builtin_cpu_supports("sse4.2")) {
@@ -61,7 +61,7 @@ uint32_t ExtendCrc32c(uint32_t crc, Bytes more, Aside aside = 0) {
 
 // Makes the copy. True if `packet`, which runs from an IP header to a trailer, has the right CRC.
 // Any UDP checksum is taken as it stands.
-inline bool CopyAndCheckCrc32c(SideCopy copy, Bytes packet) {
+inline bool CopyAndCheckCrc32c(const SideCopy& copy, Bytes packet) {
   const uint8_t* trailer = packet.last(kCrc32cSize).data();
   return ~ExtendCrc32c(kCrc32cStart, {SourceAddressIn(packet.data()), trailer}, copy) ==
          Load32(trailer);

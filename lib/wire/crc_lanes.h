@@ -11,7 +11,7 @@
 
 namespace spraynic {
 
-// Each reader gives the vectors from `at` on. What they do beside is told in payload_crc.h.
+// Each reader gives the vectors from `at` on. payload_crc.h describes leads and side copies.
 struct PrefetchingReader {
   [[SPRAYNIC_WIDE]] __m512i Next() {
     // An integer, since it may lie in no object.

@@ -157,12 +157,12 @@ uint32_t Icrc(Bytes packet, ptrdiff_t lead) {
                                           : FoldLong<PrefetchingReader>(packet, lead);
 }
 
-bool CopyAndCheckIcrc(SideCopy copy, Bytes packet) {
+bool CopyAndCheckIcrc(const SideCopy& copy, Bytes packet) {
   const Bytes covered = packet.first(packet.size() - kIcrcSize);
   const uint32_t icrc = LoadIcrc(packet.last(kIcrcSize).data());
   if (covered.size() % 4 == 0 && !WideHeader::Holds(covered.size()) &&
       CopyingReader::CanMake(copy, (covered.size() - HeadSize(covered)) / kCrcVector)) {
-    return FoldLong<CopyingReader>(covered, copy) == icrc;
+    return FoldLong<CopyingReader, const SideCopy&>(covered, copy) == icrc;
   }
   copy.MakeAlone();
   return false;

@@ -17,14 +17,14 @@ inline constexpr size_t kIcrcSize = 4;
 uint32_t Icrc(Bytes packet, ptrdiff_t lead = 0);
 // The same for packets of one size that lie `stride` bytes apart.
 void IcrcOfEach(Bytes first, size_t stride, std::span<uint32_t> icrcs);
-// What Icrc does on a processor with no AVX-512, and on one with no carry-less multiplication
-// either.
+// What Icrc does on a processor that lacks AVX-512 or GFNI, and on one with no carry-less
+// multiplication either.
 uint32_t NarrowIcrc(Bytes packet);
 uint32_t PortableIcrc(Bytes packet);
 
 // Makes the copy. True if it could check `packet` in the same pass, and found its ICRC, with which
 // it ends, right.
-bool CopyAndCheckIcrc(SideCopy copy, Bytes packet);
+bool CopyAndCheckIcrc(const SideCopy& copy, Bytes packet);
 
 // Extends an ICRC over the bytes that follow.
 inline uint32_t ExtendIcrc(uint32_t icrc, Bytes more, ptrdiff_t lead = 0) {

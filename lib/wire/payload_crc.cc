@@ -9,9 +9,10 @@ namespace {
 
 constexpr size_t kFewestVectors = 4;
 
-template <int64_t kPolynomial, typename Reader>
-[[SPRAYNIC_WIDE, gnu::flatten, gnu::noinline]] uint32_t Fold(uint32_t crc, Reader reader,
-                                                             size_t vectors) {
+template <int64_t kPolynomial, typename Reader, typename Aside>
+[[SPRAYNIC_WIDE, gnu::flatten, gnu::noinline]] uint32_t Fold(uint32_t crc, const uint8_t* start,
+                                                             Aside aside, size_t vectors) {
+  Reader reader{start, aside};
   const __m512i first = reader.Next() ^ _mm512_zextsi128_si512(_mm_cvtsi32_si128(crc));
   return CrcLanes<kPolynomial>::Fold(first, reader, vectors - 1);
 }
@@ -21,7 +22,7 @@ template <int64_t kPolynomial>
 uint32_t Extend(uint32_t crc, Bytes payload, ptrdiff_t lead) {
   if (const size_t vectors = payload.size() / kCrcVector;
       vectors >= kFewestVectors && HasWideFolding()) {
-    crc = Fold<kPolynomial>(crc, PrefetchingReader{payload.data(), lead}, vectors);
+    crc = Fold<kPolynomial, PrefetchingReader>(crc, payload.data(), lead, vectors);
     payload = payload.subspan(vectors * kCrcVector);
   }
   if (payload.empty()) return crc;
@@ -41,10 +42,11 @@ uint32_t PayloadCrc32c(uint32_t crc, Bytes payload, ptrdiff_t lead) {
   return Extend<kCrc32cPolynomial>(crc, payload, lead);
 }
 
-uint32_t PayloadCrc32c(uint32_t crc, Bytes payload, SideCopy copy) {
+uint32_t PayloadCrc32c(uint32_t crc, Bytes payload, const SideCopy& copy) {
   const size_t vectors = payload.size() / kCrcVector;
   if (payload.size() % kCrcVector == 0 && CopyingReader::CanMake(copy, vectors)) {
-    return Fold<kCrc32cPolynomial>(crc, CopyingReader(payload.data(), copy), vectors);
+    return Fold<kCrc32cPolynomial, CopyingReader, const SideCopy&>(crc, payload.data(), copy,
+                                                                   vectors);
   }
   copy.MakeAlone();
   return PayloadCrc32c(crc, payload, 0);

@@ -33,6 +33,6 @@ struct SideCopy {
 // multiple of 512 bytes.
 uint32_t PayloadCrc32(uint32_t crc, Bytes payload, ptrdiff_t lead);
 uint32_t PayloadCrc32c(uint32_t crc, Bytes payload, ptrdiff_t lead);
-uint32_t PayloadCrc32c(uint32_t crc, Bytes payload, SideCopy copy);
+uint32_t PayloadCrc32c(uint32_t crc, Bytes payload, const SideCopy& copy);
 
 }  // namespace spraynic

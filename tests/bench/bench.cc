@@ -28,7 +28,7 @@ A row is chosen by its name, by the start of its name up to a `/`, or by a shell
   'grid/*/mrc'         all of the grid that is on MRC
   'sim-*'              the simulator; these take minutes, and run only when chosen)";
 
-// A row that is close to its target has more than the least, until it is clear on which side it
+// A row that is close to its target has more rounds, until it is clear on which side it
 // lies.
 struct Rounds {
   int least = 5;

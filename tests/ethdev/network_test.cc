@@ -200,6 +200,15 @@ TEST(ReadPacer, PausesOnlyAStreamThatFlowsOneWay) {
   EXPECT_EQ(pauses(8, true), 0);
 }
 
+TEST(ReadPacer, NeverPausesBurstsOfRequestsThatAreEachAnswered) {
+  ethdev::ReadPacer pacer;
+  for (size_t count = 1; count <= DriverInfo::kLongestBurst; ++count) {
+    pacer.OnRead(count, /*emptied=*/count < DriverInfo::kLongestBurst, 0);
+    pacer.OnSend(count);
+    EXPECT_TRUE(pacer.MayRead(0)) << count;
+  }
+}
+
 // Side 1 is the router, and has the other NIC behind a tap.
 TEST_F(Hosts, CrossesARouterByTheKernelsRouteOrByOptions) {
   Succeed(On(1,
