@@ -151,8 +151,9 @@ TxRoom Nic::RoomFor(NextHop next_hop, Nanos now) {
 bool Nic::MayGather(const TxRoom& room, size_t gathered) {
   const std::span<const TxFrame> frames = tx_burst_.frames();
   return room.bytes >= Pace::kShortestTurn && frames.size() < kLongRun &&
-         std::ranges::all_of(frames.subspan(gathered),
-                             [](const TxFrame& frame) { return frame.payload_size == 0; });
+         std::ranges::all_of(
+             frames.subspan(gathered),
+             [](const TxFrame& frame) { return frame.payload_size == 0; });
 }
 
 // Returns how many bytes.

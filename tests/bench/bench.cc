@@ -118,10 +118,7 @@ int Main(int argc, char** argv) {
   bool list = false, verbose = false;
   app.add_option("rows", patterns, "Which rows to measure; by default all but the simulator's");
   app.add_option_function<int>(
-         "--rounds",
-         [&](int count) {
-           rounds = {count, count};
-         },
+         "--rounds", [&](int count) { rounds = {count, count}; },
          "Runs of each side of each row; by default 5, and up to 45 close to a target")
       ->check(CLI::Range(1, 1000));
   app.add_option("--plots", plots, "Draw grid/size, grid/loss and grid/qps into this directory");
