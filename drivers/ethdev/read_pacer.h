@@ -8,7 +8,6 @@
 #include <algorithm>
 #include <cstddef>
 
-#include "drivers/driver.h"
 #include "lib/base/nanos.h"
 
 namespace spraynic::ethdev {
@@ -24,13 +23,16 @@ class ReadPacer {
     surplus_ = std::min(surplus_ + frames, 2 * kStreamAt);
     if (frames != 0 && emptied && surplus_ >= kStreamAt) paused_until_ = now + kPause;
   }
-  void OnSend(size_t frames) { surplus_ -= std::min(surplus_, frames * kFramesPerAnswer); }
+  // A burst of requests looks like a stream until it is answered.
+  void OnSend(size_t frames) {
+    surplus_ -= std::min(surplus_, frames * kFramesPerAnswer);
+    if (surplus_ < kStreamAt) paused_until_ = 0;
+  }
 
  private:
   // A stream is acknowledged less often than this.
   static constexpr size_t kFramesPerAnswer = 8;
-  // So one read of requests never starts a pause: a full one has not emptied the port.
-  static constexpr size_t kStreamAt = DriverInfo::kLongestBurst;
+  static constexpr size_t kStreamAt = 32;
 
   size_t surplus_ = 0;  // Frames read, beyond those that the frames sent account for.
   Nanos paused_until_ = 0;

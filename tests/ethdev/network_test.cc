@@ -195,8 +195,7 @@ TEST(ReadPacer, PausesOnlyAStreamThatFlowsOneWay) {
     }
     return count;
   };
-  // Answers account for half of these frames, so the stream shows after two bursts of them.
-  EXPECT_GT(pauses(16, true), 1000 - 2 * int{DriverInfo::kLongestBurst});
+  EXPECT_GT(pauses(16, true), 900);
   EXPECT_EQ(pauses(16, false), 0);
   EXPECT_EQ(pauses(8, true), 0);
 }
