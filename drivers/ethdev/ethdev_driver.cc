@@ -27,9 +27,6 @@ constexpr NextHop kGroup = kSelf - 1;
 // each frame, and are forgotten when there are too many.
 constexpr NextHop kUnlisted = 1 << 16;
 constexpr size_t kMostUnlisted = 1 << 14;
-// A burst is still in the second-level cache when the NIC reads it. One that fitted in the first
-// would gain less than more polls cost.
-constexpr size_t kReceiveBurst = DriverInfo::kLongestBurst;
 // A whole turn. Even in frames of the smallest MTU, it fits in a queue.
 constexpr uint32_t kRoomBytes = 128 << 10;
 constexpr size_t kLoopbackFullAt = 64;
@@ -44,7 +41,7 @@ constexpr Nanos kLongestSleep = 100 * kMillisecond;
 
 IpAddress InnerDestinationOf(const TxFrame& frame) {
   const uint8_t* ip = &frame.header[frame.ip_offset];
-  return ip[0] >> 4 == 4 ? IpAddress::FromV4(Load32(ip + ipv4::kDestination))
+  return IpVersionOf(ip) == 4 ? IpAddress::FromV4(Load32(ip + ipv4::kDestination))
                          : IpAddress::FromV6(ip + ipv6::kDestination);
 }
 
@@ -227,13 +224,13 @@ class EthdevDriver final : public Driver {
     exchange_.Collect(arrived_);
     size_t fetched = arrived_.size();
     if (!exchange_.congested()) {
-      for (size_t i = 0; i < kReceiveBurst && !looped_.empty(); ++i, ++fetched) {
+      for (size_t i = 0; i < info_.receive_burst && !looped_.empty(); ++i, ++fetched) {
         Sort(looped_.front());
         looped_.pop_front();
       }
-      std::array<rte_mbuf*, kReceiveBurst> burst;
+      std::array<rte_mbuf*, DriverInfo::kLongestBurst> burst;
       for (int port = 0; port < info_.port_count; ++port) {
-        const size_t count = lanes_[port]->Receive(burst, now_);
+        const size_t count = lanes_[port]->Receive(std::span(burst).first(info_.receive_burst), now_);
         for (rte_mbuf* mbuf : std::span(burst).first(count)) {
           Sort({mbuf, static_cast<uint8_t>(port), queue_});
         }

@@ -60,6 +60,8 @@ DriverInfo Wiring::Describe(int queue) const {
   DriverInfo info{.addresses = plan.addresses(),
                   .mac = ports[0]->traits().mac,
                   .port_count = static_cast<int>(ports.size()),
+                  // It stays in the second-level cache. One that fitted in the first would gain
+                  // less than more polls cost.
                   .receive_burst = DriverInfo::kLongestBurst,
                   .has_outages = true,
                   .trims = plan.trims(),

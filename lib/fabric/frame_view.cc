@@ -12,8 +12,6 @@ namespace {
 constexpr size_t kKeptAfterUdp =
     mrc::Bth::kSize + mrc::WriteHeader::kMethSize + mrc::Timestamp::kSize;
 
-bool IsVersion4(const uint8_t* ip) { return ip[0] >> 4 == 4; }
-
 uint32_t Ipv4HeaderSize(const uint8_t* ip) { return 4 * (ip[0] & 0xf); }
 
 // RFC 1624. Updating the checksum suits a header with options, and keeps a wrong one wrong.
@@ -34,14 +32,14 @@ uint8_t* FindInnerIp(const FrameView& frame) {
   const auto [inner, next] = UpperLayerOf(frame);
   if (next != protocol::kIpv4 && next != protocol::kIpv6) return nullptr;
   const bool v4 = next == protocol::kIpv4;
-  return Reaches(frame, inner, v4 ? ipv4::kSize : ipv6::kSize) && IsVersion4(inner) == v4 ? inner
+  return Reaches(frame, inner, v4 ? ipv4::kSize : ipv6::kSize) && (IpVersionOf(inner) == 4) == v4 ? inner
                                                                                           : nullptr;
 }
 
 uint8_t* FindUdp(const FrameView& frame) {
   uint8_t* inner = FindInnerIp(frame);
   uint8_t* ip = inner != nullptr ? inner : frame.ip();
-  const bool v4 = inner != nullptr ? IsVersion4(inner) : frame.is_ipv4();
+  const bool v4 = inner != nullptr ? IpVersionOf(inner) == 4 : frame.is_ipv4();
   // Only the first fragment would have it, and all must take one path.
   if (v4 && (Load16(ip + ipv4::kFragment) & ~ipv4::kDontFragment) != 0) return nullptr;
   uint8_t* header = ip + (v4 ? Ipv4HeaderSize(ip) : ipv6::kSize);
@@ -62,7 +60,7 @@ void SetIpLength(uint8_t* ip, bool v4, const uint8_t* end) {
 uint32_t Ipv4PacketSize(const FrameView& frame, const uint8_t* ip) {
   const uint32_t header = Ipv4HeaderSize(ip);
   const uint32_t total = Load16(ip + ipv4::kTotalLength);
-  if (!IsVersion4(ip) || header < ipv4::kSize || total < header || !Reaches(frame, ip, header)) {
+  if (IpVersionOf(ip) != 4 || header < ipv4::kSize || total < header || !Reaches(frame, ip, header)) {
     return 0;
   }
   uint64_t sum = 0;
@@ -71,7 +69,7 @@ uint32_t Ipv4PacketSize(const FrameView& frame, const uint8_t* ip) {
 }
 
 uint32_t Ipv6PacketSize(const uint8_t* ip) {
-  return ip[0] >> 4 == 6 ? ipv6::kSize + Load16(ip + ipv6::kPayloadLength) : 0;
+  return IpVersionOf(ip) == 6 ? ipv6::kSize + Load16(ip + ipv6::kPayloadLength) : 0;
 }
 
 }  // namespace
@@ -103,7 +101,7 @@ bool Decapsulate(FrameView& frame) {
   const uint8_t* inner = FindInnerIp(frame);
   if (inner == nullptr) return false;
   const uint32_t removed = inner - frame.ip();
-  const uint32_t size = IsVersion4(inner) ? Ipv4PacketSize(frame, inner) : Ipv6PacketSize(inner);
+  const uint32_t size = IpVersionOf(inner) == 4 ? Ipv4PacketSize(frame, inner) : Ipv6PacketSize(inner);
   if (size == 0 || removed + size > Ipv6PacketSize(frame.ip())) return false;
   const uint8_t traffic_class = TrafficClassOf(frame);
   std::memcpy(frame.bytes + removed, frame.bytes, ethernet::kType);
@@ -111,7 +109,7 @@ bool Decapsulate(FrameView& frame) {
            std::min<uint32_t>(frame.header_size - removed, ethernet::kSize + size),
            frame.size - removed};
   Store16(frame.bytes + ethernet::kType,
-          IsVersion4(inner) ? ethernet::kTypeIpv4 : ethernet::kTypeIpv6);
+          IpVersionOf(inner) == 4 ? ethernet::kTypeIpv4 : ethernet::kTypeIpv6);
   SetTrafficClass(frame, traffic_class);
   return true;
 }
@@ -122,7 +120,7 @@ bool Trim(FrameView& frame, uint8_t dscp) {
   const uint32_t kept = udp_header - frame.bytes + udp::kSize + kKeptAfterUdp;
   frame.size = frame.header_size = std::min(kept, frame.header_size);
   const uint8_t* end = frame.bytes + frame.size;
-  if (uint8_t* inner = FindInnerIp(frame)) SetIpLength(inner, IsVersion4(inner), end);
+  if (uint8_t* inner = FindInnerIp(frame)) SetIpLength(inner, IpVersionOf(inner) == 4, end);
   SetIpLength(frame.ip(), frame.is_ipv4(), end);
   SetTrafficClass(frame, TrafficClass(dscp, TrafficClassOf(frame) & ecn::kMask));
   return true;
@@ -160,7 +158,7 @@ IpAddress DestinationOf(const FrameView& frame) {
 
 SourceScope Ipv4SourceScope(const FrameView& frame) {
   const uint8_t* source = frame.ip() + ipv4::kSource;
-  if (source[0] == 0 || source[0] == 127 || source[0] >> 4 == 0xe || Load32(source) == UINT32_MAX) {
+  if (source[0] == 0 || source[0] == 127 || IpVersionOf(source) == 0xe || Load32(source) == UINT32_MAX) {
     return SourceScope::kNowhere;
   }
   // Hosts that have only such addresses may be joined by the switch, as by a bridge.

@@ -72,7 +72,7 @@ bool IsWholeIpv4(FrameView& frame);
 inline bool IsWholePacket(FrameView& frame) {
   if (!frame.is_ipv6()) return frame.is_ipv4() && IsWholeIpv4(frame);
   const uint32_t end = ethernet::kSize + ipv6::kSize + Load16(frame.ip() + ipv6::kPayloadLength);
-  if (frame.ip()[0] >> 4 != 6 || end > frame.size) return false;
+  if (IpVersionOf(frame.ip()) != 6 || end > frame.size) return false;
   frame.header_size = end;
   return true;
 }

@@ -42,7 +42,7 @@ uint64_t SumOf(Bytes bytes) {
 // Zero for a message whose checksum is right. IPv6's covers a pseudo-header (RFC 8200 §8.1).
 uint16_t IcmpChecksum(const uint8_t* ip, Bytes message) {
   const uint64_t pseudo_header =
-      ip[0] >> 4 == 4
+      IpVersionOf(ip) == 4
           ? 0
           : SumOf({ip + ipv6::kSource, 2 * sizeof(IpAddress)}) + message.size() + kIcmpv6;
   return ipv4::FoldChecksum(pseudo_header + SumOf(message));
@@ -70,7 +70,7 @@ std::optional<IcmpPacket> ReadIcmp(Bytes frame) {
     read.destination = IpAddress::FromV4(Load32(ip + ipv4::kDestination));
     start = ipv4::kSize;
     end = Load16(ip + ipv4::kTotalLength);
-  } else if (type == ethernet::kTypeIpv6 && packet.size() >= ipv6::kSize && ip[0] >> 4 == 6) {
+  } else if (type == ethernet::kTypeIpv6 && packet.size() >= ipv6::kSize && IpVersionOf(ip) == 6) {
     read.source = IpAddress::FromV6(ip + ipv6::kSource);
     read.destination = IpAddress::FromV6(ip + ipv6::kDestination);
     if (read.source.is_v4() || read.destination.is_v4()) return std::nullopt;

@@ -49,7 +49,7 @@ class SealedPacket {
 
 // The source and the destination.
 std::pair<IpAddress, IpAddress> AddressesIn(const uint8_t* ip) {
-  if (ip[0] >> 4 == 6) {
+  if (IpVersionOf(ip) == 6) {
     return {IpAddress::FromV6(ip + ipv6::kSource), IpAddress::FromV6(ip + ipv6::kDestination)};
   }
   return {IpAddress::FromV4(Load32(ip + ipv4::kSource)),

@@ -30,9 +30,9 @@ ibv_gid GidOf(const IpAddress& address) { return LoadRaw<ibv_gid>(address.bytes.
 absl::StatusOr<ibv_global_route> RouteBack(const ibv_grh& header, const DriverInfo& link) {
   const auto* v6 = reinterpret_cast<const uint8_t*>(&header);
   const uint8_t* v4 = v6 + ipv6::kSize - ipv4::kSize;
-  const bool is_v4 = v6[0] >> 4 != 6;
+  const bool is_v4 = IpVersionOf(v6) != 6;
   const auto own = std::ranges::find(link.addresses, is_v4, &IpAddress::is_v4);
-  if ((is_v4 && v4[0] >> 4 != 4) || own == link.addresses.end()) {
+  if ((is_v4 && IpVersionOf(v4) != 4) || own == link.addresses.end()) {
     return absl::InvalidArgumentError("that is not the route header of a received datagram");
   }
   return ibv_global_route{

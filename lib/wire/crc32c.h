@@ -16,7 +16,7 @@ inline constexpr size_t kCrc32cSize = 4;
 inline constexpr uint32_t kCrc32cStart = 0xffffffff;
 
 inline const uint8_t* SourceAddressIn(const uint8_t* ip) {
-  return ip + (ip[0] >> 4 == 4 ? ipv4::kSource : ipv6::kSource);
+  return ip + (IpVersionOf(ip) == 4 ? ipv4::kSource : ipv6::kSource);
 }
 
 // Needs SSE4.2. The intrinsics would keep it out of line in code that is built for any x86-64.

@@ -15,7 +15,7 @@ class EnvelopePattern {
   // `envelope` is that of `model`, which has at least four bytes of UDP payload and outlives this.
   EnvelopePattern(Bytes model, const Envelope& envelope)
       : model_(model),
-        is_v4_(envelope.ip[0] >> 4 == 4),
+        is_v4_(IpVersionOf(envelope.ip) == 4),
         ip_(envelope.ip - model.data()),
         ports_(ip_ + (is_v4_ ? ipv4::kSize : ipv6::kSize)),
         payload_(envelope.udp_payload.data() - model.data()),

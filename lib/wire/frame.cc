@@ -4,7 +4,7 @@ namespace spraynic {
 
 uint32_t TxFrame::envelope_size() const {
   const uint8_t* ip = &header[ip_offset];
-  return ip_offset + (ip[0] >> 4 == 4 ? ipv4::kSize + PortHeaderSize(ip[ipv4::kProtocol])
+  return ip_offset + (IpVersionOf(ip) == 4 ? ipv4::kSize + PortHeaderSize(ip[ipv4::kProtocol])
                                       : ipv6::kSize + PortHeaderSize(ip[ipv6::kNextHeader]));
 }
 

@@ -45,10 +45,9 @@ constexpr Mask kIpv6Mask = [] {
   return mask;
 }();
 
-bool IsV4(const uint8_t* packet) { return packet[0] >> 4 == 4; }
-const Mask& MaskOf(const uint8_t* packet) { return IsV4(packet) ? kIpv4Mask : kIpv6Mask; }
+const Mask& MaskOf(const uint8_t* packet) { return IpVersionOf(packet) == 4 ? kIpv4Mask : kIpv6Mask; }
 size_t MaskedSize(const uint8_t* packet) {
-  return (IsV4(packet) ? ipv4::kSize : ipv6::kSize) + udp::kSize + 8;
+  return (IpVersionOf(packet) == 4 ? ipv4::kSize : ipv6::kSize) + udp::kSize + 8;
 }
 
 // Loaded from n bytes before its middle, it moves a chunk up behind n zeros.

@@ -30,6 +30,8 @@ inline constexpr uint8_t kMask = 3, kNotCapable = 0, kCapable = 2, kCongested = 
 constexpr uint8_t TrafficClass(uint8_t dscp, uint8_t ecn_bits) { return dscp << 2 | ecn_bits; }
 constexpr uint8_t DscpOf(uint8_t traffic_class) { return traffic_class >> 2; }
 
+inline uint8_t IpVersionOf(const uint8_t* header) { return header[0] >> 4; }
+
 namespace ipv4 {
 inline constexpr size_t kSize = 20, kTos = 1, kTotalLength = 2, kFragment = 6, kTtl = 8,
                         kProtocol = 9, kChecksum = 10, kSource = 12, kDestination = 16;
