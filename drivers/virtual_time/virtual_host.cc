@@ -22,7 +22,6 @@ VirtualHost::VirtualHost(VirtualNetwork& network, uint32_t host)
       info_(FabricHostInfo(network.config_, network.topology_, host,
                            absl::StrCat("host ", host, " in virtual time"))) {
   info_.blank_payloads = network.options_.blank_payloads;
-  info_.frames_are_cached = !info_.blank_payloads;
   info_.trims &= !network.options_.lossless;
 }
 

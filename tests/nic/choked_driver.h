@@ -7,7 +7,10 @@ namespace spraynic::testing {
 
 class ChokedDriver final : public Driver {
  public:
-  explicit ChokedDriver(Driver& inner) : inner_(inner) {}
+  // The NIC has two ways to place payloads, and `frames_are_cached` chooses one.
+  ChokedDriver(Driver& inner, bool frames_are_cached) : inner_(inner), info_(inner.info()) {
+    info_.frames_are_cached = frames_are_cached;
+  }
 
   // There is no room for data until then. Frames that go without asking may be lost too.
   void Choke(Nanos until, bool loses_frames) {
@@ -25,7 +28,7 @@ class ChokedDriver final : public Driver {
     return now < full_until_ && loses_frames_ ? frames.size() : inner_.Transmit(frames, now);
   }
 
-  const DriverInfo& info() const override { return inner_.info(); }
+  const DriverInfo& info() const override { return info_; }
   MacAddress PortMac(int port) const override { return inner_.PortMac(port); }
   Route RouteTo(const IpAddress& to, uint32_t qpn) override { return inner_.RouteTo(to, qpn); }
   PortMask LivePorts(Nanos now) override { return inner_.LivePorts(now); }
@@ -38,6 +41,7 @@ class ChokedDriver final : public Driver {
 
  private:
   Driver& inner_;
+  DriverInfo info_;
   Nanos full_until_ = 0;
   uint32_t backlog_ = 0;
   bool loses_frames_ = false;
