@@ -31,15 +31,20 @@ void StreamAll(std::span<const TxFrame> frames, const uint32_t* header_crcs, uin
   const size_t header_size = first.header_size, padding = -header_size % kLine;
   const size_t rest = first.payload_size % kLine, middle = first.payload_size - rest;
   const size_t end_size = rest + first.tail_size();
+  const bool one_pass = first.CopiesForFree();
   alignas(kLine) std::array<uint8_t, TxFrame::kMaxHeaderSize> start;
   alignas(kLine) std::array<uint8_t, 2 * kLine> end{};
   std::memset(start.data(), 0, kLine);
   for (const TxFrame& frame : frames) {
     std::memcpy(&start[padding], frame.header.data(), header_size);
-    StoreRaw(&end[rest], frame.Tail(*header_crcs++));
-    if (rest != 0) std::memcpy(end.data(), frame.payload + middle, rest);
     uint8_t* payload = *outs++ + header_size;
-    StreamLines(payload, frame.payload, middle);
+    if (one_pass) {
+      StoreRaw(end.data(), frame.TailWithCopy(*header_crcs++, payload, /*streams=*/true));
+    } else {
+      StoreRaw(&end[rest], frame.Tail(*header_crcs++));
+      if (rest != 0) std::memcpy(end.data(), frame.payload + middle, rest);
+      StreamLines(payload, frame.payload, middle);
+    }
     StreamLines(payload - header_size - padding, start.data(), padding + header_size);
     StreamLines(payload + middle, end.data(), end_size);
   }

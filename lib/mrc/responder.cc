@@ -1,6 +1,5 @@
 #include "lib/mrc/responder.h"
 
-#include "lib/transport/icrc_run.h"
 #include "lib/transport/verbs_rules.h"
 
 namespace spraynic::mrc {
@@ -53,13 +52,13 @@ Responder::Responder(Context& context, Psn first_psn)
   const auto is_alike = [model = envelope.udp_payload.data()](const uint8_t* bth) {
     return Bth::AreAlike(model, bth);
   };
-  ForEachWithIcrc(burst, context_.queues.memory, context_.node().counters, is_alike,
-                  [&](const RxFrame& frame) {
-                    received.packet.ReadAlike(envelope.udp_payload.data());
-                    received.arrival = frame.arrival;
-                    received.port = frame.port;
-                    OnRequest(received, now);
-                  });
+  burst.ForEachAlike(is_alike, [&](const RxFrame& frame) {
+    if (!burst.IcrcMatches()) return context_.node().counters.Add(Counter::kDropBadIcrc);
+    received.packet.ReadAlike(envelope.udp_payload.data());
+    received.arrival = frame.arrival;
+    received.port = frame.port;
+    OnRequest(received, now);
+  });
 }
 
 [[gnu::noinline]] void Responder::OnTrimmed(const Received& received, Nanos now) {

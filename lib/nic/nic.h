@@ -125,6 +125,7 @@ class Nic {
   void PrefetchQps(std::span<const RxFrame> frames);
   // Each returns the counter of a frame that it drops, or kTaken.
   static constexpr Counter kTaken = Counter::kCount;
+  void Dispatch(std::span<const RxFrame> frames, Nanos now);
   Counter DispatchNext(RxBurst& burst, Nanos now);
   Counter DispatchMrc(RxBurst& burst, Nanos now);
   Counter DispatchRoce(RxBurst& burst, Nanos now);

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "lib/base/prefetch.h"
 #include "lib/nic/nic.h"
 #include "lib/roce/reliable_connection.h"
@@ -37,10 +38,7 @@ size_t Nic::Receive(Nanos now) {
     port.rx_bytes.Add(frame.bytes.size());
   }
   if (bth_offset_ != 0 && qps_.size() > kCachedQps) PrefetchQps(frames);
-  for (RxBurst burst(frames, mrc_packet_.packet.envelope, link().frames_are_cached);
-       !burst.empty();) {
-    if (const Counter drop = DispatchNext(burst, now); drop != kTaken) node_.counters.Add(drop);
-  }
+  Dispatch(frames, now);
   driver_.Release();
   latest_ = nullptr;
   scheduler_.FinishTouched(now);
@@ -68,6 +66,21 @@ size_t Nic::Receive(Nanos now) {
     if (qp == nullptr || qp->connection() == nullptr) continue;
     Prefetch(qp->connection(),
              qp->mrc() != nullptr ? sizeof(mrc::Connection) : sizeof(roce::ReliableConnection));
+  }
+}
+
+void Nic::Dispatch(std::span<const RxFrame> frames, Nanos now) {
+  RxBurst burst(frames, mrc_packet_.packet.envelope, link().frames_are_cached);
+  const auto copy = [&](uint8_t* target, Bytes data) { burst.Copy(target, data); };
+  const Copier copier = copy;
+  const auto copy_by = [this](const Copier* by) {
+    memory_.CopyBy(by);
+    node_.reorder_pool.CopyBy(by);
+  };
+  copy_by(burst.checks_ahead() ? &copier : nullptr);
+  const absl::Cleanup forget_copier = [&] { copy_by(nullptr); };
+  while (!burst.empty()) {
+    if (const Counter drop = DispatchNext(burst, now); drop != kTaken) node_.counters.Add(drop);
   }
 }
 
@@ -110,7 +123,7 @@ Counter Nic::DispatchMrc(RxBurst& burst, Nanos now) {
   if (packet.trimmed) {
     node_.counters.Add(Counter::kRxTrimmed);
     if (!mrc::IsWrite(opcode)) return kTaken;  // A probe is best-effort, and has no PSN to refuse.
-  } else if (!packet.IcrcMatches(burst.lead())) {
+  } else if (!burst.IcrcMatches()) {
     return Counter::kDropBadIcrc;
   }
   if (packet.bth.qpn == mrc::kEndpointQpn &&
@@ -132,7 +145,7 @@ Counter Nic::DispatchRoce(RxBurst& burst, Nanos now) {
       result != ParseResult::kOk) {
     return CounterFor(result);
   }
-  if (!IcrcMatches(envelope, burst.lead())) return Counter::kDropBadIcrc;
+  if (!burst.IcrcMatches()) return Counter::kDropBadIcrc;
   if (!InDefaultPartition(roce_packet_.bth.pkey)) return Counter::kDropBadPkey;
   if (!envelope.destination.is_multicast()) return DeliverRoce(roce_packet_.bth.qpn, burst, now);
   if (roce_packet_.bth.qpn != roce::kMulticastQpn) return Counter::kDropMalformed;

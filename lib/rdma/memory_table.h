@@ -96,8 +96,7 @@ class MemoryTable {
   // Whether what the latest Resolve gave stays readable.
   bool resident() const { return latest_->region.pager == nullptr; }
 
-  // Unless it is null, `copier` makes the stores that need only be a memcpy.
-  using Copier = absl::FunctionRef<void(uint8_t* target, Bytes data)>;
+  // Unless it is null, `copier` makes the long stores.
   void CopyBy(const Copier* copier) { copier_ = copier; }
 
   // The next four touch what the latest Resolve gave. A store that finds its pages gone is as good
@@ -106,7 +105,9 @@ class MemoryTable {
     if (data.empty()) return;
     if (latest_->region.pager != nullptr) [[unlikely]]
       return StoreOnDemand(target, data);
-    if (copier_ != nullptr && !ends_message) return (*copier_)(target, data);
+    if (data.size() >= kShortestForCopier && copier_ != nullptr) {
+      return Place(target, data, ends_message, *copier_);
+    }
     Place(target, data, ends_message);
   }
   bool Load(uint8_t* to, const uint8_t* source, size_t size) const;

@@ -5,17 +5,18 @@
 #include <cstdint>
 #include <cstring>
 
+#include "absl/functional/function_ref.h"
 #include "lib/base/bytes.h"
 
 namespace spraynic {
 namespace placement_internal {
 
-template <typename Word>
-bool PlaceEndingWith(uint8_t* target, Bytes data) {
+template <typename Word, typename Copy>
+bool PlaceEndingWith(uint8_t* target, Bytes data, const Copy& copy) {
   if (data.size() < sizeof(Word)) return false;
   const size_t body = data.size() - sizeof(Word);
   if (reinterpret_cast<uintptr_t>(target + body) % sizeof(Word) != 0) return false;
-  std::memcpy(target, data.data(), body);
+  copy(target, data.first(body));
   std::atomic_ref(*reinterpret_cast<Word*>(target + body))
       .store(LoadRaw<Word>(data.data() + body), std::memory_order_release);
   return true;
@@ -23,16 +24,24 @@ bool PlaceEndingWith(uint8_t* target, Bytes data) {
 
 }  // namespace placement_internal
 
-// Programs poll on the last byte or word of a message, and memcpy stores in any order. So at the
+// Stands in for memcpy, and may do other work meanwhile.
+using Copier = absl::FunctionRef<void(uint8_t* target, Bytes data)>;
+// The smallest path MTU.
+inline constexpr size_t kShortestForCopier = 256;
+
+// Programs poll on the last byte or word of a message, and a copy stores in any order. So at the
 // end of a message the widest aligned word goes in one store, after everything else.
-inline void Place(uint8_t* target, Bytes data, bool ends_message) {
+template <typename Copy>
+void Place(uint8_t* target, Bytes data, bool ends_message, const Copy& copy) {
   using placement_internal::PlaceEndingWith;
-  if (!ends_message) {
-    std::memcpy(target, data.data(), data.size());
-    return;
-  }
-  PlaceEndingWith<uint64_t>(target, data) || PlaceEndingWith<uint32_t>(target, data) ||
-      PlaceEndingWith<uint16_t>(target, data) || PlaceEndingWith<uint8_t>(target, data);
+  if (!ends_message) return copy(target, data);
+  PlaceEndingWith<uint64_t>(target, data, copy) || PlaceEndingWith<uint32_t>(target, data, copy) ||
+      PlaceEndingWith<uint16_t>(target, data, copy) || PlaceEndingWith<uint8_t>(target, data, copy);
+}
+
+inline void Place(uint8_t* target, Bytes data, bool ends_message) {
+  Place(target, data, ends_message,
+        [](uint8_t* to, Bytes from) { std::memcpy(to, from.data(), from.size()); });
 }
 
 }  // namespace spraynic

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "lib/transport/icrc_run.h"
 #include "lib/transport/verbs_rules.h"
 
 namespace spraynic::roce {
@@ -55,11 +54,11 @@ Responder::Responder(Channel& channel, WorkQueues& queues, Service service)
   const auto is_alike = [&, model = envelope.udp_payload.data()](const uint8_t* bth) {
     return Bth::AreAlike(model, bth) && !queues_.fault;
   };
-  ForEachWithIcrc(burst, queues_.memory, channel_.node().counters, is_alike,
-                  [&](const RxFrame& /*frame*/) {
-                    packet.ReadAlike(envelope.udp_payload.data());
-                    OnRequest(packet);
-                  });
+  burst.ForEachAlike(is_alike, [&](const RxFrame& /*frame*/) {
+    if (!burst.IcrcMatches()) return channel_.node().counters.Add(Counter::kDropBadIcrc);
+    packet.ReadAlike(envelope.udp_payload.data());
+    OnRequest(packet);
+  });
 }
 
 bool Responder::FindXrcQueue(uint32_t number, ReceiveQueue*& queue) const {

@@ -7,11 +7,11 @@
 #include <vector>
 
 #include "lib/base/bytes.h"
+#include "lib/rdma/placement.h"
 
 namespace spraynic {
 
-// Freed blocks are reused newest first,
-// while they are still in cache.
+// Freed blocks are reused newest first, while they are still in cache.
 class ReorderPool {
  public:
   static constexpr size_t kHeaderSize = 128;
@@ -32,6 +32,8 @@ class ReorderPool {
   void Give(void* block, size_t payload_size);
   // Puts the payload in its block, and returns where it can be read.
   const uint8_t* Keep(void* block, Bytes payload) const;
+  // Unless it is null, `copier` puts the long ones there.
+  void CopyBy(const Copier* copier) { copier_ = copier; }
 
   // Returns the blocks that are not in use to the heap.
   void ReleaseSpares();
@@ -42,6 +44,7 @@ class ReorderPool {
   size_t limit_;
   bool blank_payloads_;
   size_t used_ = 0;
+  const Copier* copier_ = nullptr;
   std::array<std::vector<void*>, 2> spares_;  // Small blocks, and those of a whole MTU.
 };
 

@@ -3,10 +3,13 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "lib/wire/envelope_pattern.h"
 #include "lib/wire/frame.h"
+#include "lib/wire/infiniband.h"
+#include "lib/wire/uet_packet.h"
 
 namespace spraynic {
 
@@ -19,20 +22,26 @@ class RxBurst {
         end_(next_ + frames.size()),
         envelope_(envelope),
         is_long_(frames.size() > kLongestShort),
-        cached_(cached) {}
+        checks_ahead_(frames.size() > 1 && (cached || SideCopy::IsFree(kMaxPathMtu))) {}
 
   bool empty() const { return next_ == end_; }
   // Takes the next frame in hand, and parses its envelope.
-  ParseResult Advance() { return ParseEnvelope((next_++)->bytes, envelope_); }
+  ParseResult Advance() {
+    check_ = nullptr;
+    return ParseEnvelope((next_++)->bytes, envelope_);
+  }
   const RxFrame& frame() const { return next_[-1]; }
   const Envelope& envelope() const { return envelope_; }
-  bool cached() const { return cached_; }
-  // From the frame in hand to a later one: see payload_crc.h. A long burst is taken to be part of a
-  // stream that goes on at the same stride. The frames of a short one are each wanted at once.
-  ptrdiff_t lead() const {
-    if (!is_long_) return empty() ? 0 : LeadTo(next_->bytes, frame().bytes);
-    const RxFrame* from = std::min(&frame(), end_ - 1 - kPayloadsAhead);
-    return LeadTo(from[kPayloadsAhead].bytes, from->bytes);
+
+  // As infiniband.h's and uet_packet.h's, for the frame in hand.
+  bool IcrcMatches() {
+    return WasChecked(CopyAndCheckIcrc) || spraynic::IcrcMatches(envelope_, LeadFrom(&frame()));
+  }
+  std::optional<Bytes> CheckedBody() {
+    if (WasChecked(CopyAndCheckCrc32c) && !uet::HasUdpChecksum(envelope_)) {
+      return envelope_.udp_payload.first(envelope_.udp_payload.size() - kCrc32cSize);
+    }
+    return uet::CheckedBody(envelope_, LeadFrom(&frame()));
   }
 
   // Header prediction: most frames differ from the one before in a few fields, and need no parsing
@@ -50,31 +59,57 @@ class RxBurst {
     }
   }
 
-  // Where frames are cached, placing one payload and checking the next frame can share a loop. This
-  // makes `copy`, by `copy_and_check(copy, packet)` if the next frame may prove to be alike.
-  template <typename CopyAndCheck>
-  void CopyAndCheckNext(const SideCopy& copy, CopyAndCheck copy_and_check) {
-    const Bytes bytes = frame().bytes, udp_payload = envelope_.udp_payload;
-    if (!cached_ || empty() || checked_ == next_ || next_->bytes.size() != bytes.size()) {
-      return copy.MakeAlone();
+  // Whether Copy is worth calling in place of memcpy.
+  bool checks_ahead() const { return checks_ahead_; }
+  // Placing one payload and checking the next frame can share a loop. This guesses that a frame of
+  // the same size has its packet in the same place, and the same kind of CRC.
+  void Copy(uint8_t* to, Bytes from) {
+    if (!checks_ahead_ || check_ == nullptr || empty() || guess_.frame == next_ ||
+        next_->bytes.size() != frame().bytes.size()) {
+      return SideCopy{to, from}.MakeAlone();
     }
-    const Bytes packet = next_->bytes.subspan(
-        envelope_.ip - bytes.data(), udp_payload.data() + udp_payload.size() - envelope_.ip);
-    if (copy_and_check(copy, packet)) checked_ = next_;
+    const Bytes model = packet();
+    guess_.frame = next_;
+    guess_.packet = next_->bytes.subspan(model.data() - frame().bytes.data(), model.size());
+    guess_.passed = check_({to, from, LeadFrom(next_)}, guess_.packet) ? check_ : nullptr;
   }
-  // Whether that found the CRC of the frame in hand right. Only for one that ForEachAlike took,
-  // since the CRC of any other may cover other bytes.
-  bool checked() const { return checked_ == &frame(); }
 
  private:
+  using CopyAndCheck = bool (*)(const SideCopy& copy, Bytes packet);
+
   static constexpr size_t kLongestShort = 8;
+
+  // Of the frame in hand, from its inner IP header to the end of its CRC.
+  Bytes packet() const {
+    return {envelope_.ip, envelope_.udp_payload.data() + envelope_.udp_payload.size()};
+  }
+
+  // Whether Copy found right the very CRC that is now wanted.
+  bool WasChecked(CopyAndCheck check) {
+    check_ = check;
+    return guess_.passed == check && guess_.packet.data() == envelope_.ip &&
+           guess_.packet.size() == packet().size();
+  }
+
+  // To a later frame: see payload_crc.h. A long burst is taken to be part of a stream that goes on
+  // at the same stride. The frames of a short one are each wanted at once.
+  ptrdiff_t LeadFrom(const RxFrame* from) const {
+    if (!is_long_) return from + 1 == end_ ? 0 : LeadTo(from[1].bytes, from->bytes);
+    from = std::min(from, end_ - 1 - kPayloadsAhead);
+    return LeadTo(from[kPayloadsAhead].bytes, from->bytes);
+  }
 
   const RxFrame* next_;
   const RxFrame* end_;
-  const RxFrame* checked_ = nullptr;
   Envelope& envelope_;
   const bool is_long_;
-  const bool cached_;
+  const bool checks_ahead_;
+  CopyAndCheck check_ = nullptr;  // For the kind of CRC that the frame in hand has.
+  struct {
+    const RxFrame* frame = nullptr;
+    Bytes packet;
+    CopyAndCheck passed = nullptr;
+  } guess_;
 };
 
 }  // namespace spraynic

@@ -26,7 +26,7 @@ void Engine::Receive(RxBurst& burst, Nanos now) {
   if (drop) context_.Count(*drop);
 }
 
-[[gnu::always_inline]] inline std::optional<Counter> Engine::Parse(const RxBurst& burst) {
+[[gnu::always_inline]] inline std::optional<Counter> Engine::Parse(RxBurst& burst) {
   const Envelope& envelope = burst.envelope();
   Packet& packet = received_.packet;
   received_.trimmed = node().wire.dscp.IsTrimmed(DscpOf(envelope.traffic_class));
@@ -43,7 +43,7 @@ void Engine::Receive(RxBurst& burst, Nanos now) {
   Bytes body;
   if (config().protection != nullptr) {
     if (const std::optional<Counter> drop = config().protection->Open(envelope, body)) return drop;
-  } else if (const std::optional<Bytes> checked = CheckedBody(envelope, burst.lead())) {
+  } else if (const std::optional<Bytes> checked = burst.CheckedBody()) {
     body = *checked;
   } else {
     return Counter::kDropBadCrc;

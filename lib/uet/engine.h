@@ -37,7 +37,7 @@ class Engine {
 
  private:
   // Each returns the counter of a frame that it drops.
-  std::optional<Counter> Parse(const RxBurst& burst);
+  std::optional<Counter> Parse(RxBurst& burst);
   std::optional<Counter> Dispatch(RxBurst& burst, Nanos now);
   std::optional<Counter> DispatchSyn(Nanos now);
   void DispatchStateless();

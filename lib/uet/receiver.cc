@@ -56,7 +56,7 @@ bool Receiver::OnRequest(const Received& received, Nanos now) {
   const auto is_alike = [&](const uint8_t* body) { return received.packet.IsLike(body); };
   TakePlainRun(received, burst, now);
   burst.ForEachAlike(is_alike, [&](const RxFrame& frame) {
-    const std::optional<Bytes> body = CheckedBody(burst.envelope(), burst.lead());
+    const std::optional<Bytes> body = burst.CheckedBody();
     if (!body) return link_.Count(Counter::kDropBadCrc);
     received.packet.ReadAlike(body->data());
     received.arrival = frame.arrival;

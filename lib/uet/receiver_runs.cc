@@ -30,7 +30,7 @@ namespace spraynic::uet {
            !acknowledger_.keeps() && consumer_.HasRoom();
   };
   burst.ForEachAlike(is_next, [&](const RxFrame& frame) {
-    const std::optional<Bytes> body = CheckedBody(envelope, burst.lead());
+    const std::optional<Bytes> body = burst.CheckedBody();
     if (!body) return link_.Count(Counter::kDropBadCrc);
     const uint8_t* pds = body->data();
     if (Before(Pds::ClearPsnAt(pds), psn)) cleared = Pds::ClearPsnAt(pds);
@@ -69,11 +69,9 @@ namespace spraynic::uet {
   burst.ForEachAlike(is_middle, [&](const RxFrame& frame) {
     // A copy fetches only the lines that it shares with its neighbours.
     if (offset + 2 * size < open.target.size()) PrefetchToWrite(&open.target[offset + 2 * size]);
-    if (!burst.checked() && !CheckedBody(envelope, burst.lead()))
-      return link_.Count(Counter::kDropBadCrc);
-    const SideCopy copy{&open.target[offset],
-                        envelope.udp_payload.last(size + kCrc32cSize).first(size)};
-    HasUdpChecksum(envelope) ? copy.MakeAlone() : burst.CopyAndCheckNext(copy, CopyAndCheckCrc32c);
+    const std::optional<Bytes> body = burst.CheckedBody();
+    if (!body) return link_.Count(Counter::kDropBadCrc);
+    burst.Copy(&open.target[offset], body->last(size));
     tracker_.Accept(psn);
     acknowledger_.OnPlainArrival(frame, envelope, psn, false);
     ++count;

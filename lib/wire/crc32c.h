@@ -47,24 +47,27 @@ inline uint32_t ExtendCrc32cByWords(uint32_t crc, Bytes more) {
   return sum;
 }
 
-// `aside` is PayloadCrc32c's lead or copy.
-template <typename Aside = ptrdiff_t>
-uint32_t ExtendCrc32c(uint32_t crc, Bytes more, const Aside& aside = 0) {
-  // What is left after the odd bytes is a full packet's payload, which drivers align.
+// Takes bytes off the front of `more`, so that what is left may be a full packet's payload, which
+// drivers align.
+inline uint32_t ExtendCrc32cByOddBytes(uint32_t crc, Bytes& more) {
   constexpr size_t kStride = 256;
-  if (const size_t odd = more.size() % kStride; odd != 0 && __builtin_cpu_supports("sse4.2")) {
-    crc = ExtendCrc32cByWords(crc, more.first(odd));
-    more = more.subspan(odd);
-  }
-  return more.empty() && std::is_integral_v<Aside> ? crc : PayloadCrc32c(crc, more, aside);
+  const size_t odd = more.size() % kStride;
+  if (odd == 0 || !__builtin_cpu_supports("sse4.2")) return crc;
+  return ExtendCrc32cByWords(crc, std::exchange(more, more.subspan(odd)).first(odd));
+}
+
+inline uint32_t ExtendCrc32c(uint32_t crc, Bytes more, ptrdiff_t lead = 0) {
+  crc = ExtendCrc32cByOddBytes(crc, more);
+  return more.empty() ? crc : PayloadCrc32c(crc, more, lead);
 }
 
 // Makes the copy. True if `packet`, which runs from an IP header to a trailer, has the right CRC.
 // Any UDP checksum is taken as it stands.
 inline bool CopyAndCheckCrc32c(const SideCopy& copy, Bytes packet) {
   const uint8_t* trailer = packet.last(kCrc32cSize).data();
-  return ~ExtendCrc32c(kCrc32cStart, {SourceAddressIn(packet.data()), trailer}, copy) ==
-         Load32(trailer);
+  Bytes covered(SourceAddressIn(packet.data()), trailer);
+  const uint32_t crc = ExtendCrc32cByOddBytes(kCrc32cStart, covered);
+  return ~PayloadCrc32c(crc, covered, copy) == Load32(trailer);
 }
 
 }  // namespace spraynic

@@ -17,11 +17,6 @@ inline constexpr size_t kCrcVector = sizeof(__m512i);
 // The attribute of a function that needs HasWideFolding.
 #define SPRAYNIC_WIDE gnu::target("avx512f,avx512bw,gfni,vpclmulqdq,pclmul")
 
-inline bool HasWideFolding() {
-  return __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("vpclmulqdq") &&
-         __builtin_cpu_supports("gfni");
-}
-
 template <int64_t kPolynomial>
 struct CrcFolding {
   static constexpr int64_t TimesX(int64_t value) {

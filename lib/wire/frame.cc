@@ -5,7 +5,7 @@ namespace spraynic {
 uint32_t TxFrame::envelope_size() const {
   const uint8_t* ip = &header[ip_offset];
   return ip_offset + (IpVersionOf(ip) == 4 ? ipv4::kSize + PortHeaderSize(ip[ipv4::kProtocol])
-                                      : ipv6::kSize + PortHeaderSize(ip[ipv6::kNextHeader]));
+                                           : ipv6::kSize + PortHeaderSize(ip[ipv6::kNextHeader]));
 }
 
 [[gnu::flatten]] void TxFrame::HeaderCrcs(std::span<const TxFrame> frames, uint32_t* crcs) {
@@ -38,6 +38,13 @@ void TxFrame::WriteAll(std::span<const TxFrame> frames, const uint32_t* header_c
       uint8_t* out = *outs++;
       StoreRaw<uint32_t>(out + header_size, frame.TailOf(*header_crcs++, {}));
       std::memcpy(out, frame.header.data(), header_size);
+    }
+  } else if (first.CopiesForFree()) {
+    for (const TxFrame& frame : frames) {
+      uint8_t* out = *outs++;
+      std::memcpy(out, frame.header.data(), header_size);
+      out += header_size;
+      StoreRaw(out + payload_size, frame.TailWithCopy(*header_crcs++, out, /*streams=*/false));
     }
   } else {
     // This order is the quickest: see "What the hot path depends on" in docs/architecture.md.

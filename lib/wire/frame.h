@@ -89,6 +89,15 @@ struct TxFrame {
     return uint64_t{ExtendIcrc(ExtendIcrc(header_crc, data, lead), {kPad.data(), pad})} << 8 * pad;
   }
 
+  // Whether TailWithCopy may be used.
+  bool CopiesForFree() const { return has_crc() && SideCopy::IsFree(payload_size); }
+  // The Tail, and a copy of the payload. `streams` is SideCopy's.
+  uint32_t TailWithCopy(uint32_t header_crc, uint8_t* to, bool streams) const {
+    const SideCopy copy{to, payload_bytes(), lead, streams};
+    return trailer == TrailerKind::kCrc32c ? htobe32(~PayloadCrc32c(header_crc, copy.from, copy))
+                                           : ~PayloadCrc32(~header_crc, copy.from, copy);
+  }
+
   // Copies no more of the header than is in use.
   void CopyFrom(const TxFrame& original) {
     constexpr size_t kFields = offsetof(TxFrame, sealer) + sizeof(void*) - kMaxHeaderSize;

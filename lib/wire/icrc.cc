@@ -6,7 +6,7 @@
 #include <initializer_list>
 #include <utility>
 
-#include "lib/wire/crc_lanes.h"
+#include "lib/wire/crc_avx512.h"
 #include "lib/wire/ip.h"
 
 namespace spraynic {
@@ -45,7 +45,9 @@ constexpr Mask kIpv6Mask = [] {
   return mask;
 }();
 
-const Mask& MaskOf(const uint8_t* packet) { return IpVersionOf(packet) == 4 ? kIpv4Mask : kIpv6Mask; }
+const Mask& MaskOf(const uint8_t* packet) {
+  return IpVersionOf(packet) == 4 ? kIpv4Mask : kIpv6Mask;
+}
 size_t MaskedSize(const uint8_t* packet) {
   return (IpVersionOf(packet) == 4 ? ipv4::kSize : ipv6::kSize) + udp::kSize + 8;
 }
@@ -124,9 +126,8 @@ size_t HeadSize(Bytes packet) {
 
 // Its head goes straight into the payload's sum. The size is a multiple of 4.
 template <typename Reader, typename Aside>
-[[SPRAYNIC_WIDE, gnu::flatten]] uint32_t FoldLong(Bytes packet, Aside aside) {
+[[SPRAYNIC_WIDE, gnu::flatten]] uint32_t FoldLong(Bytes packet, size_t head, Aside aside) {
   using Lanes = CrcLanes<kCrc32Polynomial>;
-  const size_t head = HeadSize(packet);
   const WideHeader header(packet.data(), head);
   return ~Lanes::Fold(Lanes::Advance<1>(header.first, header.second),
                       Reader{packet.data() + head, aside}, (packet.size() - head) / kCrcVector);
@@ -142,29 +143,36 @@ uint32_t PortableIcrc(Bytes packet) {
                     packet.subspan(masked));
 }
 
-uint32_t NarrowIcrc(Bytes packet) {
+uint32_t NarrowIcrc(Bytes packet, ptrdiff_t lead) {
   if (!__builtin_cpu_supports("pclmul")) return PortableIcrc(packet);
   const size_t folded =
       (packet.size() > kLongestFolded ? HeadSize(packet) : packet.size()) & ~size_t{3};
-  return ExtendIcrc(FoldMasked(packet.data(), folded), packet.subspan(folded));
+  return ExtendIcrc(FoldMasked(packet.data(), folded), packet.subspan(folded), lead);
 }
 
 uint32_t Icrc(Bytes packet, ptrdiff_t lead) {
   if (!HasWideFolding() || packet.size() % 4 != 0) [[unlikely]]
-    return NarrowIcrc(packet);
-  return WideHeader::Holds(packet.size()) ? FoldWide(packet.data(), packet.size())
-                                          : FoldLong<PrefetchingReader>(packet, lead);
+    return NarrowIcrc(packet, lead);
+  return WideHeader::Holds(packet.size())
+             ? FoldWide(packet.data(), packet.size())
+             : FoldLong<PrefetchingReader>(packet, HeadSize(packet), lead);
 }
 
 bool CopyAndCheckIcrc(const SideCopy& copy, Bytes packet) {
   const Bytes covered = packet.first(packet.size() - kIcrcSize);
   const uint32_t icrc = LoadIcrc(packet.last(kIcrcSize).data());
-  if (covered.size() % 4 == 0 && !WideHeader::Holds(covered.size()) &&
-      CopyingReader::CanMake(copy, (covered.size() - HeadSize(covered)) / kCrcVector)) {
-    return FoldLong<CopyingReader, const SideCopy&>(covered, copy) == icrc;
+  if (covered.size() % 4 == 0 && covered.size() > kLongestFolded) {
+    const size_t head = HeadSize(covered);
+    const Bytes payload = covered.subspan(head);
+    if (CopyingReader::CanMake(copy, payload.size())) {
+      return FoldLong<CopyingReader, const SideCopy&>(covered, head, copy) == icrc;
+    }
+    if (copy.IsHiddenBy(payload.size())) {
+      return ~PayloadCrc32(~FoldMasked(covered.data(), head), payload, copy) == icrc;
+    }
   }
   copy.MakeAlone();
-  return false;
+  return Icrc(covered, copy.lead) == icrc;
 }
 
 void IcrcOfEach(Bytes first, size_t stride, std::span<uint32_t> icrcs) {

@@ -19,11 +19,10 @@ uint32_t Icrc(Bytes packet, ptrdiff_t lead = 0);
 void IcrcOfEach(Bytes first, size_t stride, std::span<uint32_t> icrcs);
 // What Icrc does on a processor that lacks AVX-512 or GFNI, and on one with no carry-less
 // multiplication either.
-uint32_t NarrowIcrc(Bytes packet);
+uint32_t NarrowIcrc(Bytes packet, ptrdiff_t lead = 0);
 uint32_t PortableIcrc(Bytes packet);
 
-// Makes the copy. True if it could check `packet` in the same pass, and found its ICRC, with which
-// it ends, right.
+// Makes the copy. True if `packet` ends with the right ICRC.
 bool CopyAndCheckIcrc(const SideCopy& copy, Bytes packet);
 
 // Extends an ICRC over the bytes that follow.

@@ -248,7 +248,7 @@ struct Packet {
   Timestamp WriteTimestamp() const;
 
   // Only for a whole packet.
-  bool IcrcMatches(ptrdiff_t lead = 0) const { return spraynic::IcrcMatches(envelope, lead); }
+  bool IcrcMatches() const { return spraynic::IcrcMatches(envelope); }
 
   Envelope envelope;
   Bth bth;

@@ -8,7 +8,7 @@
 
 #include "lib/base/random.h"
 #include "lib/wire/crc32c.h"
-#include "lib/wire/crc_folding.h"
+#include "lib/wire/crc_avx2.h"
 #include "lib/wire/frame.h"
 #include "lib/wire/icrc.h"
 #include "lib/wire/payload_crc.h"
@@ -73,7 +73,7 @@ TEST(Crc32c, IsTheSameOnEveryProcessor) {
 
 // The lead is only a hint, even one that points nowhere.
 TEST(PayloadCrc, IsTheLibrarysFromAnyRegisterAndWithAnyLead) {
-  if (!HasWideFolding()) GTEST_SKIP() << "without AVX-512 and GFNI, it is the library's own";
+  if (!HasAvx2Folding()) GTEST_SKIP() << "without VPCLMULQDQ, it is the library's own";
   ForEachSizeAndOffset(4, [](std::span<uint8_t> bytes) {
     const auto crc = LoadRaw<uint32_t>(bytes.data());
     const ptrdiff_t lead = static_cast<int32_t>(crc);
@@ -81,6 +81,32 @@ TEST(PayloadCrc, IsTheLibrarysFromAnyRegisterAndWithAnyLead) {
         << bytes.size();
     ASSERT_EQ(PayloadCrc32c(crc, bytes, lead), crc32_iscsi(bytes.data(), bytes.size(), crc))
         << bytes.size();
+  });
+}
+
+// A processor with AVX-512 can run this loop too, but would not choose it.
+TEST(Avx2Crc, IsTheLibrarysAndCopiesExactlyWithEitherKindOfStore) {
+  if (!HasAvx2Folding()) GTEST_SKIP() << "needs AVX2 and VPCLMULQDQ";
+  using Crc = Avx2Crc<kCrc32cPolynomial>;
+  constexpr size_t kLine = 64;
+  testing::ForEachSeed(2, [&](uint64_t seed) {
+    Random random(seed);
+    std::array<uint8_t, 2 * kMaxPathMtu> bytes;
+    for (uint8_t& byte : bytes) byte = random.Next();
+    for (size_t size = kCrcRound; size <= kMaxPathMtu; size += kCrcRound) {
+      const std::span payload = std::span(bytes).subspan(random.Below(kLine), size);
+      const uint32_t start = random.Next(), crc = crc32_iscsi(payload.data(), size, start);
+      ASSERT_EQ(Crc::Extend(start, payload, ptrdiff_t{0}), crc) << size;
+      for (const size_t lack : {0, 1, 8, 64}) {
+        const bool streams = lack == 0 && random.Below(2) == 0;
+        const size_t offset = streams ? kLine : random.Below(kLine);
+        const Bytes source = Bytes(bytes).last(size - lack);
+        alignas(kLine) std::array<uint8_t, kMaxPathMtu + 2 * kLine> target{}, expected{};
+        std::ranges::copy(source, &expected[offset]);
+        ASSERT_EQ(Crc::Extend(start, payload, {&target[offset], source, 0, streams}), crc) << size;
+        ASSERT_EQ(target, expected) << size << " less " << lack;
+      }
+    }
   });
 }
 
@@ -108,19 +134,17 @@ TEST(SideCopy, IsExactAtAnySizeAndOnlyARightCrcPassesBesideIt) {
       const Bytes covered = Bytes(packet).first(kHeaders + size);
       uint8_t* trailer = &packet[covered.size()];
       const auto damage = [&] { packet[kHeaders + random.Below(size + kIcrcSize)] ^= 1; };
-      const bool whole_vectors = size % kCrcVector == 0;
+      const size_t copied = size - (random.Below(2) == 0 ? 0 : random.Below(kCrcRound));
 
       StoreIcrc(trailer, PortableIcrc(covered));
-      EXPECT_EQ(CheckBesideCopy(CopyAndCheckIcrc, packet, size, random),
-                whole_vectors && HasWideFolding())
-          << size;
+      EXPECT_TRUE(CheckBesideCopy(CopyAndCheckIcrc, packet, copied, random)) << size;
       damage();
-      EXPECT_FALSE(CheckBesideCopy(CopyAndCheckIcrc, packet, size, random)) << size;
+      EXPECT_FALSE(CheckBesideCopy(CopyAndCheckIcrc, packet, copied, random)) << size;
 
       Store32(trailer, ~ExtendCrc32c(kCrc32cStart, {SourceAddressIn(packet.data()), trailer}));
-      EXPECT_TRUE(CheckBesideCopy(CopyAndCheckCrc32c, packet, size, random)) << size;
+      EXPECT_TRUE(CheckBesideCopy(CopyAndCheckCrc32c, packet, copied, random)) << size;
       damage();
-      EXPECT_FALSE(CheckBesideCopy(CopyAndCheckCrc32c, packet, size, random)) << size;
+      EXPECT_FALSE(CheckBesideCopy(CopyAndCheckCrc32c, packet, copied, random)) << size;
     }
   });
 }

@@ -25,17 +25,16 @@ struct PrefetchingReader {
 
 struct CopyingReader {
   // It copies one vector for each that it gives.
-  static bool CanMake(const SideCopy& copy, size_t vectors) {
-    return vectors != 0 && copy.from.size() == vectors * kCrcVector && HasWideFolding();
+  static bool CanMake(const SideCopy& copy, size_t crc_size) {
+    return copy.from.size() == crc_size && crc_size != 0 && crc_size % kCrcVector == 0 &&
+           HasWideFolding();
   }
 
   CopyingReader(const uint8_t* start, const SideCopy& copy)
       : at(start), from(copy.from.data()), to(copy.to) {}
 
   [[SPRAYNIC_WIDE]] __m512i Next() {
-    // Unlike memcpy's, these stores must fetch their lines, which may be in DRAM.
-    constexpr size_t kAhead = 8 << 10;
-    asm("prefetchw %c1(%0)" : : "r"(to), "i"(kAhead));
+    SideCopy::ClaimAhead(to);
     _mm512_storeu_si512(std::exchange(to, to + kCrcVector),
                         _mm512_loadu_si512(std::exchange(from, from + kCrcVector)));
     return _mm512_loadu_si512(std::exchange(at, at + kCrcVector));
