@@ -92,11 +92,13 @@ class RxBurst {
   }
 
   // To a later frame: see payload_crc.h. A long burst is taken to be part of a stream that goes on
-  // at the same stride. The frames of a short one are each wanted at once.
+  // at the same stride. The frames of a short one are each wanted at once. A loop that copies
+  // too lasts long enough to fetch the very next frame.
   ptrdiff_t LeadFrom(const RxFrame* from) const {
     if (!is_long_) return from + 1 == end_ ? 0 : LeadTo(from[1].bytes, from->bytes);
-    from = std::min(from, end_ - 1 - kPayloadsAhead);
-    return LeadTo(from[kPayloadsAhead].bytes, from->bytes);
+    const ptrdiff_t ahead = checks_ahead_ ? 1 : kPayloadsAhead;
+    from = std::min(from, end_ - 1 - ahead);
+    return LeadTo(from[ahead].bytes, from->bytes);
   }
 
   const RxFrame* next_;

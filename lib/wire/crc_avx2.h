@@ -37,12 +37,12 @@ class Avx2Crc {
     return _mm256_loadu_si256(static_cast<const __m256i*>(at));
   }
 
-  // What the loop does for each line, besides multiplying.
+  // What the loop does for each line, besides multiplying. To prefetch the copy's target too would
+  // crowd the first-level cache.
   template <Copy kCopy>
   struct Beside {
     [[SPRAYNIC_AVX2]] void DoLine(size_t offset) const {
       __builtin_prefetch(std::bit_cast<void*>(later + offset));
-      if constexpr (kCopy == Copy::kCached) SideCopy::ClaimAhead(to + offset);
 #pragma GCC unroll 2
       for (size_t at = offset; kCopy != Copy::kNone && at != offset + kLine; at += kVector) {
         auto* vector = reinterpret_cast<__m256i*>(to + at);

@@ -34,7 +34,9 @@ struct CopyingReader {
       : at(start), from(copy.from.data()), to(copy.to) {}
 
   [[SPRAYNIC_WIDE]] __m512i Next() {
-    SideCopy::ClaimAhead(to);
+    // Unlike memcpy's, these stores must fetch their lines, which may be in DRAM.
+    constexpr size_t kAhead = 8 << 10;
+    asm("prefetchw %c1(%0)" : : "r"(to), "i"(kAhead));
     _mm512_storeu_si512(std::exchange(to, to + kCrcVector),
                         _mm512_loadu_si512(std::exchange(from, from + kCrcVector)));
     return _mm512_loadu_si512(std::exchange(at, at + kCrcVector));

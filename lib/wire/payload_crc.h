@@ -38,12 +38,6 @@ struct SideCopy {
   static bool IsFree(size_t size) {
     return !HasWideFolding() && HasAvx2Folding() && size != 0 && size % kCrcRound == 0;
   }
-  // Unlike memcpy's, a loop's stores must fetch their lines, which may be in DRAM.
-  static void ClaimAhead(const uint8_t* line) {
-    constexpr size_t kAhead = 8 << 10;
-    asm("prefetchw %c1(%0)" : : "r"(line), "i"(kAhead));
-  }
-
   // It may be a little shorter than the CRC, as a message is without its last word.
   bool IsHiddenBy(size_t crc_size) const {
     return IsFree(crc_size) && crc_size - from.size() <= kCrcRound / 2;
