@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 namespace spraynic {
 
@@ -81,23 +82,29 @@ void Retransmitter::DropArrived(Psn former_oldest, absl::FunctionRef<void(Psn)> 
 
 Retransmitter::Doubt Retransmitter::DetectLosses(const Evidence& evidence,
                                                  absl::FunctionRef<void(Psn)> on_lost) {
+  if (watches_gap_ && !window_.IsOutstanding(watched_gap_)) {
+    watches_gap_ = false;
+    true_gaps_ = 0;
+  }
   Doubt doubt = Doubt::kNone;
   for (Psn base = window_.oldest(); Before(base, window_.next()); base += 64) {
     for (uint64_t bits = window_.Outstanding64(base) & ~queued_.Get64(base); bits != 0;
          bits &= bits - 1) {
       const Psn psn = base + std::countr_zero(bits);
       const Nanos lead = AgeAt(RecordOf(psn), evidence.sent_at);
-      if (lead <= reorder_window()) {
+      const bool shown_missing = evidence.ShowsMissing(psn);
+      const bool is_gap = lead >= 0 && shown_missing && !WasResent(psn) && window_.IsOvertaken(psn);
+      if (lead <= reorder_window() && !(is_gap && TrustsGapAt(psn))) {
         if (lead >= 0 && window_.sacked_count() != 0) doubt = std::max(doubt, Doubt::kOvertaken);
         // Every packet after a first copy was sent later still.
         if (!WasResent(psn)) return doubt;
         continue;
       }
       if (evidence.MayHide(psn)) continue;
-      const bool shown_missing = evidence.ShowsMissing(psn);
       // A probe's answer is the last word: no SACK to come would show the packets that it leaves
       // out, and they could hold the congestion window shut for good.
       if (evidence.from_probe || (shown_missing && !WasResent(psn))) {
+        if (psn == watched_gap_ && std::exchange(watches_gap_, false)) ++true_gaps_;
         Queue(psn);
         on_lost(psn);
       } else if (shown_missing) {
@@ -108,7 +115,16 @@ Retransmitter::Doubt Retransmitter::DetectLosses(const Evidence& evidence,
   return doubt;
 }
 
+// The newest gap is the one to watch. Where paths reorder, the oldest has outlived the packets that
+// were only late, and so is usually a loss too.
+bool Retransmitter::TrustsGapAt(Psn psn) {
+  if (true_gaps_ == kGapsToTrust) return true;
+  if (!std::exchange(watches_gap_, true)) watched_gap_ = window_.NewestGap().value_or(psn);
+  return false;
+}
+
 void Retransmitter::OnSpuriousLoss(Nanos round_trip) {
+  true_gaps_ = 0;
   const Nanos widest = std::max(4 * least_reorder_window_, 2 * round_trip);
   reorder_window_ = std::min(reorder_window_ + reorder_window_ / 4, widest);
 }

@@ -19,6 +19,9 @@ namespace spraynic {
 // Spraying reorders packets all the time, so a gap proves nothing. A packet is lost when the
 // receiver lacked it on getting one that was sent a whole reorder window later. Only the sender's
 // own send times are compared, so a host that is descheduled makes nothing look lost.
+//
+// Some paths keep order, though. Once enough gaps in a row have proved to be losses, the next are
+// taken for losses at once, until one is not (compare RFC 8985 §6.2).
 class Retransmitter {
  public:
   // What one SACK proves.
@@ -102,6 +105,7 @@ class Retransmitter {
  private:
   static constexpr int kTickShift = 7;  // 128 ns, which makes the 30 bits last two minutes.
   static constexpr int kTickBits = 30;
+  static constexpr uint8_t kGapsToTrust = 8;
 
   struct [[gnu::packed]] Record {
     uint32_t resends() const { return stamp >> kTickBits; }
@@ -119,6 +123,8 @@ class Retransmitter {
   Record& RecordOf(Psn psn) { return records_[psn & (record_count_ - 1)]; }
   const Record& RecordOf(Psn psn) const { return records_[psn & (record_count_ - 1)]; }
   void Grow();
+  // For a first copy that is missing, though a packet sent after it is not.
+  bool TrustsGapAt(Psn psn);
 
   const SackWindow& window_;
   Nanos least_reorder_window_;
@@ -126,6 +132,9 @@ class Retransmitter {
   Nanos queue_allowance_ = 0;
   uint32_t queued_count_ = 0;
   uint32_t record_count_ = 0;
+  Psn watched_gap_ = 0;
+  bool watches_gap_ = false;
+  uint8_t true_gaps_ = 0;  // How many watched gaps in a row have proved to be losses.
   BitRing queued_;
   std::unique_ptr<Record[]> records_;  // A ring that grows with the packets in the window.
 };

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
+#include <optional>
 #include <utility>
 
 #include "lib/transport/bit_ring.h"
@@ -41,6 +43,14 @@ class SackWindow {
 
   // The same for 64 packets.
   uint64_t Outstanding64(Psn base) const { return ~sacked_.Get64(base) & Span64(base); }
+  // Whether a packet after this outstanding one has arrived.
+  bool IsOvertaken(Psn psn) const { return sacked_count_ != 0 && Before(psn, highest_sacked_); }
+  // The newest that is overtaken, if it is within 64 of the newest that has arrived.
+  std::optional<Psn> NewestGap() const {
+    const uint64_t gaps = sacked_count_ == 0 ? 0 : Outstanding64(highest_sacked_ - 64);
+    if (gaps == 0) return std::nullopt;
+    return highest_sacked_ - 1 - std::countl_zero(gaps);
+  }
 
   // Everything before `end` has arrived; `end` is not beyond next(). True if that is news.
   bool AckBefore(Psn end) {
@@ -53,6 +63,9 @@ class SackWindow {
   // Packet base + i has arrived for each set bit i. Bits outside the window are ignored.
   void AckBitmap(Psn base, uint64_t bits) {
     const uint64_t news = bits & Outstanding64(base);
+    if (news == 0) return;
+    const Psn highest = base + std::bit_width(news) - 1;
+    highest_sacked_ = sacked_count_ == 0 ? highest : Later(highest_sacked_, highest);
     sacked_.Flip64(base, news);
     sacked_count_ += std::popcount(news);
   }
@@ -67,6 +80,7 @@ class SackWindow {
   uint32_t capacity_;
   uint32_t limit_;
   uint32_t sacked_count_ = 0;
+  Psn highest_sacked_ = 0;  // If there are any.
   BitRing sacked_;
 };
 

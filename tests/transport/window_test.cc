@@ -269,10 +269,10 @@ struct Sender {
   static constexpr Nanos kReorderWindow = 12'800;
   static constexpr Nanos kGap = 1'280;
 
-  // Packet n leaves at n * kGap.
-  explicit Sender(uint16_t count) {
+  // Packet n leaves at n * gap.
+  explicit Sender(uint16_t count, Nanos spacing = kGap) : gap(spacing) {
     for (uint16_t n = 0; n < count; ++n) {
-      retransmitter.OnFirstSend(window.next(), {.plane = 1, .slot = n}, n * kGap);
+      retransmitter.OnFirstSend(window.next(), {.plane = 1, .slot = n}, n * gap);
       window.TakeNext();
     }
   }
@@ -285,10 +285,18 @@ struct Sender {
   // Packet n has arrived, and the SACK accounts for every other.
   std::vector<int> Arrive(int n) {
     window.AckBitmap(kFirst + n, 1);
-    return Losses({.sent_at = n * kGap, .complete = true});
+    return Losses({.sent_at = n * gap, .complete = true});
   }
 
-  SackWindow window{kFirst, 1024};
+  // Every twentieth packet before `end` is lost, and the rest arrive in order.
+  void LoseEveryTwentieth(int end) {
+    for (int n = 0; n < end; ++n) {
+      if (n % 20 != 0) Arrive(n);
+    }
+  }
+
+  Nanos gap;
+  SackWindow window{kFirst, 4096};
   Retransmitter retransmitter{window, kReorderWindow};
   Retransmitter::Doubt doubt{};
 };
@@ -306,14 +314,15 @@ TEST(Retransmitter, CondemnsOnlyWhatIsAWholeReorderWindowLate) {
 TEST(Retransmitter, ReorderingIsNotLossAndEveryLossIsFoundOnce) {
   testing::ForEachSeed(30, [](uint64_t seed) {
     Random random(seed);
-    Sender sender(400);
+    // A reorder window holds 10 packets, or 100 and so several losses.
+    Sender sender(2000, seed % 2 == 0 ? Sender::kGap : Sender::kGap / 10);
     std::multimap<Nanos, int> arrivals;
     std::vector<int> dropped;
-    for (int n = 0; n < 400; ++n) {
-      if (n < 380 && random.Chance(0.05)) {
+    for (int n = 0; n < 2000; ++n) {
+      if (n < 1800 && random.Chance(0.05)) {
         dropped.push_back(n);
       } else {
-        arrivals.emplace(n * Sender::kGap + random.Below(Sender::kReorderWindow), n);
+        arrivals.emplace(n * sender.gap + random.Below(Sender::kReorderWindow), n);
       }
     }
     std::vector<int> condemned;
@@ -322,6 +331,24 @@ TEST(Retransmitter, ReorderingIsNotLossAndEveryLossIsFoundOnce) {
     }
     EXPECT_EQ(condemned, dropped);
   });
+}
+
+TEST(Retransmitter, TakesAGapForALossOnceEightInARowWere) {
+  Sender sender(200);
+  sender.LoseEveryTwentieth(140);
+  EXPECT_THAT(sender.Arrive(141), IsEmpty());
+  for (int n = 142; n < 160; ++n) sender.Arrive(n);
+  EXPECT_THAT(sender.Arrive(161), ElementsAre(160));
+  sender.retransmitter.OnSpuriousLoss(kMicrosecond);
+  EXPECT_THAT(sender.Arrive(163), IsEmpty());
+}
+
+TEST(Retransmitter, ALatePacketStartsTheCountOfGapsAgain) {
+  Sender sender(200);
+  sender.LoseEveryTwentieth(140);
+  for (const int n : {141, 140}) EXPECT_THAT(sender.Arrive(n), IsEmpty());
+  for (int n = 143; n < 160; ++n) sender.Arrive(n);
+  EXPECT_THAT(sender.Arrive(161), IsEmpty());
 }
 
 TEST(Retransmitter, CondemnsNothingThatTheSackDoesNotShow) {
