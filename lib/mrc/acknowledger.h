@@ -28,15 +28,20 @@ class Acknowledger {
   // After the tracker has taken a new packet.
   void OnAccepted(const Received& received, Psn psn, Nanos now) {
     const Packet& packet = received.packet;
-    received_bytes_ += NominalSize(packet.envelope.udp_length);
-    unsacked_bytes_ += std::max<uint32_t>(packet.payload.size(), kLeastSackCredit);
+    Credit(packet.envelope, packet.payload.size());
     if (packet.bth.ack_request) NoteRequest(psn);
     // A request that overtook others is answered again as the gaps before it close.
     const bool gap_closed = requested_ && Before(psn, tracker_.expected());
     if (gap_closed && Before(*requested_, tracker_.expected())) requested_.reset();
     ack_due_ |= gap_closed;
-    Answer(received, psn, packet.bth.ack_request || gap_closed || unsacked_bytes_ > threshold_,
-           now);
+    Answer(received, psn, packet.bth.ack_request || gap_closed, now);
+  }
+
+  // The same for one that asks for nothing, closes no gap, is not resent, and has no mark or
+  // timestamp.
+  void OnPlainArrival(const RxFrame& frame, const Envelope& envelope, Psn psn, uint32_t size) {
+    Credit(envelope, size);
+    latest_.TakePlain(frame, envelope, psn);
   }
 
   void OnDuplicate(const Received& received, Psn psn, Nanos now) {
@@ -73,6 +78,14 @@ class Acknowledger {
       retransmission = packet.bth.retransmission;
       congested = packet.envelope.congested();
     }
+    void TakePlain(const RxFrame& frame, const Envelope& envelope, Psn packet_psn) {
+      arrival = frame.arrival;
+      entropy = envelope.entropy;
+      psn = packet_psn;
+      timestamp = {};
+      port = frame.port;
+      retransmission = congested = false;
+    }
 
     Nanos arrival = 0;
     Entropy entropy = 0;
@@ -89,6 +102,11 @@ class Acknowledger {
     return trigger;
   }
 
+  void Credit(const Envelope& envelope, uint32_t payload_size) {
+    received_bytes_ += NominalSize(envelope.udp_length);
+    unsacked_bytes_ += std::max(payload_size, kLeastSackCredit);
+    sack_due_ |= unsacked_bytes_ > threshold_;
+  }
   void NoteRequest(Psn psn) { requested_ = Later(requested_.value_or(psn), psn); }
 
   void Answer(const Received& received, Psn psn, bool sack_due, Nanos now) {

@@ -47,20 +47,6 @@ Responder::Responder(Context& context, Psn first_psn)
   acknowledger_.OnAccepted(received, psn, now);
 }
 
-[[gnu::flatten]] void Responder::OnAlike(Received& received, RxBurst& burst, Nanos now) {
-  const Envelope& envelope = burst.envelope();
-  const auto is_alike = [model = envelope.udp_payload.data()](const uint8_t* bth) {
-    return Bth::AreAlike(model, bth);
-  };
-  burst.ForEachAlike(is_alike, [&](const RxFrame& frame) {
-    if (!burst.IcrcMatches()) return context_.node().counters.Add(Counter::kDropBadIcrc);
-    received.packet.ReadAlike(envelope.udp_payload.data());
-    received.arrival = frame.arrival;
-    received.port = frame.port;
-    OnRequest(received, now);
-  });
-}
-
 [[gnu::noinline]] void Responder::OnTrimmed(const Received& received, Nanos now) {
   if (!context_.config.local.trim_nacks) return;
   const bool last_hop =

@@ -53,6 +53,9 @@ class Responder {
   uint8_t* TargetOf(const Step& step, Bytes payload) const;
   void Place(uint8_t* target, const Step& step, Bytes payload) const;
 
+  bool MayLeadRun(const Packet& packet) const;
+  void PlaceMiddles(const Packet& model, RxBurst& burst);
+
   void OnTrimmed(const Received& received, Nanos now);
   void AcceptInOrder(const Received& received, Psn psn);
   void ExecuteHeld();

@@ -28,6 +28,12 @@ struct WorkQueues {
     return memory.Resolve(rkey, xrc != nullptr ? xrc->spec().domain : domain, address, length,
                           access, qpn);
   }
+  // The same bytes, if they may be touched directly: see MemoryTable::Expose.
+  std::span<uint8_t> ExposeRemote(uint32_t rkey, uint64_t address, uint64_t length,
+                                  uint32_t access) const {
+    if ((attributes.qp_access_flags & access) == 0) return {};
+    return memory.Expose(rkey, domain, address, length, access, qpn);
+  }
 
   // Completes the oldest send request, which has succeeded.
   void CompleteSend() {

@@ -1,7 +1,9 @@
 // The NIC as a responder, at the wire.
 #include <algorithm>
 
+#include "lib/base/random.h"
 #include "tests/mrc/bench.h"
+#include "tests/support/seeds.h"
 
 namespace spraynic::testing {
 namespace {
@@ -152,6 +154,47 @@ TEST_F(Responder, WithoutRcOrderingPlacesOnArrival) {
   EXPECT_THAT(Of(FeedBurst({Write(3), Write(2, kLast, 2), Write(1, kFirst, 2)}), kAck), IsEmpty());
   EXPECT_THAT(Placed(4), ElementsAre(0, 2, 3, 4));
   EXPECT_EQ(One(Feed(Write(0)), kAck).msn, 3);
+}
+
+// A middle packet's SE bit means nothing, but frames that differ in it are each parsed in full.
+TEST_F(Responder, TakesARunOfMiddlePacketsAsItTakesEachAlone) {
+  const auto receive = [&](uint64_t seed, bool alike) {
+    constexpr int kPackets = 40;
+    Random random(seed);
+    config.rc_ordering = random.Chance(0.5);
+    config.sack_threshold = 4 * kMtu;
+    Restart();
+    Frames frames;
+    for (int n = 0; n < 3 * kPackets; ++n) {
+      const int at = n % kPackets;
+      Frame frame = Write(n, at == 0 ? kFirst : at == kPackets - 1 ? kLast : kMiddle, kPackets);
+      frame.source_port = 0xc000 + n;
+      for (const auto flag : {&F::ar, &F::rtx, &F::ts}) frame.*flag = random.Chance(0.03);
+      if (random.Chance(0.03)) frame.ecn = 3;
+      if (random.Chance(0.03)) frame.va += 3 * kPackets * kMtu;
+      if (random.Chance(0.003)) frame.rkey ^= 1;
+      if (random.Chance(0.003)) frame.dmalen = kMtu;
+      frames.push_back(frame);
+      if (random.Chance(0.03)) frames.push_back(frames[random.Below(frames.size())]);
+      if (n > 9 && random.Chance(0.05)) std::swap(frames.back(), frames.end()[-2 - n % 8]);
+    }
+    for (size_t i = 0; i < frames.size(); ++i) frames[i].se = !alike && i % 2 == 0;
+
+    std::vector<std::vector<uint8_t>> seen;
+    for (auto next = frames.begin(); next != frames.end();) {
+      const auto end = next + std::min<ptrdiff_t>(frames.end() - next, 1 + random.Below(20));
+      for (const Frame& answer : FeedBurst({next, end})) seen.push_back(Encode(answer));
+      seen.emplace_back(memory.begin(), memory.begin() + 6 * kPackets * kMtu);
+      next = end;
+    }
+    return std::pair(seen, Values{Count(Counter::kRxDataPackets), Count(Counter::kRxPayloadBytes),
+                                  Count(Counter::kRxOutOfOrder), Count(Counter::kRxDuplicates)});
+  };
+  ForEachSeed(30, [&](uint64_t seed) {
+    const auto in_runs = receive(seed, true), alone = receive(seed, false);
+    EXPECT_TRUE(in_runs.first == alone.first) << "the answers or the memory differ";
+    EXPECT_EQ(in_runs.second, alone.second);
+  });
 }
 
 TEST_F(Responder, CompletesImmediatesInOrderAfterAllEarlierData) {
