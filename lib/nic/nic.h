@@ -169,7 +169,8 @@ class Nic {
   roce::Packet roce_packet_;
   QueuePair* latest_ = nullptr;  // Of the burst being received.
   size_t bth_offset_ = 0;        // In the last frame. 0 if that was UET.
-  uint32_t prefetched_qpn_ = 0;
+  uint32_t latest_qpn_ = 0;      // This outlasts the burst.
+  bool qps_vary_ = false;        // Whether it changed in the last burst.
   Pace pace_;
   bool stood_back_ = false;  // The last Poll did not send.
   bool has_backlog_ = false;

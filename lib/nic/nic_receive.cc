@@ -37,7 +37,10 @@ size_t Nic::Receive(Nanos now) {
     port.rx_frames.Add();
     port.rx_bytes.Add(frame.bytes.size());
   }
-  if (bth_offset_ != 0 && qps_.size() > kCachedQps) PrefetchQps(frames);
+  // The extra pass would take 2% from one QP's stream.
+  if (std::exchange(qps_vary_, false) && bth_offset_ != 0 && qps_.size() > kCachedQps) {
+    PrefetchQps(frames);
+  }
   Dispatch(frames, now);
   driver_.Release();
   latest_ = nullptr;
@@ -50,10 +53,11 @@ size_t Nic::Receive(Nanos now) {
 [[gnu::noinline]] void Nic::PrefetchQps(std::span<const RxFrame> frames) {
   std::array<uint32_t, DriverInfo::kLongestBurst> numbers;
   size_t count = 0;
+  uint32_t previous = latest_qpn_;
   for (const RxFrame& frame : frames) {
     if (frame.bytes.size() < bth_offset_ + roce::Bth::kSize) continue;
     const uint32_t qpn = roce::Bth::Read(&frame.bytes[bth_offset_]).qpn;
-    if (std::exchange(prefetched_qpn_, qpn) == qpn) continue;
+    if (std::exchange(previous, qpn) == qpn) continue;
     numbers[count++] = qpn;
     qps_.prefetch(qpn);
   }
@@ -170,6 +174,7 @@ QueuePair* Nic::Touch(uint32_t qpn) {
   const auto found = qps_.find(qpn);
   if (found == qps_.end() || found->second->connection() == nullptr) return nullptr;
   latest_ = found->second.get();
+  qps_vary_ |= std::exchange(latest_qpn_, qpn) != qpn;
   latest_->OnArrival();
   scheduler_.Touch(*latest_->connection());
   return latest_;
