@@ -42,7 +42,7 @@ constexpr Nanos kLongestSleep = 100 * kMillisecond;
 IpAddress InnerDestinationOf(const TxFrame& frame) {
   const uint8_t* ip = &frame.header[frame.ip_offset];
   return IpVersionOf(ip) == 4 ? IpAddress::FromV4(Load32(ip + ipv4::kDestination))
-                         : IpAddress::FromV6(ip + ipv6::kDestination);
+                              : IpAddress::FromV6(ip + ipv6::kDestination);
 }
 
 class EthdevDriver final : public Driver {
@@ -230,7 +230,8 @@ class EthdevDriver final : public Driver {
       }
       std::array<rte_mbuf*, DriverInfo::kLongestBurst> burst;
       for (int port = 0; port < info_.port_count; ++port) {
-        const size_t count = lanes_[port]->Receive(std::span(burst).first(info_.receive_burst), now_);
+        const size_t count =
+            lanes_[port]->Receive(std::span(burst).first(info_.receive_burst), now_);
         for (rte_mbuf* mbuf : std::span(burst).first(count)) {
           Sort({mbuf, static_cast<uint8_t>(port), queue_});
         }

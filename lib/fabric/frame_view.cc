@@ -32,8 +32,8 @@ uint8_t* FindInnerIp(const FrameView& frame) {
   const auto [inner, next] = UpperLayerOf(frame);
   if (next != protocol::kIpv4 && next != protocol::kIpv6) return nullptr;
   const bool v4 = next == protocol::kIpv4;
-  return Reaches(frame, inner, v4 ? ipv4::kSize : ipv6::kSize) && (IpVersionOf(inner) == 4) == v4 ? inner
-                                                                                          : nullptr;
+  if (!Reaches(frame, inner, v4 ? ipv4::kSize : ipv6::kSize)) return nullptr;
+  return (IpVersionOf(inner) == 4) == v4 ? inner : nullptr;
 }
 
 uint8_t* FindUdp(const FrameView& frame) {
@@ -60,7 +60,8 @@ void SetIpLength(uint8_t* ip, bool v4, const uint8_t* end) {
 uint32_t Ipv4PacketSize(const FrameView& frame, const uint8_t* ip) {
   const uint32_t header = Ipv4HeaderSize(ip);
   const uint32_t total = Load16(ip + ipv4::kTotalLength);
-  if (IpVersionOf(ip) != 4 || header < ipv4::kSize || total < header || !Reaches(frame, ip, header)) {
+  if (IpVersionOf(ip) != 4 || header < ipv4::kSize || total < header ||
+      !Reaches(frame, ip, header)) {
     return 0;
   }
   uint64_t sum = 0;
@@ -101,7 +102,8 @@ bool Decapsulate(FrameView& frame) {
   const uint8_t* inner = FindInnerIp(frame);
   if (inner == nullptr) return false;
   const uint32_t removed = inner - frame.ip();
-  const uint32_t size = IpVersionOf(inner) == 4 ? Ipv4PacketSize(frame, inner) : Ipv6PacketSize(inner);
+  const uint32_t size =
+      IpVersionOf(inner) == 4 ? Ipv4PacketSize(frame, inner) : Ipv6PacketSize(inner);
   if (size == 0 || removed + size > Ipv6PacketSize(frame.ip())) return false;
   const uint8_t traffic_class = TrafficClassOf(frame);
   std::memcpy(frame.bytes + removed, frame.bytes, ethernet::kType);
@@ -158,7 +160,7 @@ IpAddress DestinationOf(const FrameView& frame) {
 
 SourceScope Ipv4SourceScope(const FrameView& frame) {
   const uint8_t* source = frame.ip() + ipv4::kSource;
-  if (source[0] == 0 || source[0] == 127 || IpVersionOf(source) == 0xe || Load32(source) == UINT32_MAX) {
+  if (source[0] == 0 || source[0] == 127 || source[0] >> 4 == 0xe || Load32(source) == UINT32_MAX) {
     return SourceScope::kNowhere;
   }
   // Hosts that have only such addresses may be joined by the switch, as by a bridge.

@@ -5,7 +5,9 @@
 namespace spraynic {
 namespace {
 
-bool IsIpv6(Bytes packet) { return packet.size() >= ipv6::kSize && IpVersionOf(packet.data()) == 6; }
+bool IsIpv6(Bytes packet) {
+  return packet.size() >= ipv6::kSize && IpVersionOf(packet.data()) == 6;
+}
 
 ParseResult ParsePorts(Bytes rest, size_t header_size, size_t promised, uint32_t flow_label,
                        Envelope& envelope) {
@@ -21,7 +23,9 @@ ParseResult ParsePorts(Bytes rest, size_t header_size, size_t promised, uint32_t
 }
 
 ParseResult ParseIpv4(Bytes packet, Envelope& envelope) {
-  if (packet.size() < ipv4::kSize || IpVersionOf(packet.data()) != 4) return ParseResult::kMalformed;
+  if (packet.size() < ipv4::kSize || IpVersionOf(packet.data()) != 4) {
+    return ParseResult::kMalformed;
+  }
   const uint8_t* ip = packet.data();
   const size_t header_size = PortHeaderSize(ip[ipv4::kProtocol]);
   // RoCEv2 allows neither options nor fragments.

@@ -91,7 +91,9 @@ class Cluster {
  private:
   struct Member {
     Member(VirtualHost& attached, NicConfig config)
-        : port(attached), driver(attached, /*frames_are_cached=*/config.seed % 2 == 0), host(driver, std::move(config)) {}
+        : port(attached),
+          driver(attached, /*frames_are_cached=*/config.seed % 2 == 0),
+          host(driver, std::move(config)) {}
 
     // When its NIC must next be polled, if no more frames come.
     Nanos NextPoll(Nanos period) const {
