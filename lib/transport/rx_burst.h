@@ -38,7 +38,8 @@ class RxBurst {
     return WasChecked(CopyAndCheckIcrc) || spraynic::IcrcMatches(envelope_, LeadFrom(&frame()));
   }
   std::optional<Bytes> CheckedBody() {
-    if (WasChecked(CopyAndCheckCrc32c) && !uet::HasUdpChecksum(envelope_)) {
+    if (WasChecked(CopyAndCheckCrc32c) && !uet::HasUdpChecksum(envelope_) &&
+        envelope_.udp_payload.size() >= kCrc32cSize) {
       return envelope_.udp_payload.first(envelope_.udp_payload.size() - kCrc32cSize);
     }
     return uet::CheckedBody(envelope_, LeadFrom(&frame()));

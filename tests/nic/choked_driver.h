@@ -18,6 +18,7 @@ class ChokedDriver final : public Driver {
     loses_frames_ = loses_frames;
   }
 
+  void CacheFrames() { info_.frames_are_cached = true; }
   void SetBacklog(uint32_t bytes) { backlog_ = bytes; }
 
   uint32_t Backlog(NextHop /*next_hop*/, Nanos /*now*/) override { return backlog_; }

@@ -86,10 +86,12 @@ TEST_P(Runs, NoDamagedPacketOfALongWriteIsPlaced) {
   Random random(1);
   for (uint8_t& byte : source_.bytes) byte = random.Next();
   cluster_.network().SetImpairments({.corrupt = 0.05});
+  cluster_.DriverOf(1).CacheFrames();
   Must(sender_.Write(0, source_, 0, spare_, 0, source_.bytes.size()));
   cluster_.RunFor(kSecond);
   EXPECT_EQ(sender_.TakeSendCompletions().at(0).status, IBV_WC_SUCCESS);
   EXPECT_TRUE(spare_.bytes == source_.bytes);
+  EXPECT_GT(b_.counters[Counter::kDropBadIcrc] + b_.counters[Counter::kDropBadCrc], 0);
 }
 
 TEST_P(Runs, BulkDataWaitsForAShortBacklogOnlyJustAfterALoneMessage) {

@@ -31,6 +31,13 @@ class CheckingAhead : public ::testing::TestWithParam<TrailerKind> {
     return bytes;
   }
 
+  // Ends the frame with the CRC of its bytes as they stand.
+  static void Reseal(FrameBytes& frame) {
+    uint8_t* trailer = &frame[frame.size() - 4];
+    if (GetParam() == TrailerKind::kIcrc) return StoreIcrc(trailer, Icrc({&frame[kIp], trailer}));
+    Store32(trailer, ~ExtendCrc32c(kCrc32cStart, {SourceAddressIn(&frame[kIp]), trailer}));
+  }
+
   static bool Passes(RxBurst& burst, TrailerKind as) {
     EXPECT_EQ(burst.Advance(), ParseResult::kOk);
     return as == TrailerKind::kIcrc ? burst.IcrcMatches() : burst.CheckedBody().has_value();
@@ -74,12 +81,7 @@ TEST_P(CheckingAhead, RefusesAPacketThatEndsBeforeItsFrame) {
   const uint16_t length = shorter.size() - kUdp - 8;
   Store16(&shorter[kIp + ipv6::kPayloadLength], length);
   Store16(&shorter[kUdp + udp::kLength], length);
-  uint8_t* trailer = &shorter[shorter.size() - 4];
-  if (GetParam() == TrailerKind::kIcrc) {
-    StoreIcrc(trailer, Icrc({&shorter[kIp], trailer}));
-  } else {
-    Store32(trailer, ~ExtendCrc32c(kCrc32cStart, {SourceAddressIn(&shorter[kIp]), trailer}));
-  }
+  Reseal(shorter);
   EXPECT_FALSE(PassesAfterACopy(shorter));
 }
 
@@ -87,6 +89,9 @@ TEST_P(CheckingAhead, LeavesOutAUdpChecksum) {
   FrameBytes summed = sound_;
   Store16(&summed[kUdp + udp::kChecksum], 0x1234);
   EXPECT_TRUE(PassesAfterACopy(summed));
+  if (GetParam() != TrailerKind::kCrc32c) return;
+  Reseal(summed);
+  EXPECT_FALSE(PassesAfterACopy(summed));
 }
 
 INSTANTIATE_TEST_SUITE_P(Trailers, CheckingAhead,
