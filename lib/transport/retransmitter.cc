@@ -84,7 +84,7 @@ Retransmitter::Doubt Retransmitter::DetectLosses(const Evidence& evidence,
                                                  absl::FunctionRef<void(Psn)> on_lost) {
   if (watches_gap_ && !window_.IsOutstanding(watched_gap_)) {
     watches_gap_ = false;
-    true_gaps_ = 0;
+    DistrustGaps();
   }
   Doubt doubt = Doubt::kNone;
   for (Psn base = window_.oldest(); Before(base, window_.next()); base += 64) {
@@ -118,13 +118,16 @@ Retransmitter::Doubt Retransmitter::DetectLosses(const Evidence& evidence,
 // The newest gap is the one to watch. Where paths reorder, the oldest has outlived the packets that
 // were only late, and so is usually a loss too.
 bool Retransmitter::TrustsGapAt(Psn psn) {
-  if (true_gaps_ == kGapsToTrust) return true;
+  if (true_gaps_ >= kGapsToTrust) {
+    if (++true_gaps_ == kGapsToTrust + kGapsOnTrust) true_gaps_ = kGapsToTrust - 1;
+    return true;
+  }
   if (!std::exchange(watches_gap_, true)) watched_gap_ = window_.NewestGap().value_or(psn);
   return false;
 }
 
 void Retransmitter::OnSpuriousLoss(Nanos round_trip) {
-  true_gaps_ = 0;
+  DistrustGaps();
   const Nanos widest = std::max(4 * least_reorder_window_, 2 * round_trip);
   reorder_window_ = std::min(reorder_window_ + reorder_window_ / 4, widest);
 }

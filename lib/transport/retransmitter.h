@@ -93,6 +93,8 @@ class Retransmitter {
   // Feedback on earlier verdicts, which widens or narrows the reorder window.
   void OnSpuriousLoss(Nanos round_trip);
   void OnRealLoss();
+  // A packet may have been resent for nothing.
+  void DistrustGaps() { true_gaps_ = 0; }
   // Widens it by this much, until the next call.
   void AllowForQueues(Nanos allowance) { queue_allowance_ = allowance; }
 
@@ -106,6 +108,8 @@ class Retransmitter {
   static constexpr int kTickShift = 7;  // 128 ns, which makes the 30 bits last two minutes.
   static constexpr int kTickBits = 30;
   static constexpr uint8_t kGapsToTrust = 8;
+  // A needless copy can pass for a needed one, so after this many on trust one more is watched.
+  static constexpr uint8_t kGapsOnTrust = 64;
 
   struct [[gnu::packed]] Record {
     uint32_t resends() const { return stamp >> kTickBits; }
@@ -134,7 +138,7 @@ class Retransmitter {
   uint32_t record_count_ = 0;
   Psn watched_gap_ = 0;
   bool watches_gap_ = false;
-  uint8_t true_gaps_ = 0;  // How many watched gaps in a row have proved to be losses.
+  uint8_t true_gaps_ = 0;  // How many in a row have proved to be losses, or been taken on trust.
   BitRing queued_;
   std::unique_ptr<Record[]> records_;  // A ring that grows with the packets in the window.
 };

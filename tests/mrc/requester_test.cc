@@ -221,6 +221,21 @@ TEST_F(Requester, TakesAGapForReorderingAtFirstAndResendsOnceBySack) {
   EXPECT_THAT(Writes(Feed(SackFor(One(Post(kMtu), kOnly), -1, 0b11101))), IsEmpty());
 }
 
+TEST_F(Requester, StopsTrustingGapsAfterANeedlessCopyOfAFinishedMessage) {
+  int cack = -1;
+  const auto overtake = [&] { return Writes(Feed(SackFor(Post(2 * kMtu).at(1), cack, 0b101))); };
+  for (int loss = 0; loss < 8; ++loss, cack += 3) {
+    ASSERT_THAT(overtake(), IsEmpty());
+    Wait(2 * kRtt);
+    const Frame again = One(Feed(SackFor(One(Post(kMtu), kOnly), cack, 0b1101)), kFirst);
+    FeedBurst({SackFor(again, cack + 3), Ack(cack + 3)});
+  }
+  const Frame needless = One(overtake(), kFirst);
+  cack += 2;
+  FeedBurst({Sack(cack), Ack(cack), SackFor(needless, cack)});
+  EXPECT_THAT(overtake(), IsEmpty());
+}
+
 TEST_F(Requester, FindsALostTailByProbing) {
   const Frames sent = Post(2 * kMtu);
   Wait(kRtt);

@@ -343,6 +343,15 @@ TEST(Retransmitter, TakesAGapForALossOnceEightInARowWere) {
   EXPECT_THAT(sender.Arrive(163), IsEmpty());
 }
 
+TEST(Retransmitter, WatchesAGapAgainAfter64OnTrust) {
+  constexpr int kWatched = (8 + 64) * 20;
+  Sender sender(kWatched + 40);
+  sender.LoseEveryTwentieth(kWatched);
+  EXPECT_THAT(sender.Arrive(kWatched + 1), IsEmpty());
+  for (int n = 2; n < 20; ++n) sender.Arrive(kWatched + n);
+  EXPECT_THAT(sender.Arrive(kWatched + 21), ElementsAre(kWatched + 20));
+}
+
 TEST(Retransmitter, ALatePacketStartsTheCountOfGapsAgain) {
   Sender sender(200);
   sender.LoseEveryTwentieth(140);
