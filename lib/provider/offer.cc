@@ -52,7 +52,7 @@ Description Offer(fi_ep_type type) {
       .tx = {.op_flags = reliable ? kTransmitFlags
                                   : kTransmitFlags & ~(FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE),
              .msg_order = reliable ? kEveryOrder : 0,
-             .inject_size = endpoint::kLongestCopy,
+             .inject_size = std::min(endpoint::kLongestCopy, longest),
              .size = defaults.depth,
              .iov_limit = endpoint::Segments::kMost,
              .rma_iov_limit = reliable ? 1U : 0U},

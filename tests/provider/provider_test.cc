@@ -6,6 +6,7 @@
 #include <spraynic/fi_ext_spraynic.h>
 #include <spraynic/spraynic.h>
 
+#include <algorithm>
 #include <complex>
 #include <cstring>
 #include <thread>
@@ -212,6 +213,18 @@ TEST_F(Provider, AnEndpointThatClosesStillAnswersASendThatItDiscarded) {
   EXPECT_EQ(a_.Next().err, 0);
 }
 
+TEST_F(Provider, InjectsUpToTheSizeThatItOffers) {
+  const size_t most = a_.info->tx_attr->inject_size;
+  EXPECT_EQ(most, 16 << 10);
+  std::string out = Text(most + 1), in(most, 0);
+  EXPECT_EQ(fi_inject(a_.ep, out.data(), most + 1, to_b_), -FI_EMSGSIZE);
+  Ok(fi_inject(a_.ep, out.data(), most, to_b_));
+  std::ranges::fill(out, 0);
+  Ok(fi_recv(b_.ep, in.data(), most, nullptr, FI_ADDR_UNSPEC, nullptr));
+  EXPECT_EQ(b_.Next().len, most);
+  EXPECT_TRUE(in == Text(most));
+}
+
 TEST_F(Provider, AMultiReceiveTakesMessagesUntilLittleIsLeft) {
   const size_t least = 30;
   Ok(fi_setopt(&b_.ep->fid, FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV, &least, sizeof least));
@@ -362,6 +375,7 @@ TEST_F(Provider, DatagramsFitOnePacket) {
   }));
   rig.Open(0, FI_CQ_FORMAT_MSG);
   const size_t most = rig.info->ep_attr->max_msg_size;
+  EXPECT_EQ(rig.info->tx_attr->inject_size, most);
   std::string out = Text(most), in(most, 0);
   const fi_addr_t self = rig.Meet(rig);
   EXPECT_EQ(fi_send(rig.ep, out.data(), most + 1, nullptr, self, nullptr), -FI_EMSGSIZE);
