@@ -107,7 +107,8 @@ class Retransmitter {
  private:
   static constexpr int kTickShift = 7;  // 128 ns, which makes the 30 bits last two minutes.
   static constexpr int kTickBits = 30;
-  static constexpr uint8_t kGapsToTrust = 8;
+  // Runs of 16 still come by chance on a simulated fabric that loses 1% and reorders a little.
+  static constexpr uint8_t kGapsToTrust = 32;
   // A needless copy can pass for a needed one, so after this many on trust one more is watched.
   static constexpr uint8_t kGapsOnTrust = 64;
 

@@ -224,7 +224,7 @@ TEST_F(Requester, TakesAGapForReorderingAtFirstAndResendsOnceBySack) {
 TEST_F(Requester, StopsTrustingGapsAfterANeedlessCopyOfAFinishedMessage) {
   int cack = -1;
   const auto overtake = [&] { return Writes(Feed(SackFor(Post(2 * kMtu).at(1), cack, 0b101))); };
-  for (int loss = 0; loss < 8; ++loss, cack += 3) {
+  for (int loss = 0; loss < 32; ++loss, cack += 3) {
     ASSERT_THAT(overtake(), IsEmpty());
     Wait(2 * kRtt);
     const Frame again = One(Feed(SackFor(One(Post(kMtu), kOnly), cack, 0b1101)), kFirst);

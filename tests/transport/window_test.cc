@@ -333,18 +333,20 @@ TEST(Retransmitter, ReorderingIsNotLossAndEveryLossIsFoundOnce) {
   });
 }
 
-TEST(Retransmitter, TakesAGapForALossOnceEightInARowWere) {
-  Sender sender(200);
-  sender.LoseEveryTwentieth(140);
-  EXPECT_THAT(sender.Arrive(141), IsEmpty());
-  for (int n = 142; n < 160; ++n) sender.Arrive(n);
-  EXPECT_THAT(sender.Arrive(161), ElementsAre(160));
+constexpr int kLastWatched = 31 * 20, kFirstTrusted = 32 * 20;
+
+TEST(Retransmitter, TakesAGapForALossOnce32InARowWere) {
+  Sender sender(kFirstTrusted + 20);
+  sender.LoseEveryTwentieth(kLastWatched);
+  EXPECT_THAT(sender.Arrive(kLastWatched + 1), IsEmpty());
+  for (int n = 2; n < 20; ++n) sender.Arrive(kLastWatched + n);
+  EXPECT_THAT(sender.Arrive(kFirstTrusted + 1), ElementsAre(kFirstTrusted));
   sender.retransmitter.OnSpuriousLoss(kMicrosecond);
-  EXPECT_THAT(sender.Arrive(163), IsEmpty());
+  EXPECT_THAT(sender.Arrive(kFirstTrusted + 3), IsEmpty());
 }
 
 TEST(Retransmitter, WatchesAGapAgainAfter64OnTrust) {
-  constexpr int kWatched = (8 + 64) * 20;
+  constexpr int kWatched = kFirstTrusted + 64 * 20;
   Sender sender(kWatched + 40);
   sender.LoseEveryTwentieth(kWatched);
   EXPECT_THAT(sender.Arrive(kWatched + 1), IsEmpty());
@@ -353,11 +355,11 @@ TEST(Retransmitter, WatchesAGapAgainAfter64OnTrust) {
 }
 
 TEST(Retransmitter, ALatePacketStartsTheCountOfGapsAgain) {
-  Sender sender(200);
-  sender.LoseEveryTwentieth(140);
-  for (const int n : {141, 140}) EXPECT_THAT(sender.Arrive(n), IsEmpty());
-  for (int n = 143; n < 160; ++n) sender.Arrive(n);
-  EXPECT_THAT(sender.Arrive(161), IsEmpty());
+  Sender sender(kFirstTrusted + 20);
+  sender.LoseEveryTwentieth(kLastWatched);
+  for (const int n : {1, 0}) EXPECT_THAT(sender.Arrive(kLastWatched + n), IsEmpty());
+  for (int n = 3; n < 20; ++n) sender.Arrive(kLastWatched + n);
+  EXPECT_THAT(sender.Arrive(kFirstTrusted + 1), IsEmpty());
 }
 
 TEST(Retransmitter, CondemnsNothingThatTheSackDoesNotShow) {
