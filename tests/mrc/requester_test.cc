@@ -223,14 +223,18 @@ TEST_F(Requester, TakesAGapForReorderingAtFirstAndResendsOnceBySack) {
 
 TEST_F(Requester, StopsTrustingGapsAfterANeedlessCopyOfAFinishedMessage) {
   int cack = -1;
-  const auto overtake = [&] { return Writes(Feed(SackFor(Post(2 * kMtu).at(1), cack, 0b101))); };
+  // These are short, since so many losses shrink the congestion window to one full packet.
+  const auto overtake = [&] {
+    Post(8);
+    return Writes(Feed(SackFor(One(Post(8), kOnly), cack, 0b101)));
+  };
   for (int loss = 0; loss < 32; ++loss, cack += 3) {
     ASSERT_THAT(overtake(), IsEmpty());
     Wait(2 * kRtt);
-    const Frame again = One(Feed(SackFor(One(Post(kMtu), kOnly), cack, 0b1101)), kFirst);
+    const Frame again = One(Feed(SackFor(One(Post(8), kOnly), cack, 0b1101)), kOnly);
     FeedBurst({SackFor(again, cack + 3), Ack(cack + 3)});
   }
-  const Frame needless = One(overtake(), kFirst);
+  const Frame needless = One(overtake(), kOnly);
   cack += 2;
   FeedBurst({Sack(cack), Ack(cack), SackFor(needless, cack)});
   EXPECT_THAT(overtake(), IsEmpty());
