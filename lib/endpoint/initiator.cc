@@ -151,9 +151,6 @@ void Initiator::End(Outbound& outbound, ReturnCode code) {
     EndAsk(outbound, code, had_token);
   }
   --destination.outbounds;
-  // Every record in the pool could otherwise come to hold the longest copy.
-  constexpr size_t kLongestKept = 1024;
-  if (outbound.copy.capacity() > kLongestKept) outbound.copy = std::vector<uint8_t>();
   outbounds_.Give(outbound);
 }
 
