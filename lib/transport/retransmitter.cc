@@ -82,10 +82,7 @@ void Retransmitter::DropArrived(Psn former_oldest, absl::FunctionRef<void(Psn)> 
 
 Retransmitter::Doubt Retransmitter::DetectLosses(const Evidence& evidence,
                                                  absl::FunctionRef<void(Psn)> on_lost) {
-  if (watches_gap_ && !window_.IsOutstanding(watched_gap_)) {
-    watches_gap_ = false;
-    DistrustGaps();
-  }
+  CheckWatchedGap();
   Doubt doubt = Doubt::kNone;
   for (Psn base = window_.oldest(); Before(base, window_.next()); base += 64) {
     for (uint64_t bits = window_.Outstanding64(base) & ~queued_.Get64(base); bits != 0;
@@ -93,8 +90,7 @@ Retransmitter::Doubt Retransmitter::DetectLosses(const Evidence& evidence,
       const Psn psn = base + std::countr_zero(bits);
       const Nanos lead = AgeAt(RecordOf(psn), evidence.sent_at);
       const bool shown_missing = evidence.ShowsMissing(psn);
-      const bool is_gap = lead >= 0 && shown_missing && !WasResent(psn) && window_.IsOvertaken(psn);
-      if (lead <= reorder_window() && !(is_gap && TrustsGapAt(psn))) {
+      if (MayBeLate(psn, lead, shown_missing)) {
         if (lead >= 0 && window_.sacked_count() != 0) doubt = std::max(doubt, Doubt::kOvertaken);
         // Every packet after a first copy was sent later still.
         if (!WasResent(psn)) return doubt;
@@ -104,8 +100,7 @@ Retransmitter::Doubt Retransmitter::DetectLosses(const Evidence& evidence,
       // A probe's answer is the last word: no SACK to come would show the packets that it leaves
       // out, and they could hold the congestion window shut for good.
       if (evidence.from_probe || (shown_missing && !WasResent(psn))) {
-        if (psn == watched_gap_ && std::exchange(watches_gap_, false)) ++true_gaps_;
-        Queue(psn);
+        Condemn(psn);
         on_lost(psn);
       } else if (shown_missing) {
         doubt = Doubt::kNeedsProbe;
@@ -113,6 +108,23 @@ Retransmitter::Doubt Retransmitter::DetectLosses(const Evidence& evidence,
     }
   }
   return doubt;
+}
+
+bool Retransmitter::MayBeLate(Psn psn, Nanos lead, bool shown_missing) {
+  if (lead > reorder_window()) return false;
+  const bool is_gap = lead >= 0 && shown_missing && !WasResent(psn) && window_.IsOvertaken(psn);
+  return !is_gap || !TrustsGapAt(psn);
+}
+
+void Retransmitter::Condemn(Psn psn) {
+  if (psn == watched_gap_ && std::exchange(watches_gap_, false)) ++true_gaps_;
+  Queue(psn);
+}
+
+void Retransmitter::CheckWatchedGap() {
+  if (!watches_gap_ || window_.IsOutstanding(watched_gap_)) return;
+  watches_gap_ = false;
+  DistrustGaps();
 }
 
 // The newest gap is the one to watch. Where paths reorder, the oldest has outlived the packets that

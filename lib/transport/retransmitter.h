@@ -128,6 +128,11 @@ class Retransmitter {
   Record& RecordOf(Psn psn) { return records_[psn & (record_count_ - 1)]; }
   const Record& RecordOf(Psn psn) const { return records_[psn & (record_count_ - 1)]; }
   void Grow();
+  // For an outstanding packet that was sent `lead` before one that has arrived.
+  bool MayBeLate(Psn psn, Nanos lead, bool shown_missing);
+  void Condemn(Psn psn);
+  // Ends the count if it has arrived after all.
+  void CheckWatchedGap();
   // For a first copy that is missing, though a packet sent after it is not.
   bool TrustsGapAt(Psn psn);
 

@@ -29,6 +29,25 @@ class Responder : public Bench {
     return Write(n).With(&F::dscp, dscp).With(&F::trim_to, 28);
   }
 
+  // Three messages of `packets` each, a few of which are odd, repeated or out of order.
+  Frames UnrulyWrites(Random& random, int packets) const {
+    Frames frames;
+    for (int n = 0; n < 3 * packets; ++n) {
+      const int at = n % packets;
+      Frame frame = Write(n, at == 0 ? kFirst : at == packets - 1 ? kLast : kMiddle, packets);
+      frame.source_port = 0xc000 + n;
+      for (const auto flag : {&F::ar, &F::rtx, &F::ts}) frame.*flag = random.Chance(0.03);
+      if (random.Chance(0.03)) frame.ecn = 3;
+      if (random.Chance(0.03)) frame.va += 3 * packets * kMtu;
+      if (random.Chance(0.003)) frame.rkey ^= 1;
+      if (random.Chance(0.003)) frame.dmalen = kMtu;
+      frames.push_back(frame);
+      if (random.Chance(0.03)) frames.push_back(frames[random.Below(frames.size())]);
+      if (n > 9 && random.Chance(0.05)) std::swap(frames.back(), frames.end()[-2 - n % 8]);
+    }
+    return frames;
+  }
+
   void RestartWithRoomFor(int packets) {
     settings.nic.reorder_memory = packets * (ReorderPool::kHeaderSize + kMaxPathMtu);
     Restart();
@@ -164,20 +183,7 @@ TEST_F(Responder, TakesARunOfMiddlePacketsAsItTakesEachAlone) {
     config.rc_ordering = random.Chance(0.5);
     config.sack_threshold = 4 * kMtu;
     Restart();
-    Frames frames;
-    for (int n = 0; n < 3 * kPackets; ++n) {
-      const int at = n % kPackets;
-      Frame frame = Write(n, at == 0 ? kFirst : at == kPackets - 1 ? kLast : kMiddle, kPackets);
-      frame.source_port = 0xc000 + n;
-      for (const auto flag : {&F::ar, &F::rtx, &F::ts}) frame.*flag = random.Chance(0.03);
-      if (random.Chance(0.03)) frame.ecn = 3;
-      if (random.Chance(0.03)) frame.va += 3 * kPackets * kMtu;
-      if (random.Chance(0.003)) frame.rkey ^= 1;
-      if (random.Chance(0.003)) frame.dmalen = kMtu;
-      frames.push_back(frame);
-      if (random.Chance(0.03)) frames.push_back(frames[random.Below(frames.size())]);
-      if (n > 9 && random.Chance(0.05)) std::swap(frames.back(), frames.end()[-2 - n % 8]);
-    }
+    Frames frames = UnrulyWrites(random, kPackets);
     for (size_t i = 0; i < frames.size(); ++i) frames[i].se = !alike && i % 2 == 0;
 
     std::vector<std::vector<uint8_t>> seen;
