@@ -20,7 +20,7 @@ inline constexpr size_t kLongestEagerSend = 16 << 10;
 // keeps all of it. That memory is a part more than EndpointConfig::unexpected_memory.
 inline constexpr size_t kShortestStoppedSend = 128 << 10;
 inline constexpr size_t kSpareMemoryOneIn = 8;
-// A program need not wait for the ACK of what is copied. That halves its turns on a shared core.
+// A program need not wait for the ACK of what is copied. On a shared core that saves it a turn.
 inline constexpr size_t kLongestCopy = kLongestEagerSend;
 inline constexpr size_t kLongestAtomic = 4096;
 inline constexpr size_t kMostReceives = 1 << 20;
