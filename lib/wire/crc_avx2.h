@@ -3,6 +3,7 @@
 #pragma once
 
 #include <bit>
+#include <type_traits>
 
 #include "lib/wire/crc_folding.h"
 #include "lib/wire/payload_crc.h"
@@ -68,6 +69,63 @@ class Avx2Crc {
     return Carry(sum, _mm256_broadcastsi128_si256(Math::template Step<kBytes>()), later);
   }
 
+  struct Line {
+    // The CRC's register after some bytes, added to the next four, stands for all of those bytes.
+    [[SPRAYNIC_AVX2]] static Line After(uint32_t crc, const uint8_t* at) {
+      return {Load(at) ^ _mm256_zextsi128_si256(_mm_cvtsi32_si128(crc)), Load(at + kVector)};
+    }
+    template <size_t kBytes>
+    [[SPRAYNIC_AVX2]] Line AddedTo(const Line& later) const {
+      return {Advance<kBytes>(low, later.low), Advance<kBytes>(high, later.high)};
+    }
+
+    __m256i low, high;
+  };
+
+  // Multiplies both lines of each round.
+  class MultipliedSums {
+   public:
+    [[SPRAYNIC_AVX2]] MultipliedSums(uint32_t crc, const uint8_t* round)
+        : first_(Line::After(crc, round)), second_(Line::After(0, round + kLine)) {}
+    [[SPRAYNIC_AVX2]] void TakeFirstLine(const uint8_t* line) {
+      first_ = first_.template AddedTo<kCrcRound>(Line::After(0, line));
+    }
+    [[SPRAYNIC_AVX2]] void TakeSecondLine(const uint8_t* line) {
+      second_ = second_.template AddedTo<kCrcRound>(Line::After(0, line));
+    }
+    [[SPRAYNIC_AVX2]] Line Join() const { return first_.template AddedTo<kLine>(second_); }
+
+   private:
+    Line first_, second_;
+  };
+
+  // Gives each first line to the CRC-32C instruction, which is as quick as the multiplier and runs
+  // beside it. Each starts from 0, so that no round waits for the one before.
+  class SharedSums {
+   public:
+    [[SPRAYNIC_AVX2]] SharedSums(uint32_t crc, const uint8_t* round)
+        : second_(Line::After(Crc32cOf(crc, round), round + kLine)) {}
+    [[SPRAYNIC_AVX2]] void TakeFirstLine(const uint8_t* line) { first_ = Crc32cOf(0, line); }
+    [[SPRAYNIC_AVX2]] void TakeSecondLine(const uint8_t* line) {
+      second_ = second_.template AddedTo<kCrcRound>(Line::After(first_, line));
+    }
+    [[SPRAYNIC_AVX2]] Line Join() const { return second_; }
+
+   private:
+    [[SPRAYNIC_AVX2]] static uint32_t Crc32cOf(uint64_t crc, const uint8_t* line) {
+#pragma GCC unroll 8
+      for (size_t at = 0; at != kLine; at += sizeof crc) {
+        crc = _mm_crc32_u64(crc, LoadRaw<uint64_t>(line + at));
+      }
+      return crc;
+    }
+
+    uint32_t first_ = 0;
+    Line second_;
+  };
+
+  using Sums = std::conditional_t<kPolynomial == kCrc32cPolynomial, SharedSums, MultipliedSums>;
+
   template <Copy kCopy>
   [[SPRAYNIC_AVX2, gnu::flatten, gnu::noinline]] static uint32_t Fold(uint32_t crc, Bytes payload,
                                                                       ptrdiff_t lead,
@@ -76,21 +134,19 @@ class Avx2Crc {
     const Beside<kCopy> beside{reinterpret_cast<uintptr_t>(bytes) + lead,
                                kCopy == Copy::kNone ? nullptr : copy->to,
                                kCopy == Copy::kNone ? nullptr : copy->from.data()};
-    __m256i a = Load(bytes) ^ _mm256_zextsi128_si256(_mm_cvtsi32_si128(crc)),
-            b = Load(bytes + kVector), c = Load(bytes + 2 * kVector), d = Load(bytes + 3 * kVector);
+    Sums sums(crc, bytes);
     for (size_t at = kCrcRound; at != payload.size(); at += kCrcRound) {
       beside.DoLine(at - kCrcRound);
-      a = Advance<kCrcRound>(a, Load(bytes + at));
-      b = Advance<kCrcRound>(b, Load(bytes + at + kVector));
+      sums.TakeFirstLine(bytes + at);
       beside.DoLine(at - kLine);
-      c = Advance<kCrcRound>(c, Load(bytes + at + 2 * kVector));
-      d = Advance<kCrcRound>(d, Load(bytes + at + 3 * kVector));
+      sums.TakeSecondLine(bytes + at + kLine);
     }
     beside.DoLine(payload.size() - kCrcRound);
     beside.DoLine((kCopy == Copy::kNone ? payload : copy->from).size() - kLine);
-    const __m256i sums = Carry(Advance<kVector>(Advance<kLine>(a, c), Advance<kLine>(b, d)),
-                               Load(Math::template kToEnd<kVector>.data()), __m256i{});
-    return Math::Reduce(_mm256_castsi256_si128(sums) ^ _mm256_extracti128_si256(sums, 1));
+    const Line last = sums.Join();
+    const __m256i sum = Carry(Advance<kVector>(last.low, last.high),
+                              Load(Math::template kToEnd<kVector>.data()), __m256i{});
+    return Math::Reduce(_mm256_castsi256_si128(sum) ^ _mm256_extracti128_si256(sum, 1));
   }
 };
 

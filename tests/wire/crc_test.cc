@@ -84,10 +84,8 @@ TEST(PayloadCrc, IsTheLibrarysFromAnyRegisterAndWithAnyLead) {
   });
 }
 
-// A processor with AVX-512 can run this loop too, but would not choose it.
-TEST(Avx2Crc, IsTheLibrarysAndCopiesExactlyWithEitherKindOfStore) {
-  if (!HasAvx2Folding()) GTEST_SKIP() << "needs AVX2 and VPCLMULQDQ";
-  using Crc = Avx2Crc<kCrc32cPolynomial>;
+template <typename Crc, typename Library>
+void ExpectSameCrcAndExactCopies(Library library) {
   constexpr size_t kLine = 64;
   testing::ForEachSeed(2, [&](uint64_t seed) {
     Random random(seed);
@@ -95,7 +93,7 @@ TEST(Avx2Crc, IsTheLibrarysAndCopiesExactlyWithEitherKindOfStore) {
     for (uint8_t& byte : bytes) byte = random.Next();
     for (size_t size = kCrcRound; size <= kMaxPathMtu; size += kCrcRound) {
       const std::span payload = std::span(bytes).subspan(random.Below(kLine), size);
-      const uint32_t start = random.Next(), crc = crc32_iscsi(payload.data(), size, start);
+      const uint32_t start = random.Next(), crc = library(start, payload);
       ASSERT_EQ(Crc::Extend(start, payload, ptrdiff_t{0}), crc) << size;
       for (const size_t lack : {0, 1, 8, 64}) {
         const bool streams = lack == 0 && random.Below(2) == 0;
@@ -108,6 +106,17 @@ TEST(Avx2Crc, IsTheLibrarysAndCopiesExactlyWithEitherKindOfStore) {
       }
     }
   });
+}
+
+// A processor with AVX-512 can run these loops too, but would not choose them.
+TEST(Avx2Crc, IsTheLibrarysAndCopiesExactlyWithEitherKindOfStore) {
+  if (!HasAvx2Folding()) GTEST_SKIP() << "needs AVX2 and VPCLMULQDQ";
+  ExpectSameCrcAndExactCopies<Avx2Crc<kCrc32Polynomial>>(
+      [](uint32_t crc, Bytes bytes) { return ~crc32_gzip_refl(~crc, bytes.data(), bytes.size()); });
+  ExpectSameCrcAndExactCopies<Avx2Crc<kCrc32cPolynomial>>(
+      [](uint32_t crc, std::span<uint8_t> bytes) {
+        return crc32_iscsi(bytes.data(), bytes.size(), crc);
+      });
 }
 
 // Returns what `copy_and_check` says of `packet`, having tested its copy of `size` bytes.
