@@ -6,7 +6,6 @@
 
 #include "drivers/fabric_host.h"
 #include "drivers/local/streaming.h"
-#include "lib/base/clock.h"
 
 namespace spraynic {
 namespace {
@@ -76,10 +75,10 @@ size_t Courier::Carry(std::span<TxFrame> frames, Nanos now) {
   if (bytes < StoreChoice::kShortestCopy || IsForMany(frames.back().next_hop)) {
     CarryTrains(frames, now);
   } else {
-    outbox_.StoreChoiceFor(frames.back().next_hop).Copy(bytes, MonotonicNow, [&](Stores stores) {
+    outbox_.WriteLongBurst(frames.back().next_hop, frames.size(), bytes, [&](Stores stores) {
       stores_ = stores;
       CarryTrains(frames, now);
-      if (std::exchange(stores_, Stores::kCached) == Stores::kStreaming) EndStreaming();
+      stores_ = Stores::kCached;
     });
   }
   return std::min(refused_, frames.size());

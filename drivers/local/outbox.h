@@ -12,6 +12,8 @@
 #include "drivers/local/ring.h"
 #include "drivers/local/share.h"
 #include "drivers/local/store_choice.h"
+#include "drivers/local/streaming.h"
+#include "lib/base/clock.h"
 
 namespace spraynic {
 
@@ -38,7 +40,19 @@ class Outbox {
     return &*peer.ring;
   }
 
-  StoreChoice& StoreChoiceFor(NextHop to) { return PeerAt(to).store_choice; }
+  // Has `write(stores)` append `count` frames whose payloads come to many `bytes`, with the kind of
+  // store that is quicker to that member.
+  template <typename Write>
+  void WriteLongBurst(NextHop to, uint32_t count, uint32_t bytes, Write write) {
+    Peer& peer = PeerAt(to);
+    // Stores are made in order, so one that waited for an entry's line would hold up the payloads.
+    if (peer.ring.has_value()) peer.ring->ClaimEntries(count);
+    peer.store_choice.Copy(bytes, MonotonicNow, [&](Stores stores) {
+      write(stores);
+      peer.streamed = stores == Stores::kStreaming;
+      if (peer.streamed) EndStreaming();
+    });
+  }
 
   // As RingWriter::Claim.
   void Claim(NextHop to, uint32_t count, uint32_t frame_size) {
@@ -61,8 +75,9 @@ class Outbox {
       // Only the compiler is held to this order; see kArmingTime in local_driver.cc.
       std::atomic_signal_fence(std::memory_order_seq_cst);
       peer->doorbell->Ring(std::memory_order_relaxed);
-      // An acknowledgement and a reply then need not wait for their lines.
-      peer->ring->Claim(2, kLongestHeaders);
+      // An acknowledgement and a reply then need not wait for their lines. The next burst of a
+      // stream would only have to put those out of the cache again.
+      if (!std::exchange(peer->streamed, false)) peer->ring->Claim(2, kLongestHeaders);
     }
     unpublished_.clear();
   }
@@ -81,6 +96,7 @@ class Outbox {
     Doorbell* doorbell = nullptr;
     MemberId member = 0;
     bool unpublished = false;
+    bool streamed = false;  // Since the last Flush.
     // The reader came to `position` between these two times.
     uint32_t position = 0;
     Nanos moved_after = kNever;

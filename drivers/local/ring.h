@@ -107,6 +107,10 @@ class RingWriter : public RingEnd {
     const uint32_t end = position_ + count * Ring::EndOf(0, frame_size);
     for (uint32_t at = position_; at != end; at += Ring::kLine)
       PrefetchToWrite(layout.RecordAt(at));
+    ClaimEntries(count);
+  }
+  void ClaimEntries(uint32_t count) const {
+    const Layout layout = this->layout();
     constexpr uint32_t kEntriesPerLine = Ring::kLine / sizeof(Ring::Entry);
     const uint32_t skipped = appended_ % kEntriesPerLine;
     for (uint32_t later = 0; later < skipped + count; later += kEntriesPerLine) {

@@ -17,7 +17,7 @@ constexpr uint32_t kPacketsPerTurn = 32;
 // So many packets are published at once, so that the receiver starts on them while more are built.
 constexpr uint32_t kLongRun = 16;
 constexpr uint32_t kPacketsPerPoll = 64;
-constexpr Nanos kBacklogRetry = 5 * kMicrosecond;
+constexpr Nanos kBacklogRetry = kMicrosecond;
 
 }  // namespace
 

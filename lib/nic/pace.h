@@ -44,7 +44,7 @@ class Pace {
  private:
   static constexpr Nanos kHurryTime = 200 * kMicrosecond;
   static constexpr Limits kBulk{128 << 10, kUnlimited, kUnlimited};
-  static constexpr Limits kSeldomLost{112 << 10, 112 << 10, kUnlimited};
+  static constexpr Limits kSeldomLost{112 << 10, 112 << 10, 256 << 10};
   static constexpr Limits kOftenLost{kShortestTurn, kShortestTurn, 224 << 10};
   static constexpr Limits kShared{kShortestTurn, kShortestTurn, 160 << 10};
   static constexpr int64_t kOftenOneIn = 40, kMostExcess = 20 * kOftenOneIn;
