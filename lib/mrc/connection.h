@@ -36,6 +36,10 @@ class Connection final : public spraynic::Connection {
   uint32_t Transmit(const TxRoom& room, uint32_t limit, Nanos now) override {
     return requester_->Transmit(room, limit, now);
   }
+  void PrefetchSelf() const override {
+    Prefetch(&context_, sizeof context_);
+    Prefetch(&requester_, sizeof requester_);
+  }
   void PrefetchTurn() const override {
     if (requester_) requester_->PrefetchTurn();
   }

@@ -44,6 +44,7 @@ class ReliableConnection final : public Connection {
     if (requested) requester_->OnSent(now);
     return count;
   }
+  void PrefetchSelf() const override { Prefetch(this, sizeof *this); }
   void PrefetchTurn() const override { queues_.send.PrefetchNext(); }
 
   void Receive(Packet& packet, RxBurst& burst, Nanos now) override {

@@ -38,11 +38,13 @@ class SackWindow {
   Psn TakeNext(uint32_t count = 1) { return std::exchange(next_, next_ + count); }
 
   bool IsOutstanding(Psn psn) const {
-    return psn - oldest_ < next_ - oldest_ && !sacked_.Test(psn);
+    return psn - oldest_ < next_ - oldest_ && (sacked_count_ == 0 || !sacked_.Test(psn));
   }
 
   // The same for 64 packets.
-  uint64_t Outstanding64(Psn base) const { return ~sacked_.Get64(base) & Span64(base); }
+  uint64_t Outstanding64(Psn base) const {
+    return sacked_count_ == 0 ? Span64(base) : ~sacked_.Get64(base) & Span64(base);
+  }
   // Whether a packet after this outstanding one has arrived.
   bool IsOvertaken(Psn psn) const { return sacked_count_ != 0 && Before(psn, highest_sacked_); }
   // The newest that is overtaken, if it is within 64 of the newest that has arrived.

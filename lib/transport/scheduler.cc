@@ -8,8 +8,16 @@ Task::~Task() {
   if (scheduler_ != nullptr) scheduler_->Remove(*this);
 }
 
+[[gnu::noinline]] void Scheduler::Add(Task& task) {
+  task.scheduler_ = this;
+  task.timer_id_ = timers_.Take();
+  if (task.timer_id_ == tasks_.size()) tasks_.emplace_back();
+  tasks_[task.timer_id_] = &task;
+}
+
 void Scheduler::Remove(Task& task) {
   SetTimer(task, kNever);
+  timers_.GiveBack(task.timer_id_);
   if (task.touched_) std::erase(touched_, &task);
   if (!task.queued_) return;
   std::erase_if(busy_, [&](Lane* lane) {
@@ -18,28 +26,29 @@ void Scheduler::Remove(Task& task) {
   });
 }
 
-// The sizes are about those of an MRC connection and of a QP. A task's owner is known only once the
-// task has been fetched, a turn earlier.
+// Each step needs what the one before has fetched, a turn earlier. Enqueue takes the first steps
+// for a short line.
 void Scheduler::PrefetchIn(const Lane& lane) {
-  constexpr size_t kTaskBytes = 1728, kOwnerBytes = 768;
-  Prefetch(lane[3], kTaskBytes);
-  if (const Task::Owner* owner = lane[2]->owner_) Prefetch(owner, kOwnerBytes);
-  lane[1]->PrefetchTurn();
+  if (lane.size() > kLongLine) {
+    Prefetch(lane[4], sizeof(Task));
+    lane[3]->PrefetchSelf();
+    Prefetch(lane[2]->owner_, lane[2]->owner_size_);
+  }
+  if (lane.size() > 1) lane[1]->PrefetchTurn();
 }
 
 Task* Scheduler::TakeExpired(Nanos now) {
   if (deadline_ > now) return nullptr;
-  Task* task = timers_.begin()->second;
+  Task* task = tasks_[timers_.first()];
   SetTimer(*task, kNever);
   return task;
 }
 
 void Scheduler::SetTimer(Task& task, Nanos at) {
   Adopt(task);
-  if (task.timer_ != kNever) timers_.erase({task.timer_, task.serial_});
   task.timer_ = at;
-  if (at != kNever) timers_.emplace(std::pair(at, task.serial_), &task);
-  deadline_ = timers_.empty() ? kNever : timers_.begin()->first.first;
+  timers_.Set(task.timer_id_, at);
+  deadline_ = timers_.deadline();
 }
 
 void Scheduler::Enqueue(Task& task) {
@@ -49,6 +58,7 @@ void Scheduler::Enqueue(Task& task) {
     latest_lane_ = &lanes_[latest_hop_ = next_hop];
   Lane& lane = *latest_lane_;
   if (lane.empty()) busy_.push_back(&lane);
+  if (crowded() && lane.size() <= kLongLine) task.PrefetchSelf();
   if (task.sparse_ && !lane.empty() && !lane.front()->sparse_ &&
       !std::exchange(lane.front()->keeps_place_, true)) {
     lane.push_front(&task);

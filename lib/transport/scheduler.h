@@ -6,7 +6,6 @@
 #include <utility>
 #include <vector>
 
-#include "absl/container/btree_map.h"
 #include "absl/container/node_hash_map.h"
 #include "lib/transport/task.h"
 
@@ -16,10 +15,14 @@ namespace spraynic {
 class Scheduler {
  public:
   // Call whenever a task may have become ready, or its deadline may have come nearer. One that
-  // moves away, as it does with every packet, is left to go off early and be put back.
+  // moves away, as it does with every packet, is left to go off early and be put back. But
+  // among many tasks, one that has fallen idle would be out of the cache by then.
   void Update(Task& task) {
     if (!task.queued_ && task.Ready()) Enqueue(task);
-    if (const Nanos at = task.deadline(); at < task.timer_) SetTimer(task, at);
+    const Nanos at = task.deadline();
+    if (at < task.timer_ || (crowded() && at != kNever && at - task.timer_ > kFarLater)) {
+      SetTimer(task, at);
+    }
   }
 
   // The same after the task has run, which may give its owner something to do.
@@ -43,12 +46,12 @@ class Scheduler {
   size_t busy_destinations() const { return busy_.size(); }
   // It may have stopped being ready while it waited.
   Task& Next() const { return *busy_.front()->front(); }
-  // Keeps Next() first until Advance. In a long line, each task's state has left the cache by its
-  // turn, so this also starts to fetch that of the tasks behind, and returns true.
+  // Keeps Next() first until Advance. Where a task's state is likely to have left the cache by its
+  // turn, this also starts to fetch that of the tasks behind, and returns true.
   bool BeginTurn() const {
     const Lane& lane = *busy_.front();
     lane.front()->keeps_place_ = true;
-    if (lane.size() <= kLongLine) [[likely]]
+    if (lane.size() <= kLongLine && !crowded()) [[likely]]
       return false;
     PrefetchIn(lane);
     return true;
@@ -86,12 +89,17 @@ class Scheduler {
 
  private:
   using Lane = std::deque<Task*>;
-  static constexpr size_t kLongLine = 128;
+  static constexpr size_t kLongLine = 128, kCachedTasks = 2048;
+  static constexpr Nanos kFarLater = 100 * kMillisecond;
 
+  // Whether more tasks have sent lately than the cache holds, though few may be in line at once.
+  bool crowded() const { return timers_.running() > kCachedTasks; }
   static void PrefetchIn(const Lane& lane);
   void Adopt(Task& task) {
-    if (std::exchange(task.scheduler_, this) == nullptr) task.serial_ = adopted_++;
+    if (task.scheduler_ == nullptr) [[unlikely]]
+      Add(task);
   }
+  void Add(Task& task);
   void Enqueue(Task& task);
   void AddTouched(Task& task);
   void SetTimer(Task& task, Nanos at);
@@ -102,10 +110,10 @@ class Scheduler {
   NextHop latest_hop_ = 0;
   std::deque<Lane*> busy_;
   std::vector<Task*> touched_;
-  absl::btree_map<std::pair<Nanos, uint32_t>, Task*> timers_;
+  TimerHeap timers_;
+  std::vector<Task*> tasks_;  // By the ids of their timers.
   Nanos deadline_ = kNever;
   Nanos send_at_ = 0;
-  uint32_t adopted_ = 0;
 };
 
 }  // namespace spraynic

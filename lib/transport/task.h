@@ -1,9 +1,11 @@
 // What a NIC schedules: something that sends packets, has timers, or both.
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 
 #include "drivers/driver.h"
+#include "lib/transport/timer_heap.h"
 
 namespace spraynic {
 
@@ -35,8 +37,9 @@ class Task {
   // After the last packet of a burst that touched it.
   virtual void FinishBurst(Nanos /*now*/) {}
 
-  // Its turn is near, and has been long in coming: starts to fetch what that will read beyond the
-  // task and its owner.
+  // Where tasks are many, each leaves the cache between its turns. As one comes near, the first of
+  // these starts to fetch the task, and the second what the turn will read beyond it and its owner.
+  virtual void PrefetchSelf() const {}
   virtual void PrefetchTurn() const {}
 
   virtual Nanos deadline() const = 0;
@@ -47,7 +50,11 @@ class Task {
   bool sparse() const { return sparse_; }
   // May be null.
   const Owner* owner() const { return owner_; }
-  void SetOwner(Owner& owner) { owner_ = &owner; }
+  template <std::derived_from<Owner> Derived>
+  void SetOwner(Derived& owner) {
+    owner_ = &owner;
+    owner_size_ = sizeof owner;
+  }
 
  private:
   friend class Scheduler;
@@ -55,7 +62,8 @@ class Task {
   Owner* owner_ = nullptr;
   Scheduler* scheduler_ = nullptr;  // Null until it is first scheduled.
   Nanos timer_ = kNever;
-  uint32_t serial_ = 0;  // Orders equal timers the same way in every seeded run.
+  TimerHeap::Id timer_id_ = 0;
+  uint16_t owner_size_ = 0;
   bool queued_ = false;
   bool touched_ = false;
   bool sparse_ = false;       // See Scheduler::MarkSparse.

@@ -3,6 +3,7 @@
 
 #include <gtest/gtest.h>
 
+#include <deque>
 #include <string>
 
 namespace spraynic {
@@ -68,6 +69,35 @@ TEST_F(Line, ATaskIsSparseForOneTurn) {
   scheduler_.Update(a_);
   scheduler_.Update(x_);
   EXPECT_EQ(Turns(), "ax");
+}
+
+struct TimedTask final : Task {
+  Nanos deadline() const override { return at; }
+  void OnTimer(Nanos /*now*/) override {}
+
+  Nanos at = kMillisecond;
+};
+
+// How often timers go off before `until`, after each of so many tasks has put its own off to then.
+size_t EarlyExpiries(size_t count, Nanos until) {
+  Scheduler scheduler;
+  std::deque<TimedTask> tasks(count);
+  for (TimedTask& task : tasks) scheduler.Update(task);
+  for (TimedTask& task : tasks) {
+    task.at = until;
+    scheduler.Update(task);
+  }
+  size_t early = 0, due = 0;
+  for (; Task* task = scheduler.TakeExpired(until - 1); ++early) scheduler.Update(*task);
+  while (scheduler.TakeExpired(until) != nullptr) ++due;
+  EXPECT_EQ(due, count);
+  return early;
+}
+
+TEST(Timers, AreMovedLaterAtOnceOnlyForTasksThatFallIdleAmongMany) {
+  EXPECT_EQ(EarlyExpiries(10, kSecond), 10);
+  EXPECT_EQ(EarlyExpiries(10'000, 2 * kMillisecond), 10'000);
+  EXPECT_EQ(EarlyExpiries(10'000, kSecond), 0);
 }
 
 }  // namespace
