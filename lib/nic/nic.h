@@ -135,6 +135,10 @@ class Nic {
   uint64_t MessagesEnded() const {
     return node_.counters[Counter::kTxMessages] + node_.counters[Counter::kRxMessages];
   }
+  uint64_t AnswersRead() const {
+    return node_.counters[Counter::kRxSacks] + node_.counters[Counter::kRxAcks] +
+           node_.counters[Counter::kRxNacks];
+  }
   void OnLonePacket(Task& task, Nanos now);
   TxRoom RoomFor(NextHop next_hop, Nanos now);
   void Settle(QueuePair& qp) {
@@ -174,6 +178,7 @@ class Nic {
   Pace pace_;
   bool stood_back_ = false;  // The last Poll did not send.
   bool has_backlog_ = false;
+  bool answers_wait_ = false;  // That backlog seems to be mostly of answers.
   bool paused_for_answers_ = false;
   bool unflushed_ = false;
 };

@@ -24,9 +24,10 @@ constexpr Nanos kBacklogRetry = kMicrosecond;
 bool Nic::Poll(Nanos now, First first) {
   FollowController(now);
   WatchPorts(now);
-  const uint64_t messages = MessagesEnded();
+  const uint64_t messages = MessagesEnded(), answers = AnswersRead();
   const size_t received = Receive(now);
   has_backlog_ = received == rx_frames_.size();
+  answers_wait_ = has_backlog_ && 2 * (AnswersRead() - answers) > received;
   // The answers that a timer is waiting for may be among the frames still unread.
   if (!has_backlog_ || now - kLongestTimerDelay > scheduler_.deadline()) RunTimers(now);
   if (uet_->needs_sweep()) uet_->Sweep();
@@ -88,7 +89,10 @@ bool Nic::Transmit(Nanos now) {
   size_t full = 0;    // Destinations in a row that had no room.
   int off_plane = 0;  // Tasks that could use none of the planes with room.
   int64_t bytes_left = pace_.At(now).poll - kMaxFrameSize;
-  const auto has_budget = [&] { return sent < kPacketsPerPoll && bytes_left > 0; };
+  // A turn can draw several answers. Were they drawn faster than they are read, some would be lost,
+  // and the probes for those would draw more still.
+  const uint32_t most = answers_wait_ ? 1 : kPacketsPerPoll;
+  const auto has_budget = [&] { return sent < most && bytes_left > 0; };
   while (full < scheduler_.busy_destinations() && has_budget() && off_plane < kMaxPorts) {
     Task& task = scheduler_.Next();
     if (!task.Ready()) {

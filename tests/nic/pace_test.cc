@@ -22,10 +22,10 @@ TEST(Pace, TurnsShortenWithTheRateOfLossAndRecover) {
   SendLosing(pace, 100);
   const Pace::Limits seldom = pace.At(0);
   EXPECT_LT(seldom.turn, bulk.turn);
-  EXPECT_EQ(seldom.backlog, Pace::kUnlimited);
+  EXPECT_LT(seldom.backlog, bulk.backlog);
   SendLosing(pace, 20);
   EXPECT_LT(pace.At(0).turn, seldom.turn);
-  EXPECT_NE(pace.At(0).backlog, Pace::kUnlimited);
+  EXPECT_LT(pace.At(0).backlog, seldom.backlog);
   SendLosing(pace, 100);
   EXPECT_EQ(pace.At(0).turn, seldom.turn);
   EXPECT_EQ(pace.At(kMillisecond).turn, bulk.turn);

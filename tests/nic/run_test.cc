@@ -132,5 +132,37 @@ TEST_P(Runs, ALoneMessageCompletesBeforeMoreBulkDataIsSent) {
 INSTANTIATE_TEST_SUITE_P(Transports, Runs,
                          ::testing::Values(Transport::kMrc, Transport::kUet, Transport::kRoce));
 
+// Each of these Writes draws a SACK and an ACK, so a poll can read the answers to fewer than it
+// could send. A ring would then overflow, and thousands of QPs would probe and fail.
+TEST(ManyQps, DrawNoMoreAnswersThanAreReadWhileSomeWait) {
+  constexpr size_t kQps = 400;
+  Cluster cluster({.topology = {.planes = 1}, .link_gbps = 0});
+  Host &a = cluster.AddHost(0), &b = cluster.AddHost(8);
+  const Buffer &source = a.Register(8), &target = b.Register(8);
+  std::vector<End> senders;
+  while (senders.size() < kQps) senders.push_back(Cluster::Connect(a, b).first);
+  const auto write_on_all = [&] {
+    for (const End& sender : senders) Must(sender.Write(0, source, 0, target, 0, 8));
+  };
+  const auto unread = [&] {
+    return 2 * a.counters[Counter::kTxDataPackets] - a.counters[Counter::kRxSacks] -
+           a.counters[Counter::kRxAcks];
+  };
+  write_on_all();
+  while (a.nic.Transmit(cluster.now())) continue;
+  cluster.Pause(0, cluster.now() + 100 * kMicrosecond);
+  cluster.RunFor(50 * kMicrosecond);
+  ASSERT_EQ(unread(), 2 * kQps);
+
+  write_on_all();
+  for (int polls = 0; polls < 4; ++polls) {
+    const uint64_t before = unread();
+    a.nic.Poll(cluster.now());
+    EXPECT_LT(unread(), before);
+  }
+  cluster.RunFor(kSecond);
+  EXPECT_EQ(a.counters[Counter::kTxMessages], 2 * kQps);
+}
+
 }  // namespace
 }  // namespace spraynic::testing
