@@ -85,7 +85,10 @@ void Describe(const Operation& operation, bool datagram, Outbound& outbound) {
   // Every record in the pool could otherwise come to hold the longest copy. It cannot go when its
   // operation ends, since a frame of that same burst may still point to it.
   constexpr size_t kLongestKept = 1024;
-  if (outbound.copy.capacity() > kLongestKept) outbound.copy = std::vector<uint8_t>();
+  const bool needs_long =
+      (operation.copy || IsAtomic(operation.opcode)) && operation.local.size() > kLongestKept;
+  if (outbound.copy.capacity() > kLongestKept && !needs_long)
+    outbound.copy = std::vector<uint8_t>();
   Request& request = outbound.request;
   request.opcode = WireOpcode(operation, datagram);
   const bool delivery_complete = operation.delivery_complete || operation.until_matched;

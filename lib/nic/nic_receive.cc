@@ -76,13 +76,13 @@ size_t Nic::Receive(Nanos now) {
 void Nic::Dispatch(std::span<const RxFrame> frames, Nanos now) {
   RxBurst burst(frames, mrc_packet_.packet.envelope, link().frames_are_cached);
   const auto copy = [&](uint8_t* target, Bytes data) { burst.Copy(target, data); };
-  const Copier copier = copy;
-  const auto copy_by = [this](const Copier* by) {
+  const Copier::StandIn stand_in = copy;
+  const auto copy_by = [this](Copier by) {
     memory_.CopyBy(by);
     node_.reorder_pool.CopyBy(by);
   };
-  copy_by(burst.checks_ahead() ? &copier : nullptr);
-  const absl::Cleanup forget_copier = [&] { copy_by(nullptr); };
+  copy_by({burst.checks_ahead() ? &stand_in : nullptr});
+  const absl::Cleanup forget_copier = [&] { copy_by({}); };
   while (!burst.empty()) {
     if (const Counter drop = DispatchNext(burst, now); drop != kTaken) node_.counters.Add(drop);
   }

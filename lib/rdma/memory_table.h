@@ -96,8 +96,8 @@ class MemoryTable {
   // Whether what the latest Resolve gave stays readable.
   bool resident() const { return latest_->region.pager == nullptr; }
 
-  // Unless it is null, `copier` makes the long stores.
-  void CopyBy(const Copier* copier) { copier_ = copier; }
+  // For Store.
+  void CopyBy(Copier copier) { copier_ = copier; }
 
   // The next four touch what the latest Resolve gave. A store that finds its pages gone is as good
   // as one made just before they went, so only loads can fail.
@@ -105,10 +105,7 @@ class MemoryTable {
     if (data.empty()) return;
     if (latest_->region.pager != nullptr) [[unlikely]]
       return StoreOnDemand(target, data);
-    if (data.size() >= kShortestForCopier && copier_ != nullptr) {
-      return Place(target, data, ends_message, *copier_);
-    }
-    Place(target, data, ends_message);
+    Place(target, data, ends_message, copier_);
   }
   bool Load(uint8_t* to, const uint8_t* source, size_t size) const;
   // `source` itself if it will stay readable, or else a copy in `scratch()`. Null if it is gone.
@@ -152,7 +149,7 @@ class MemoryTable {
   std::function<uint32_t()> key_source_;
   absl::flat_hash_map<uint32_t, Entry> entries_;
   mutable const Entry* latest_ = nullptr;  // Packets come in runs with the same key.
-  const Copier* copier_ = nullptr;
+  Copier copier_;
 };
 
 }  // namespace spraynic

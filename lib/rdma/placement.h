@@ -24,24 +24,26 @@ bool PlaceEndingWith(uint8_t* target, Bytes data, const Copy& copy) {
 
 }  // namespace placement_internal
 
-// Stands in for memcpy, and may do other work meanwhile.
-using Copier = absl::FunctionRef<void(uint8_t* target, Bytes data)>;
-// The smallest path MTU.
-inline constexpr size_t kShortestForCopier = 256;
+// memcpy, or for long copies a stand-in that does other work meanwhile.
+struct Copier {
+  using StandIn = absl::FunctionRef<void(uint8_t* target, Bytes data)>;
+  static constexpr size_t kShortestLong = 256;  // The smallest path MTU.
+
+  void operator()(uint8_t* target, Bytes data) const {
+    if (data.size() >= kShortestLong && stand_in != nullptr) return (*stand_in)(target, data);
+    std::memcpy(target, data.data(), data.size());
+  }
+
+  const StandIn* stand_in = nullptr;
+};
 
 // Programs poll on the last byte or word of a message, and a copy stores in any order. So at the
 // end of a message the widest aligned word goes in one store, after everything else.
-template <typename Copy>
-void Place(uint8_t* target, Bytes data, bool ends_message, const Copy& copy) {
+inline void Place(uint8_t* target, Bytes data, bool ends_message, Copier copy = {}) {
   using placement_internal::PlaceEndingWith;
   if (!ends_message) return copy(target, data);
   PlaceEndingWith<uint64_t>(target, data, copy) || PlaceEndingWith<uint32_t>(target, data, copy) ||
       PlaceEndingWith<uint16_t>(target, data, copy) || PlaceEndingWith<uint8_t>(target, data, copy);
-}
-
-inline void Place(uint8_t* target, Bytes data, bool ends_message) {
-  Place(target, data, ends_message,
-        [](uint8_t* to, Bytes from) { std::memcpy(to, from.data(), from.size()); });
 }
 
 }  // namespace spraynic

@@ -71,8 +71,7 @@ std::optional<Nanos> Recovery::TriggerSendTime(Psn trigger, bool resent, Nanos n
     if (resent) retransmitter_.OnRealLoss();
     return retransmitter_.SendTime(trigger, resent, now);
   }
-  if (resent) retransmitter_.DistrustGaps();
-  if (resent && !window_.empty()) OnSpuriousLoss();
+  if (resent) window_.empty() ? retransmitter_.DistrustGaps() : OnSpuriousLoss();
   return std::nullopt;
 }
 

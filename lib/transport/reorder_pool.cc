@@ -39,11 +39,7 @@ void ReorderPool::Give(void* block, size_t payload_size) {
 const uint8_t* ReorderPool::Keep(void* block, Bytes payload) const {
   if (blank_payloads_ || payload.empty()) return kBlankPayload.data();
   uint8_t* kept = static_cast<uint8_t*>(block) + kHeaderSize;
-  if (payload.size() >= kShortestForCopier && copier_ != nullptr) {
-    (*copier_)(kept, payload);
-  } else {
-    std::memcpy(kept, payload.data(), payload.size());
-  }
+  copier_(kept, payload);
   return kept;
 }
 

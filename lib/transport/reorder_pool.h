@@ -32,8 +32,7 @@ class ReorderPool {
   void Give(void* block, size_t payload_size);
   // Puts the payload in its block, and returns where it can be read.
   const uint8_t* Keep(void* block, Bytes payload) const;
-  // Unless it is null, `copier` puts the long ones there.
-  void CopyBy(const Copier* copier) { copier_ = copier; }
+  void CopyBy(Copier copier) { copier_ = copier; }
 
   // Returns the blocks that are not in use to the heap.
   void ReleaseSpares();
@@ -44,7 +43,7 @@ class ReorderPool {
   size_t limit_;
   bool blank_payloads_;
   size_t used_ = 0;
-  const Copier* copier_ = nullptr;
+  Copier copier_;
   std::array<std::vector<void*>, 2> spares_;  // Small blocks, and those of a whole MTU.
 };
 

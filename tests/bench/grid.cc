@@ -119,7 +119,7 @@ std::vector<Group> WriteGroups(const std::string& t) {
 Group MpiSizes(const std::string& name, const MpiRoute& route) {
   return SizeSweep(
       name + "/size", {8, 512, 4104, 64 * kKiB, 512 * kKiB, 4 * kMiB},
-      [&](uint64_t s) { return Row{"", Allreduce(route, 2, s), {{Allreduce({}, 2, s)}}}; });
+      [&](uint64_t s) { return Row{"", Allreduce(route, 2, s), {{Allreduce({"tcp"}, 2, s)}}}; });
 }
 
 // More ranks have more to do, so these are not neighbours: each is judged by its yardstick.
@@ -127,7 +127,7 @@ Group MpiRanks(const std::string& name, const MpiRoute& route) {
   Group group{name + "/ranks"};
   for (const int n : {2, 4, 16}) {
     group.rows.push_back(
-        {absl::StrCat(n), Allreduce(route, n, 64 * kKiB), {{Allreduce({}, n, 64 * kKiB)}}});
+        {absl::StrCat(n), Allreduce(route, n, 64 * kKiB), {{Allreduce({"tcp"}, n, 64 * kKiB)}}});
   }
   return group;
 }

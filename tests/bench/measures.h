@@ -62,11 +62,13 @@ Measure FabricAccess(const std::string& provider, const std::string& operation, 
 Measure KnownPeers();
 
 struct MpiRoute {
-  std::string layer;  // libfabric or ucx.
+  bool ours() const { return layer == "libfabric" || layer == "ucx"; }
+
+  std::string layer;  // One of those, or Open MPI's own tcp or vader, which is shared memory.
   Path path;
 };
 
-Measure Allreduce(const std::optional<MpiRoute>& route, int ranks, uint64_t size);
+Measure Allreduce(const MpiRoute& route, int ranks, uint64_t size);
 
 // yardsticks.cc
 

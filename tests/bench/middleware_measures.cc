@@ -54,14 +54,14 @@ double PingPongMicroseconds(const std::string& provider, uint64_t size) {
   return FieldOf(result, result.substr(0, result.find(' ')), 6);
 }
 
-Words MpiLayers(const std::optional<MpiRoute>& route) {
-  if (!route) return {"--mca", "pml", "ob1", "--mca", "btl", "self,tcp"};
-  if (route->layer == "ucx") return {"--mca", "pml", "ucx", "--mca", "btl", "self"};
+Words MpiLayers(const MpiRoute& route) {
+  if (!route.ours()) return {"--mca", "pml", "ob1", "--mca", "btl", "self," + route.layer};
+  if (route.layer == "ucx") return {"--mca", "pml", "ucx", "--mca", "btl", "self"};
   return {"--mca", "pml", "cm", "--mca", "mtl", "ofi", "--mca", "btl", "self"};
 }
 
-double AllreduceMicroseconds(const std::optional<MpiRoute>& route, int ranks, uint64_t size) {
-  const Network network(route ? route->path : Path());
+double AllreduceMicroseconds(const MpiRoute& route, int ranks, uint64_t size) {
+  const Network network(route.path);
   // Two slots on any machine, so that more ranks than that know to yield while they wait.
   const Words mpirun = Words{"taskset", "-c", "0,1", "mpirun", "--allow-run-as-root"} +
                        Words{"--timeout", "15", "--host", "localhost:2", "--oversubscribe"} +
@@ -69,7 +69,8 @@ double AllreduceMicroseconds(const std::optional<MpiRoute>& route, int ranks, ui
                        Words{"--mca", "oob_tcp_if_include", "lo"} +
                        Words{"--mca", "btl_tcp_if_include", "lo"};
   const Words job = {"-n", absl::StrCat(ranks), OwnProgram("allreduce"), absl::StrCat(size)};
-  const Words launcher = route ? network.Launcher(kClient) : Words{"env", "UCX_NET_DEVICES=lo"};
+  const Words launcher =
+      route.ours() ? network.Launcher(kClient) : Words{"env", "UCX_NET_DEVICES=lo"};
   return FieldOf(Run({.argv = launcher + mpirun + MpiLayers(route) + job}), "microseconds", 1);
 }
 
@@ -113,8 +114,10 @@ Measure KnownPeers() {
           }};
 }
 
-Measure Allreduce(const std::optional<MpiRoute>& route, int ranks, uint64_t size) {
-  const std::string over = route ? Describe(route->path) + " through " + route->layer : "TCP";
+Measure Allreduce(const MpiRoute& route, int ranks, uint64_t size) {
+  const std::string over = route.ours()           ? Describe(route.path) + " through " + route.layer
+                           : route.layer == "tcp" ? "TCP"
+                                                  : "Open MPI's shared memory";
   return {absl::StrCat(over, ": MPI_Allreduce, ", ranks, " ranks, ", SizeName(size)), kMicroseconds,
           [=] { return AllreduceMicroseconds(route, ranks, size); }};
 }

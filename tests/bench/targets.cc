@@ -45,7 +45,10 @@ Group AllreduceTarget(int ranks, double target) {
     for (const uint64_t size : {uint64_t{8}, 4 * kMiB}) {
       group.rows.push_back({absl::StrCat(layer, "/", SizeName(size)),
                             Allreduce(MpiRoute{layer}, ranks, size),
-                            {{Allreduce({}, ranks, size), target}}});
+                            {{Allreduce({"tcp"}, ranks, size), target}}});
+      if (ranks == 2 && size != 8) {
+        group.rows.back().yardsticks.push_back({Allreduce({"vader"}, ranks, size)});
+      }
     }
   }
   return group;
