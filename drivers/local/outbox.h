@@ -40,7 +40,7 @@ class Outbox {
     return &*peer.ring;
   }
 
-  // Has `write(stores)` append `count` frames whose payloads come to many `bytes`, with the kind of
+  // Has `write(stores)` append `count` frames with so many `bytes` of payload, with the kind of
   // store that is quicker to that member.
   template <typename Write>
   void WriteLongBurst(NextHop to, uint32_t count, uint32_t bytes, Write write) {
@@ -96,7 +96,7 @@ class Outbox {
     Doorbell* doorbell = nullptr;
     MemberId member = 0;
     bool unpublished = false;
-    bool streamed = false;  // Since the last Flush.
+    bool streamed = false;  // The latest long burst was, and is not yet published.
     // The reader came to `position` between these two times.
     uint32_t position = 0;
     Nanos moved_after = kNever;

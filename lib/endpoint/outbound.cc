@@ -83,7 +83,8 @@ Refusal Check(const Operation& operation, std::optional<uint32_t> mtu) {
 
 void Describe(const Operation& operation, bool datagram, Outbound& outbound) {
   // Every record in the pool could otherwise come to hold the longest copy. It cannot go when its
-  // operation ends, since a frame of that same burst may still point to it.
+  // operation ends, since a frame of that same burst may still point to it. So it goes
+  // now, unless it is about to be used again.
   constexpr size_t kLongestKept = 1024;
   const bool needs_long =
       (operation.copy || IsAtomic(operation.opcode)) && operation.local.size() > kLongestKept;

@@ -106,8 +106,9 @@ class Nic {
   bool has_backlog() const { return has_backlog_; }
   // Whether it sent less than it could only so as to learn of losses sooner.
   bool paused_for_answers() const { return paused_for_answers_; }
-  // Only sends.
-  bool Transmit(Nanos now);
+  // Only sends. Each turn, probe and retransmission asks for an answer, and no turn begins after
+  // `most_asks`.
+  bool Transmit(Nanos now, uint32_t most_asks = UINT32_MAX);
 
   // Sends the last words of a NIC that is about to be destroyed.
   void TakeLeave(Nanos now);
@@ -135,9 +136,8 @@ class Nic {
   uint64_t MessagesEnded() const {
     return node_.counters[Counter::kTxMessages] + node_.counters[Counter::kRxMessages];
   }
-  uint64_t AnswersRead() const {
-    return node_.counters[Counter::kRxSacks] + node_.counters[Counter::kRxAcks] +
-           node_.counters[Counter::kRxNacks];
+  uint64_t ExtraAsks() const {
+    return node_.counters[Counter::kTxProbes] + node_.counters[Counter::kTxRetransmits];
   }
   void OnLonePacket(Task& task, Nanos now);
   TxRoom RoomFor(NextHop next_hop, Nanos now);
@@ -178,7 +178,6 @@ class Nic {
   Pace pace_;
   bool stood_back_ = false;  // The last Poll did not send.
   bool has_backlog_ = false;
-  bool answers_wait_ = false;  // That backlog seems to be mostly of answers.
   bool paused_for_answers_ = false;
   bool unflushed_ = false;
 };

@@ -17,6 +17,9 @@ constexpr uint32_t kPacketsPerTurn = 32;
 // So many packets are published at once, so that the receiver starts on them while more are built.
 constexpr uint32_t kLongRun = 16;
 constexpr uint32_t kPacketsPerPoll = 64;
+// An ask can draw a SACK and an ACK, and the peer may be sending as much of its own.
+constexpr uint32_t kFramesReadPerAsk = 4;
+// A reader takes several frames in this time, and must not run dry.
 constexpr Nanos kBacklogRetry = kMicrosecond;
 
 }  // namespace
@@ -24,17 +27,19 @@ constexpr Nanos kBacklogRetry = kMicrosecond;
 bool Nic::Poll(Nanos now, First first) {
   FollowController(now);
   WatchPorts(now);
-  const uint64_t messages = MessagesEnded(), answers = AnswersRead();
+  const uint64_t messages = MessagesEnded();
   const size_t received = Receive(now);
   has_backlog_ = received == rx_frames_.size();
-  answers_wait_ = has_backlog_ && 2 * (AnswersRead() - answers) > received;
   // The answers that a timer is waiting for may be among the frames still unread.
   if (!has_backlog_ || now - kLongestTimerDelay > scheduler_.deadline()) RunTimers(now);
   if (uet_->needs_sweep()) uet_->Sweep();
   Flush(now);  // Answers do not wait behind data.
   stood_back_ = first == First::kCompletions && pace_.shared(now) && !stood_back_ &&
                 MessagesEnded() != messages;
-  return stood_back_ || Transmit(now) || received != 0;
+  // Were frames drawn faster than they are read, answers would be lost, and the probes for those
+  // would draw more still.
+  const uint32_t most_asks = has_backlog_ ? received / kFramesReadPerAsk + 1 : UINT32_MAX;
+  return stood_back_ || Transmit(now, most_asks) || received != 0;
 }
 
 void Nic::TakeLeave(Nanos now) {
@@ -81,7 +86,7 @@ void Nic::RunTimers(Nanos now) {
   scheduler_.FinishTouched(now);
 }
 
-bool Nic::Transmit(Nanos now) {
+bool Nic::Transmit(Nanos now, uint32_t most_asks) {
   FollowController(now);
   const uint64_t resent = node_.counters[Counter::kTxRetransmits];
   uint32_t sent = 0;
@@ -89,10 +94,12 @@ bool Nic::Transmit(Nanos now) {
   size_t full = 0;    // Destinations in a row that had no room.
   int off_plane = 0;  // Tasks that could use none of the planes with room.
   int64_t bytes_left = pace_.At(now).poll - kMaxFrameSize;
-  // A turn can draw several answers. Were they drawn faster than they are read, some would be lost,
-  // and the probes for those would draw more still.
-  const uint32_t most = answers_wait_ ? 1 : kPacketsPerPoll;
-  const auto has_budget = [&] { return sent < most && bytes_left > 0; };
+  const uint64_t former_extra_asks = ExtraAsks();
+  uint32_t turns = 0;
+  const auto has_budget = [&] {
+    return sent < kPacketsPerPoll && bytes_left > 0 &&
+           turns + (ExtraAsks() - former_extra_asks) < most_asks;
+  };
   while (full < scheduler_.busy_destinations() && has_budget() && off_plane < kMaxPorts) {
     Task& task = scheduler_.Next();
     if (!task.Ready()) {
@@ -115,6 +122,7 @@ bool Nic::Transmit(Nanos now) {
     scheduler_.Settle(task);
     scheduler_.FinishTouched(now);
     sent += count;
+    ++turns;
     full = 0;
     if (count == 1 && !task.queued()) {
       OnLonePacket(task, now);

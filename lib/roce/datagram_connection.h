@@ -21,6 +21,7 @@ class DatagramConnection final : public Connection {
   void StartSending() override { next_ = queues_.attributes.sq_psn; }
   void Stop() override { stopped_ = true; }
 
+  void PrefetchSelf() const override { Prefetch(this, sizeof *this); }
   bool Ready() const override { return !queues_.fault && queues_.send.CanBegin(); }
   NextHop next_hop() override { return NextChannel().next_hop(); }
   uint32_t Transmit(const TxRoom& room, uint32_t limit, Nanos now) override;

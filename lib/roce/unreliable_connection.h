@@ -15,6 +15,7 @@ class UnreliableConnection final : public Connection {
   void StartSending() override { next_ = queues_.attributes.sq_psn; }
   void Stop() override { stopped_ = true; }
 
+  void PrefetchSelf() const override { Prefetch(this, sizeof *this); }
   bool Ready() const override { return !channel_.paced() && HasPacket(); }
   NextHop next_hop() override { return channel_.next_hop(); }
   uint32_t Transmit(const TxRoom& room, uint32_t limit, Nanos now) override {

@@ -132,6 +132,12 @@ void Device::SendPosted(const Hold& nic, size_t unfinished, uint32_t posted, boo
   if (batcher_.OnPosted(unfinished, posted, signaled)) SendBurst();
 }
 
+// A poll might send only some of them, if frames are waiting to be read.
+void Device::SendHeld() {
+  batcher_.OnSent();
+  nic_.Transmit(MonotonicNow());
+}
+
 [[gnu::noinline]] void Device::SendBurst() {
   const Uncancellable uncancellable;
   const Nanos now = MonotonicNow();

@@ -52,7 +52,7 @@ class Device {
     enum class HeldPosts : uint8_t { kSend, kKeep };
 
     Access(Device& device, HeldPosts posts) : Hold(device) {
-      if (posts == HeldPosts::kSend && device.batcher_.holds()) device.SendPosted(*this, 0, 0);
+      if (posts == HeldPosts::kSend && device.batcher_.holds()) device.SendHeld();
     }
   };
 
@@ -121,6 +121,7 @@ class Device {
   absl::Status PostList(QueuePair& qp, const ibv_send_wr& requests, const ibv_send_wr** refused,
                         bool all_or_none);
   void SendBurst();
+  void SendHeld();
   bool Poll(Nanos now, Nic::First first = Nic::First::kSending);
   bool PollAndTake(Nanos now, absl::FunctionRef<bool()> take);
   void AlertHelper();

@@ -15,8 +15,8 @@ namespace spraynic {
 class Scheduler {
  public:
   // Call whenever a task may have become ready, or its deadline may have come nearer. One that
-  // moves away, as it does with every packet, is left to go off early and be put back. But
-  // among many tasks, one that has fallen idle would be out of the cache by then.
+  // moves away, as it does with every packet, is left to go off early and be put back. Among many
+  // tasks, one that has moved far is reset at once, while its task is still in the cache.
   void Update(Task& task) {
     if (!task.queued_ && task.Ready()) Enqueue(task);
     const Nanos at = task.deadline();
@@ -38,8 +38,6 @@ class Scheduler {
   void FinishTouched(Nanos now) {
     if (!touched_.empty()) FinishEach(now);
   }
-
-  void Remove(Task& task);
 
   // Destinations take turns, and within each its tasks do. So one that has no room is passed over
   // in one step, however many tasks wait for it.
@@ -88,6 +86,8 @@ class Scheduler {
   Task* TakeExpired(Nanos now);
 
  private:
+  friend Task::~Task();
+
   using Lane = std::deque<Task*>;
   static constexpr size_t kLongLine = 128, kCachedTasks = 2048;
   static constexpr Nanos kFarLater = 100 * kMillisecond;
@@ -100,6 +100,7 @@ class Scheduler {
       Add(task);
   }
   void Add(Task& task);
+  void Remove(Task& task);
   void Enqueue(Task& task);
   void AddTouched(Task& task);
   void SetTimer(Task& task, Nanos at);

@@ -29,7 +29,7 @@ class TimerHeap {
 
  private:
   static constexpr uint32_t kStopped = UINT32_MAX;
-  static constexpr uint32_t kChildren = 4;  // A cache line's worth.
+  static constexpr uint32_t kChildren = 4;
 
   struct Timer {
     // Without branches, which would be taken at random.

@@ -53,6 +53,7 @@ class Pdc final : public Task {
   // The same for the whole NIC. An idle initiator closes too.
   void TakeLeave();
 
+  void PrefetchSelf() const override { Prefetch(this, sizeof *this); }
   bool Ready() const override { return sender_ && state_ < State::kClosing && sender_->Ready(); }
   NextHop next_hop() override { return link_.channel().next_hop(); }
   uint32_t Transmit(const TxRoom& room, uint32_t limit, Nanos now) override {

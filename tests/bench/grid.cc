@@ -57,13 +57,29 @@ Row Streaming(Measure ours, uint64_t size, const std::string& name = "") {
 
 Row OnWire(const std::string& transport, Wire wire) {
   const Path path{transport, wire};
-  Row row{NameOf(wire), PerftestSpeed({path})};
+  Row row{"", PerftestSpeed({path})};
   if (wire <= Wire::kMemif) {
     row.yardsticks = {{wire == Wire::kMemif ? BareMemif() : RingCeiling()}};
   } else {
     row.yardsticks = {{Testpmd(path)}, {KernelTcp("cubic", wire)}};
   }
   return row;
+}
+
+Row SmallWrites(const Path& path) {
+  return {"",
+          PerftestSpeed({path, "write", 8}, kMillionsPerSecond),
+          {{UcxSpeed({}, "tag_bw", 8, kMillionsPerSecond)}}};
+}
+
+// One row for each wire, named by it.
+Group WireSweep(const std::string& name, const std::function<Row(Wire)>& make) {
+  Group group{.name = name, .axis = Axis::kSteps};
+  for (const Wire wire :
+       {Wire::kLocalFabric, Wire::kMemif, Wire::kAfPacket, Wire::kAfXdp, Wire::kTap}) {
+    group.rows.emplace_back(make(wire)).name = NameOf(wire);
+  }
+  return group;
 }
 
 // The axes that need only Write, which is all that MRC has.
@@ -91,9 +107,14 @@ std::vector<Group> WriteGroups(const std::string& t) {
             [&](double n) {
               return Streaming(WritesSpeed({t}, 64 * kKiB, {option("--qps", n)}), 64 * kKiB);
             }),
-      Steps("wire/" + t,
-            {OnWire(t, Wire::kLocalFabric), OnWire(t, Wire::kMemif), OnWire(t, Wire::kAfPacket),
-             OnWire(t, Wire::kAfXdp), OnWire(t, Wire::kTap)}),
+      WireSweep("wire/" + t, [&](Wire wire) { return OnWire(t, wire); }),
+      WireSweep("wire-rate/" + t, [&](Wire wire) { return SmallWrites({t, wire}); }),
+      WireSweep("wire-latency/" + t,
+                [&](Wire wire) {
+                  return Row{"",
+                             PerftestLatency({{t, wire}, "write", 8}),
+                             {{UcxLatency({}, "ucp_put_lat")}}};
+                }),
       Plotted(Sweep("loss/" + t, {0, 0.1, 0.5, 1, 2, 5, 10},
                     [&](double percent) { return bulk({.transport = t, .loss = percent / 100}); }),
               Plot::kLoss, t),
@@ -155,6 +176,11 @@ std::vector<Group> TwoSidedGroups(const std::string& t) {
   return {
       sizes("send"),
       sizes("read"),
+      Sweep("read-loss/" + t, {0, 0.1, 1},
+            [&](double percent) {
+              return Streaming(PerftestSpeed({{.transport = t, .loss = percent / 100}, "read"}),
+                               kMiB);
+            }),
       Steps("operation/" + t + "/rate",
             {rate("write"), rate("send"), rate("read"), rate("atomic")}),
       // A small ucp_get over TCP takes a millisecond, which would flatter us.
