@@ -4,10 +4,13 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <chrono>
 #include <cstdlib>
+#include <deque>
 #include <fstream>
+#include <mutex>
 #include <stdexcept>
 #include <system_error>
 #include <thread>
@@ -120,7 +123,9 @@ TemporaryDirectory::~TemporaryDirectory() {
   std::filesystem::remove_all(path_, ignored);
 }
 
-uint16_t FreeTcpPort() {
+namespace {
+
+uint16_t UnboundTcpPort() {
   const int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
   const absl::Cleanup close_socket = [fd] { close(fd); };
   sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
@@ -128,6 +133,20 @@ uint16_t FreeTcpPort() {
   Check(bind(fd, reinterpret_cast<sockaddr*>(&address), length) == 0, "bind");
   Check(getsockname(fd, reinterpret_cast<sockaddr*>(&address), &length) == 0, "getsockname");
   return ntohs(address.sin_port);
+}
+
+}  // namespace
+
+// The kernel may offer a port again before the server that was given it has started.
+uint16_t FreeTcpPort() {
+  constexpr size_t kRemembered = 64;
+  static std::mutex mutex;
+  static std::deque<uint16_t> recent;
+  const std::lock_guard lock(mutex);
+  uint16_t port = UnboundTcpPort();
+  while (std::ranges::count(recent, port) != 0) port = UnboundTcpPort();
+  if (recent.size() == kRemembered) recent.pop_front();
+  return recent.emplace_back(port);
 }
 
 bool WaitUntilListening(const Process& server, uint16_t port) {
