@@ -9,20 +9,6 @@
 #include "lib/base/bytes.h"
 
 namespace spraynic {
-namespace placement_internal {
-
-template <typename Word, typename Copy>
-bool PlaceEndingWith(uint8_t* target, Bytes data, const Copy& copy) {
-  if (data.size() < sizeof(Word)) return false;
-  const size_t body = data.size() - sizeof(Word);
-  if (reinterpret_cast<uintptr_t>(target + body) % sizeof(Word) != 0) return false;
-  copy(target, data.first(body));
-  std::atomic_ref(*reinterpret_cast<Word*>(target + body))
-      .store(LoadRaw<Word>(data.data() + body), std::memory_order_release);
-  return true;
-}
-
-}  // namespace placement_internal
 
 // memcpy, or for long copies a stand-in that does other work meanwhile.
 struct Copier {
@@ -36,6 +22,21 @@ struct Copier {
 
   const StandIn* stand_in = nullptr;
 };
+
+namespace placement_internal {
+
+template <typename Word>
+bool PlaceEndingWith(uint8_t* target, Bytes data, Copier copy) {
+  if (data.size() < sizeof(Word)) return false;
+  const size_t body = data.size() - sizeof(Word);
+  if (reinterpret_cast<uintptr_t>(target + body) % sizeof(Word) != 0) return false;
+  copy(target, data.first(body));
+  std::atomic_ref(*reinterpret_cast<Word*>(target + body))
+      .store(LoadRaw<Word>(data.data() + body), std::memory_order_release);
+  return true;
+}
+
+}  // namespace placement_internal
 
 // Programs poll on the last byte or word of a message, and a copy stores in any order. So at the
 // end of a message the widest aligned word goes in one store, after everything else.

@@ -112,6 +112,7 @@ class Avx2Crc {
     [[SPRAYNIC_AVX2]] Line Join() const { return second_; }
 
    private:
+    // ExtendCrc32cByWords loads each word apart, which makes the loop a tenth slower.
     [[SPRAYNIC_AVX2]] static uint32_t Crc32cOf(uint64_t crc, const uint8_t* line) {
 #pragma GCC unroll 8
       for (size_t at = 0; at != kLine; at += sizeof crc) {

@@ -66,9 +66,9 @@ Row OnWire(const std::string& transport, Wire wire) {
   return row;
 }
 
-Row SmallWrites(const Path& path) {
-  return {"",
-          PerftestSpeed({path, "write", 8}, kMillionsPerSecond),
+Row SmallMessages(const Path& path, const char* operation) {
+  return {operation,
+          PerftestSpeed({path, operation, 8}, kMillionsPerSecond),
           {{UcxSpeed({}, "tag_bw", 8, kMillionsPerSecond)}}};
 }
 
@@ -108,7 +108,7 @@ std::vector<Group> WriteGroups(const std::string& t) {
               return Streaming(WritesSpeed({t}, 64 * kKiB, {option("--qps", n)}), 64 * kKiB);
             }),
       WireSweep("wire/" + t, [&](Wire wire) { return OnWire(t, wire); }),
-      WireSweep("wire-rate/" + t, [&](Wire wire) { return SmallWrites({t, wire}); }),
+      WireSweep("wire-rate/" + t, [&](Wire wire) { return SmallMessages({t, wire}, "write"); }),
       WireSweep("wire-latency/" + t,
                 [&](Wire wire) {
                   return Row{"",
@@ -159,11 +159,7 @@ std::vector<Group> TwoSidedGroups(const std::string& t) {
     return SizeSweep(absl::StrCat("size/", t, "/", operation), kSomeSizes,
                      [&](uint64_t s) { return Streaming(PerftestSpeed({{t}, operation, s}), s); });
   };
-  const auto rate = [&](const char* operation) {
-    return Row{operation,
-               PerftestSpeed({{t}, operation, 8}, kMillionsPerSecond),
-               {{UcxSpeed({}, "tag_bw", 8, kMillionsPerSecond)}}};
-  };
+  const auto rate = [&](const char* operation) { return SmallMessages({t}, operation); };
   const auto latency = [&](const char* name, const Perftest& run, const char* test) {
     return Row{name, PerftestLatency(run), {{UcxLatency({}, test)}}};
   };
