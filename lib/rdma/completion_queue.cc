@@ -10,9 +10,11 @@ namespace spraynic {
   return false;
 }
 
-[[gnu::noinline]] void CompletionQueue::Notify(bool urgent) {
-  if (armed_ == Armed::kSolicited && !urgent) return;
+[[gnu::noinline]] void CompletionQueue::Notify() {
+  if (armed_ == Armed::kSolicited && !urgent_) return;
   armed_ = Armed::kNo;
+  notified_ = true;
+  urgent_ = false;
   if (events_.notify) events_.notify();
 }
 
@@ -22,6 +24,7 @@ size_t CompletionQueue::Pop(std::span<ibv_wc> out) {
     completion = entries_.front();
     entries_.Pop();
   }
+  if (entries_.empty()) notified_ = urgent_ = false;
   return count;
 }
 
@@ -51,6 +54,7 @@ void CompletionQueue::Forget(uint32_t qpn) {
 
 void CompletionQueue::Arm(bool solicited_only) {
   armed_ = std::max(armed_, solicited_only ? Armed::kSolicited : Armed::kAny);
+  if (!entries_.empty() && (!notified_ || urgent_)) Notify();
 }
 
 }  // namespace spraynic

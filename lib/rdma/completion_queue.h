@@ -27,13 +27,16 @@ class CompletionQueue {
   uint32_t capacity() const { return entries_.capacity(); }
   uint32_t size() const { return entries_.size(); }
   bool overrun() const { return overrun_; }
+  // Whether `notify` has been called since a poll last emptied the queue.
+  bool notified() const { return notified_; }
 
   // False if the completion is lost. After one is, all are.
   [[nodiscard, gnu::always_inline]] bool Push(const ibv_wc& completion, bool solicited = false) {
     if (overrun_ || entries_.full()) [[unlikely]]
       return Overrun();
     entries_.Push() = completion;
-    if (armed_ != Armed::kNo) Notify(solicited || completion.status != IBV_WC_SUCCESS);
+    if (solicited || completion.status != IBV_WC_SUCCESS) urgent_ = true;
+    if (armed_ != Armed::kNo) Notify();
     return true;
   }
 
@@ -47,17 +50,20 @@ class CompletionQueue {
   // Removes the completions of a QP that is being reset or destroyed.
   void Forget(uint32_t qpn);
 
-  // Asks for one call of `notify`, as ibv_req_notify_cq does.
+  // Asks for one call of `notify`, as ibv_req_notify_cq does. As on a ConnectX, a completion counts
+  // that came between the last poll and now: UCX arms and then sleeps, with no further poll.
   void Arm(bool solicited_only);
 
  private:
   enum class Armed : uint8_t { kNo, kSolicited, kAny };
 
   bool Overrun();
-  void Notify(bool urgent);
+  void Notify();
 
   Fifo<ibv_wc> entries_;
   Armed armed_ = Armed::kNo;
+  bool notified_ = false;
+  bool urgent_ = false;  // A solicited or failed completion has been neither notified nor polled.
   bool overrun_ = false;
   Events events_;
 };

@@ -66,7 +66,8 @@ TEST_P(Programs, Ucx) {
   ExpectToWork({UcxPerftest("am_lat" + over_rc, 8), UcxPerftest("put_bw -D zcopy" + over_rc, 65536),
                 UcxPerftest("get -D zcopy" + over_rc, 65536, true),
                 UcxPerftest("fadd" + over_rc, 8), UcxPerftest("am_lat -d spray0:1 -x ud_verbs", 8),
-                UcxPerftest("tag_lat", 8), UcxPerftest("tag_bw", 300'000)});
+                UcxPerftest("tag_lat", 8), UcxPerftest("tag_bw", 300'000),
+                UcxPerftest("tag_lat -E sleep", 8), UcxPerftest("tag_bw -E sleep", 8)});
 }
 
 TEST_F(InstalledTest, TwoQpsOfOneProcessTalkOnADpdkPortWithNoLink) {

@@ -228,6 +228,34 @@ TEST_P(Operations, OnlyASolicitedMessageWakesAReceiverThatAskedForThose) {
   }
 }
 
+TEST_P(Operations, ACompletionBetweenTheLastPollAndArmingRaisesTheEvent) {
+  Loopback link;
+  const auto deliver = [&](unsigned flags) {
+    ASSERT_EQ(link.receiver.PostReceive(), 0);
+    link.request.send_flags = flags;
+    ASSERT_EQ(link.Run(IBV_WR_SEND), IBV_WC_SUCCESS);
+  };
+  const auto arming_raises = [&](int solicited_only) {
+    EXPECT_EQ(ibv_req_notify_cq(link.receiver.cq, solicited_only), 0);
+    if (!Readable(link.receiver.channel->fd)) return false;
+    ibv_cq* cq = nullptr;
+    void* cq_context = nullptr;
+    EXPECT_EQ(ibv_get_cq_event(link.receiver.channel, &cq, &cq_context), 0);
+    ibv_ack_cq_events(cq, 1);
+    return true;
+  };
+  deliver(IBV_SEND_SOLICITED);
+  EXPECT_TRUE(arming_raises(1));
+  NextCompletion(link.receiver.cq);
+
+  deliver(0);
+  EXPECT_FALSE(arming_raises(1));
+  EXPECT_TRUE(arming_raises(0));
+  EXPECT_FALSE(arming_raises(0)) << "it has had its event";
+  NextCompletion(link.receiver.cq);
+  EXPECT_FALSE(arming_raises(0));
+}
+
 // Datagrams.
 
 void Aim(Loopback& link, const ibv_gid& gid, uint32_t qpn, uint8_t gid_index = 0) {
