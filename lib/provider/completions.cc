@@ -28,14 +28,12 @@ size_t EntrySize(fi_cq_format& format) {
   }
 }
 
-// For fi_trywait. If `idle`, the helper thread takes over, since the program is about to block.
+// For fi_trywait.
 bool ArmIf(const FiDomain& domain, Wakeup& wakeup, absl::FunctionRef<bool()> idle) {
-  const bool armed = domain.Locked([&](const Device::Access& /*nic*/) {
+  return domain.Locked([&](const Device::Access& /*nic*/) {
     wakeup.ArmDescriptor();
     return idle();
   }) > 0;
-  if (armed) domain.device().HandOver();
-  return armed;
 }
 
 using Cq = FiCompletionQueue;

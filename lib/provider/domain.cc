@@ -6,6 +6,7 @@
 #include "lib/provider/endpoint.h"
 #include "lib/provider/offer.h"
 #include "lib/provider/region.h"
+#include "lib/runtime/waking.h"
 
 namespace spraynic::provider {
 namespace {
@@ -80,6 +81,12 @@ ssize_t FiDomain::Poll(absl::FunctionRef<bool()> enough,
     device().Collect(enough, [&] { return (result = attempt()) != -FI_EAGAIN; });
     return result;
   });
+}
+
+bool FiDomain::CatchEarly() const {
+  const Uncancellable uncancellable;
+  Waking::Take();
+  return Guarded([&] { return device().CatchEarly(early_, Waking::Take) ? -FI_EAGAIN : 0; }) != 0;
 }
 
 ssize_t FiDomain::Await(Wakeup& wakeup, int timeout, absl::FunctionRef<ssize_t()> attempt) const {

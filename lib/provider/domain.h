@@ -54,6 +54,9 @@ class FiDomain : public Object<FiDomain, fid_domain, FI_CLASS_DOMAIN> {
   ssize_t Await(Wakeup& wakeup, int timeout, absl::FunctionRef<ssize_t()> attempt) const;
   // One such attempt. The NIC is not polled if `enough` says so.
   ssize_t Poll(absl::FunctionRef<bool()> enough, absl::FunctionRef<ssize_t()> attempt) const;
+  // The program has armed descriptors, and is about to wait on them. True if polling for a while
+  // has made any of this device's readable.
+  bool CatchEarly() const;
 
  private:
   const std::shared_ptr<FiFabric> fabric_;
@@ -63,6 +66,7 @@ class FiDomain : public Object<FiDomain, fid_domain, FI_CLASS_DOMAIN> {
   const bool uses_addresses_;
   std::shared_ptr<FiEventQueue> registration_events_;
   absl::flat_hash_map<uint64_t, std::shared_ptr<FiCounter>> region_counters_;
+  mutable EarlyCatch early_;
 };
 
 }  // namespace spraynic::provider

@@ -158,7 +158,7 @@ FiEndpoint::~FiEndpoint() {
   Linger();
   const Device::Access nic = domain_->device().Lock();
   core_.reset();
-  domain_->device().SendPosted(nic, 0, 0);  // Its last words.
+  domain_->device().SendAll(nic);  // Its last words.
 }
 
 void FiEndpoint::Linger() const {

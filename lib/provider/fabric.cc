@@ -6,6 +6,7 @@
 
 #include <span>
 
+#include "absl/container/inlined_vector.h"
 #include "lib/provider/completions.h"
 #include "lib/provider/event_queue.h"
 #include "lib/provider/info.h"
@@ -26,12 +27,15 @@ int OpenDomain(fid_fabric* fabric, fi_info* info, fid_domain** domain, void* con
 }
 
 int TryWait(fid_fabric* /*fabric*/, fid_t* objects, int count) {
+  absl::InlinedVector<const FiDomain*, 4> domains;
   for (fid_t object : std::span(objects, count)) {
     bool may_block = false;
     if (FiCompletionQueue* cq = FiCompletionQueue::As(object)) {
       may_block = cq->PrepareToBlock();
+      domains.push_back(&cq->domain());
     } else if (FiCounter* counter = FiCounter::As(object)) {
       may_block = counter->PrepareToBlock();
+      domains.push_back(&counter->domain());
     } else if (FiEventQueue* eq = FiEventQueue::As(object)) {
       may_block = eq->PrepareToBlock();
     } else {
@@ -39,6 +43,8 @@ int TryWait(fid_fabric* /*fabric*/, fid_t* objects, int count) {
     }
     if (!may_block) return -FI_EAGAIN;
   }
+  if (!domains.empty() && domains.front()->CatchEarly()) return -FI_EAGAIN;
+  for (const FiDomain* domain : domains) domain->device().HandOver();
   return 0;
 }
 

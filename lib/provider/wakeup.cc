@@ -7,6 +7,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/provider/object.h"
+#include "lib/runtime/waking.h"
 
 namespace spraynic::provider {
 
@@ -53,6 +54,7 @@ void Wakeup::ArmDescriptor() {
 
 void Wakeup::Deliver() {
   armed_ = false;
+  Waking::Note();
   {
     const std::lock_guard lock(mutex_);
     ++notices_;

@@ -11,6 +11,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/service_thread.h"
 #include "lib/runtime/crowding.h"
+#include "lib/runtime/waking.h"
 
 namespace spraynic {
 namespace {
@@ -132,10 +133,9 @@ void Device::SendPosted(const Hold& nic, size_t unfinished, uint32_t posted, boo
   if (batcher_.OnPosted(unfinished, posted, signaled)) SendBurst();
 }
 
-// A poll might send only some of them, if frames are waiting to be read.
-void Device::SendHeld() {
+void Device::SendAll(const Hold& nic) {
   batcher_.OnSent();
-  nic_.Transmit(MonotonicNow());
+  nic->Transmit(MonotonicNow());
 }
 
 [[gnu::noinline]] void Device::SendBurst() {
@@ -229,10 +229,11 @@ void Device::HandOver() {
   alarm_.Ring();
 }
 
-void Device::AwaitEvent(absl::FunctionRef<bool()> arrived, absl::FunctionRef<bool()> blocks) {
+void Device::AwaitEvent(absl::FunctionRef<bool()> arrived, absl::FunctionRef<bool()> blocks,
+                        bool catches_early) {
   ++awaiting_events_;
   if (arrived() || !blocks()) {
-    OnArmed();
+    if (!catches_early) OnArmed();
   } else if (!CatchEvent(arrived)) {
     HandOver();
   }
@@ -244,14 +245,25 @@ void Device::AwaitEvent(absl::FunctionRef<bool()> arrived, absl::FunctionRef<boo
 // then.
 bool Device::CatchEvent(absl::FunctionRef<bool()> arrived) {
   const uint32_t missed = events_missed_.load(kRelaxed);
-  bool caught = false;
-  if (!polling_core_ && (missed < 2 || missed % kEventsPerTry == 0)) {
-    for (const Nanos until = MonotonicNow() + kEventSpin; !caught && MonotonicNow() < until;) {
-      Collect([] { return false; }, [&] { return caught = arrived(); });
-    }
-  }
+  const bool caught = !polling_core_ && (missed < 2 || missed % kEventsPerTry == 0) &&
+                      PollUntil(arrived, kEventSpin);
   events_missed_.store(caught ? 0 : missed + 1, kRelaxed);
   catches_events_.store(caught, kRelaxed);
+  return caught;
+}
+
+bool Device::CatchEarly(EarlyCatch& record, absl::FunctionRef<bool()> arrived) {
+  if (polling_core_ || catches_events_.load(kRelaxed) || !record.IsWorthTrying()) return false;
+  const bool caught = !IsCoreCrowded(MonotonicNow()) && PollUntil(arrived, EarlyCatch::kSpin);
+  caught ? record.OnCaught(MonotonicNow()) : record.OnMissed();
+  return caught;
+}
+
+bool Device::PollUntil(absl::FunctionRef<bool()> arrived, Nanos longest) {
+  bool caught = false;
+  for (const Nanos until = MonotonicNow() + longest; !caught && MonotonicNow() < until;) {
+    Collect([] { return false; }, [&] { return caught = arrived(); });
+  }
   return caught;
 }
 
@@ -307,9 +319,12 @@ void Device::RunHelper() {
       catches_events_.store(false, kRelaxed);
       last_work = now;
       nap = kShortestNap;
-    } else if (program_away && now - last_work < kHelperSpin && !IsCoreCrowded(now)) {
       lock.unlock();
-      _mm_pause();
+      if (Waking::Take()) std::this_thread::yield();
+    } else if ((program_away || last_poll == 0) && now - last_work < kHelperSpin &&
+               !IsCoreCrowded(now)) {
+      lock.unlock();
+      std::this_thread::yield();
     } else {
       Park(lock, now);
     }

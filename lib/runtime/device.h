@@ -16,6 +16,7 @@
 #include "lib/base/uncancellable.h"
 #include "lib/nic/nic.h"
 #include "lib/runtime/alarm.h"
+#include "lib/runtime/early_catch.h"
 #include "lib/runtime/light_mutex.h"
 #include "lib/runtime/post_batcher.h"
 #include "lib/runtime/reply_watch.h"
@@ -52,7 +53,7 @@ class Device {
     enum class HeldPosts : uint8_t { kSend, kKeep };
 
     Access(Device& device, HeldPosts posts) : Hold(device) {
-      if (posts == HeldPosts::kSend && device.batcher_.holds()) device.SendHeld();
+      if (posts == HeldPosts::kSend && device.batcher_.holds()) device.SendAll(*this);
     }
   };
 
@@ -85,6 +86,8 @@ class Device {
   // Sends, now or with the next burst, `posted` requests that were queued behind `unfinished` ones.
   // The last of them is `signaled` if it asks for a completion.
   void SendPosted(const Hold& nic, size_t unfinished, uint32_t posted, bool signaled = true);
+  // Sends them now. A poll might send only some, if frames are waiting to be read.
+  void SendAll(const Hold& nic);
   void OnReceivePosted(const Hold& /*nic*/) { replies_.OnReceivePosted(); }
 
   // Polls the NIC unless there are `enough` completions already, and then lets the program `take`
@@ -101,11 +104,14 @@ class Device {
     if (!catches_events_.load(std::memory_order_relaxed)) HandOver();
   }
   // The program is about to take an event, and `blocks` unless that has `arrived`. Another thread
-  // may destroy the device meanwhile.
-  void AwaitEvent(absl::FunctionRef<bool()> arrived, absl::FunctionRef<bool()> blocks);
+  // may destroy the device meanwhile. One that `catches_early` needs no helper unless it blocks.
+  void AwaitEvent(absl::FunctionRef<bool()> arrived, absl::FunctionRef<bool()> blocks,
+                  bool catches_early);
   // Polls for a while, as Collect does, before the program blocks. False unless the event has then
   // `arrived`.
   bool CatchEvent(absl::FunctionRef<bool()> arrived);
+  // The same before it seems about to wait on a descriptor, if `record` says that this pays.
+  bool CatchEarly(EarlyCatch& record, absl::FunctionRef<bool()> arrived);
 
  private:
   // Returns the mutex, locked.
@@ -121,9 +127,9 @@ class Device {
   absl::Status PostList(QueuePair& qp, const ibv_send_wr& requests, const ibv_send_wr** refused,
                         bool all_or_none);
   void SendBurst();
-  void SendHeld();
   bool Poll(Nanos now, Nic::First first = Nic::First::kSending);
   bool PollAndTake(Nanos now, absl::FunctionRef<bool()> take);
+  bool PollUntil(absl::FunctionRef<bool()> arrived, Nanos longest);
   void AlertHelper();
   void AwaitReply(Nanos now);
 

@@ -38,7 +38,7 @@ void Scheduler::PrefetchIn(const Lane& lane) {
 }
 
 Task* Scheduler::TakeExpired(Nanos now) {
-  if (deadline_ > now) return nullptr;
+  if (timers_.deadline() > now) return nullptr;
   Task* task = tasks_[timers_.first()];
   SetTimer(*task, kNever);
   return task;
@@ -48,7 +48,6 @@ void Scheduler::SetTimer(Task& task, Nanos at) {
   Adopt(task);
   task.timer_ = at;
   timers_.Set(task.timer_id_, at);
-  deadline_ = timers_.deadline();
 }
 
 void Scheduler::Enqueue(Task& task) {

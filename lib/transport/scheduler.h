@@ -81,7 +81,7 @@ class Scheduler {
   Nanos send_at() const { return busy_.empty() ? kNever : send_at_; }
   void SendAgainAt(Nanos at) { send_at_ = at; }
 
-  Nanos deadline() const { return touched_.empty() ? deadline_ : 0; }
+  Nanos deadline() const { return touched_.empty() ? timers_.deadline() : 0; }
   // The task whose timer is the first, if that is due.
   Task* TakeExpired(Nanos now);
 
@@ -113,7 +113,6 @@ class Scheduler {
   std::vector<Task*> touched_;
   TimerHeap timers_;
   std::vector<Task*> tasks_;  // By the ids of their timers.
-  Nanos deadline_ = kNever;
   Nanos send_at_ = 0;
 };
 

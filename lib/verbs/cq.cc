@@ -2,14 +2,18 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "lib/base/log.h"
+#include "lib/runtime/waking.h"
 #include "lib/verbs/domains.h"
 #include "lib/verbs/operations.h"
 
 namespace spraynic::verbs {
 namespace {
+
+constexpr auto kRelaxed = std::memory_order_relaxed;
 
 absl::Status CheckCapacity(uint32_t capacity) {
   if (capacity >= 1 && capacity <= CompletionQueue::kMaxCapacity) return absl::OkStatus();
@@ -55,29 +59,43 @@ Cq::Cq(ibv_context* owner, uint32_t capacity, void* user_context, CompletionChan
 }
 
 Cq::~Cq() {
-  if (plain.channel != nullptr) {
-    owner().Retire(completion_events_, CompletionChannel::Of(plain.channel).events());
-  }
+  if (spent_) channel().OnRenewed();
+  if (plain.channel != nullptr) owner().Retire(completion_events_, channel().events());
   owner().Retire(async_events_, owner().async_events());
 }
 
+// Programs either empty a CQ and then arm it, as UCX does, or arm it and then poll. Of those, some
+// stop at the first poll that is short, and others go on until one finds nothing.
 void Cq::Arm(bool solicited_only) {
+  bool emptied = false;
   {
     const Device::Access nic = owner().device().Lock();
+    if (std::exchange(spent_, false)) channel().OnRenewed();
+    emptied = !queue_.notified();
     queue_.Arm(solicited_only);
   }
-  just_armed_.store(true, std::memory_order_relaxed);
-  owner().device().OnArmed();
+  if (plain.channel == nullptr) return;
+  if (polled_.exchange(Polled::kNotYet, kRelaxed) != Polled::kEmpty) {
+    emptied_in_a_row_.store(0, kRelaxed);
+  }
+  emptied ? channel().OnIdle() : channel().OnBusy(always_emptied());
+}
+
+void Cq::OnPolledWhileArmed(int count) {
+  if (count != 0) {
+    if (polled_.exchange(Polled::kShort, kRelaxed) == Polled::kNotYet)
+      channel().OnBusy(always_emptied());
+    return;
+  }
+  polled_.store(Polled::kEmpty, kRelaxed);
+  if (!always_emptied()) ++emptied_in_a_row_;
+  always_emptied() ? channel().OnIdle() : channel().OnBusy(false);
 }
 
 int Cq::OnDrained(int count) {
-  // Programs arm, drain and then wait on the channel's descriptor, where this library cannot see.
-  if (just_armed_.load(std::memory_order_relaxed)) {
-    just_armed_.store(false, std::memory_order_relaxed);
-    owner().device().OnArmed();
-  }
+  if (polled_.load(kRelaxed) != Polled::kEmpty) OnPolledWhileArmed(count);
   // A program that ignores asynchronous events would otherwise poll for ever.
-  if (count == 0 && overrun_.load(std::memory_order_relaxed)) {
+  if (count == 0 && overrun_.load(kRelaxed)) {
     return -Refuse("ibv_poll_cq", EOVERFLOW,
                    "the CQ has overrun; make it larger, or poll it sooner");
   }
@@ -86,9 +104,10 @@ int Cq::OnDrained(int count) {
 
 void Cq::OnNotify() {
   if (plain.channel == nullptr) return;
-  CompletionChannel::Of(plain.channel)
-      .events()
-      .Push({.element = {.cq = &plain}}, completion_events_);
+  Waking::Note();
+  spent_ = true;
+  channel().OnSpent();
+  channel().events().Push({.element = {.cq = &plain}}, completion_events_);
 }
 
 void Cq::OnOverrun() {

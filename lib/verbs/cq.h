@@ -1,32 +1,17 @@
-// Completion queues, and the channels that carry their events.
+// Completion queues.
 #pragma once
 
 #include <infiniband/verbs.h>
 
 #include <atomic>
-#include <memory>
 #include <mutex>
 
 #include "lib/rdma/completion_queue.h"
+#include "lib/verbs/completion_channel.h"
 #include "lib/verbs/context.h"
 #include "lib/verbs/event_queue.h"
 
 namespace spraynic::verbs {
-
-class CompletionChannel : public ibv_comp_channel, public Resource {
- public:
-  static CompletionChannel& Of(ibv_comp_channel* channel) {
-    return *static_cast<CompletionChannel*>(channel);
-  }
-
-  CompletionChannel(ibv_context* owner, std::shared_ptr<EventQueue> events)
-      : ibv_comp_channel{.context = owner, .fd = events->fd()}, events_(std::move(events)) {}
-
-  EventQueue& events() const { return *events_; }
-
- private:
-  const std::shared_ptr<EventQueue> events_;
-};
 
 // An ibv_cq_ex begins with the fields of an ibv_cq.
 struct CqFaces {
@@ -64,7 +49,16 @@ class Cq : public CqFaces, public Resource {
   EventSource& async_events() { return async_events_; }
 
  private:
+  // Since it was last armed.
+  enum class Polled : uint8_t { kNotYet, kShort, kEmpty };
+  static constexpr uint32_t kHabit = 16;
+
   Context& owner() const { return Context::Of(plain.context); }
+  CompletionChannel& channel() const { return CompletionChannel::Of(plain.channel); }
+  bool always_emptied() const {
+    return emptied_in_a_row_.load(std::memory_order_relaxed) >= kHabit;
+  }
+  void OnPolledWhileArmed(int count);
   void OnNotify();
   void OnOverrun();
 
@@ -72,7 +66,10 @@ class Cq : public CqFaces, public Resource {
   const Use parent_domain_use_;
   CompletionQueue queue_;
   std::atomic<bool> overrun_{false};
-  std::atomic<bool> just_armed_{false};
+  bool spent_ = false;  // It has raised an event, and is not armed. Guarded by the device.
+  std::atomic<Polled> polled_{Polled::kEmpty};
+  std::atomic<uint32_t> emptied_in_a_row_{
+      0};  // Times that a poll found nothing, once it was armed.
   Cursor cursor_;
   EventSource completion_events_;
   EventSource async_events_;

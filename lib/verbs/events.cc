@@ -29,7 +29,7 @@ int ibv_get_cq_event(ibv_comp_channel* channel, ibv_cq** cq, void** cq_context) 
   const Context& owner = Context::Of(channel->context);
   if (ErrnoOf(__func__, owner.CheckOwned()) != 0) return -1;
   const auto events = CompletionChannel::Of(channel).events().shared_from_this();
-  owner.device().AwaitEvent([&] { return !events->empty(); }, [&] { return events->blocks(); });
+  CompletionChannel::Of(channel).OnTaking();
   const std::optional<ibv_async_event> event = events->Take();
   if (!event) return -1;
   *cq = event->element.cq;

@@ -154,6 +154,33 @@ TEST(ReplyWatch, StaysOnlyForAProgramThatLeavesRepliesToTheHelper) {
   EXPECT_FALSE(stays());
 }
 
+TEST(EarlyCatch, GoesOnOnlyWhileItNearlyAlwaysSucceeds) {
+  constexpr int kWaits = 10'000;
+  const auto tries = [](int one_miss_in) {
+    EarlyCatch record;
+    int count = 0;
+    for (int wait = 0; wait < kWaits; ++wait) {
+      if (!record.IsWorthTrying()) continue;
+      ++count % one_miss_in == 0 ? record.OnMissed() : record.OnCaught(0);
+    }
+    return count;
+  };
+  EXPECT_GT(tries(20), kWaits - 20);
+  EXPECT_LT(tries(4), kWaits / 50);
+  EXPECT_LT(tries(1), kWaits / 200);
+}
+
+TEST(EarlyCatch, SparesTheHelperOnlyJustAfterASuccess) {
+  EarlyCatch record;
+  record.OnAlreadyThere(kSecond);
+  EXPECT_FALSE(record.IsTrusted(kSecond));
+  record.OnCaught(kSecond);
+  EXPECT_TRUE(record.IsTrusted(kSecond + EarlyCatch::kSpin));
+  EXPECT_FALSE(record.IsTrusted(kSecond + kMillisecond));
+  record.OnMissed();
+  EXPECT_FALSE(record.IsTrusted(kSecond));
+}
+
 TEST(CoreUse, IsCrowdedByRivalsButNotByItsHelper) {
   const auto crowded = [](int percent_of_core, long lost, long sleeps, long helper_sleeps) {
     return CoreUse{4 * kMillisecond, 40 * kMicrosecond * percent_of_core, lost, sleeps,
