@@ -33,7 +33,8 @@ uint32_t Outbox::RoomFor(NextHop to, Nanos now) {
   const uint32_t free = peer.ring->FreeBytes(peer.ring->capacity() / 2);
   const uint32_t reserve = peer.ring->capacity() / kControlShare;
   // Less would be filled by many short runs of packets, each with the overhead of a long one.
-  if (free >= reserve + peer.ring->capacity() / 4) {
+  // And each small frame may draw an answer, for which the ring that comes back must have room.
+  if (free >= reserve + peer.ring->capacity() / 4 && !peer.ring->HoldsManyFrames()) {
     // A small frame's record can be nearly twice its size.
     return (free - reserve) / 2;
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <bit>
 #include <cstdint>
@@ -99,6 +100,11 @@ class RingWriter : public RingEnd {
     return known_free();
   }
   uint32_t Backlog() { return capacity() - FreeBytes(capacity()); }
+  // Whether it holds more than 768 to 1,024 frames, which is about a quarter of the most it could.
+  bool HoldsManyFrames() {
+    const uint32_t span = position_ - marks_[(appended_ / kFramesPerMark + 1) % marks_.size()];
+    return span < capacity() && FreeBytes(capacity() - span) < capacity() - span;
+  }
   uint32_t released_position() const { return released_; }
 
   // Starts to take from the reader's core the lines that so many frames are about to fill.
@@ -135,6 +141,7 @@ class RingWriter : public RingEnd {
     const Layout layout = this->layout();
     uint32_t index = std::exchange(appended_, appended_ + ports.size());
     entry.position = std::exchange(position_, position_ + total) + padding;
+    marks_[appended_ / kFramesPerMark % marks_.size()] = position_;
     for (const uint8_t port : ports) {
       entry.port = port;
       layout.EntryAt(index++) = entry;
@@ -147,8 +154,11 @@ class RingWriter : public RingEnd {
   void Publish() { ring().published_entries.store(appended_, std::memory_order_release); }
 
  private:
+  static constexpr uint32_t kFramesPerMark = 256;
+
   uint32_t known_free() const { return capacity() - (position_ - released_); }
 
+  std::array<uint32_t, 4> marks_{};  // Where each of the latest runs of so many frames ended.
   uint32_t appended_ = 0;
   uint32_t position_ = 0;
   uint32_t released_ = 0;

@@ -106,9 +106,8 @@ class Nic {
   bool has_backlog() const { return has_backlog_; }
   // Whether it sent less than it could only so as to learn of losses sooner.
   bool paused_for_answers() const { return paused_for_answers_; }
-  // Only sends. Each turn, probe and retransmission asks for an answer, and no turn begins after
-  // `most_asks`.
-  bool Transmit(Nanos now, uint32_t most_asks = UINT32_MAX);
+  // Only sends.
+  bool Transmit(Nanos now) { return Transmit(now, Budget()); }
 
   // Sends the last words of a NIC that is about to be destroyed.
   void TakeLeave(Nanos now);
@@ -116,6 +115,13 @@ class Nic {
   Nanos deadline() const;
 
  private:
+  // No turn begins once either is spent.
+  struct Budget {
+    uint32_t packets = 64;
+    uint32_t asks = UINT32_MAX;  // For an answer: each turn, probe and retransmission is one.
+  };
+
+  bool Transmit(Nanos now, Budget budget);
   void FollowController(Nanos now) {
     if (controller_ != nullptr && controller_->TakeChange()) [[unlikely]]
       ApplyControl(now);
@@ -145,7 +151,7 @@ class Nic {
     qp.SettleQueues();
     if (qp.OfferRequests()) scheduler_.Update(*qp.connection());
   }
-  bool MayGather(const TxRoom& room, size_t gathered);
+  uint32_t EndTurn(const TxRoom& room, size_t built, Nanos now);
   uint32_t HandOver(Nanos now);
   void Flush(Nanos now);
 
@@ -176,6 +182,7 @@ class Nic {
   uint32_t latest_qpn_ = 0;      // This outlasts the burst.
   bool qps_vary_ = false;        // Whether it changed in the last burst.
   Pace pace_;
+  uint32_t gathered_ = 0;    // Bytes of payload that earlier turns have left in the burst.
   bool stood_back_ = false;  // The last Poll did not send.
   bool has_backlog_ = false;
   bool paused_for_answers_ = false;

@@ -16,7 +16,7 @@ constexpr int kTimersPerPoll = 64;
 constexpr uint32_t kPacketsPerTurn = 32;
 // So many packets are published at once, so that the receiver starts on them while more are built.
 constexpr uint32_t kLongRun = 16;
-constexpr uint32_t kPacketsPerPoll = 64;
+constexpr uint32_t kMostGathered = 48 << 10;
 // An ask can draw a SACK and an ACK, and the peer may be sending as much of its own.
 constexpr uint32_t kFramesReadPerAsk = 4;
 // A reader takes several frames in this time, and must not run dry.
@@ -33,13 +33,19 @@ bool Nic::Poll(Nanos now, First first) {
   // The answers that a timer is waiting for may be among the frames still unread.
   if (!has_backlog_ || now - kLongestTimerDelay > scheduler_.deadline()) RunTimers(now);
   if (uet_->needs_sweep()) uet_->Sweep();
+  const int64_t answers = std::ssize(tx_burst_.frames());
   Flush(now);  // Answers do not wait behind data.
   stood_back_ = first == First::kCompletions && pace_.shared(now) && !stood_back_ &&
                 MessagesEnded() != messages;
   // Were frames drawn faster than they are read, answers would be lost, and the probes for those
-  // would draw more still.
-  const uint32_t most_asks = has_backlog_ ? received / kFramesReadPerAsk + 1 : UINT32_MAX;
-  return stood_back_ || Transmit(now, most_asks) || received != 0;
+  // would draw more still. So would more be sent than is read, if each packet drew its own.
+  Budget budget;
+  if (has_backlog_) {
+    budget.asks = received / kFramesReadPerAsk + 1;
+    budget.packets =
+        std::clamp<int64_t>(std::ssize(rx_frames_) - answers, budget.asks, budget.packets);
+  }
+  return stood_back_ || Transmit(now, budget) || received != 0;
 }
 
 void Nic::TakeLeave(Nanos now) {
@@ -86,7 +92,7 @@ void Nic::RunTimers(Nanos now) {
   scheduler_.FinishTouched(now);
 }
 
-bool Nic::Transmit(Nanos now, uint32_t most_asks) {
+bool Nic::Transmit(Nanos now, Budget budget) {
   FollowController(now);
   const uint64_t resent = node_.counters[Counter::kTxRetransmits];
   uint32_t sent = 0;
@@ -97,8 +103,8 @@ bool Nic::Transmit(Nanos now, uint32_t most_asks) {
   const uint64_t former_extra_asks = ExtraAsks();
   uint32_t turns = 0;
   const auto has_budget = [&] {
-    return sent < kPacketsPerPoll && bytes_left > 0 &&
-           turns + (ExtraAsks() - former_extra_asks) < most_asks;
+    return sent < budget.packets && bytes_left > gathered_ &&
+           turns + (ExtraAsks() - former_extra_asks) < budget.asks;
   };
   while (full < scheduler_.busy_destinations() && has_budget() && off_plane < kMaxPorts) {
     Task& task = scheduler_.Next();
@@ -106,7 +112,7 @@ bool Nic::Transmit(Nanos now, uint32_t most_asks) {
       scheduler_.Advance();
       continue;
     }
-    const TxRoom room = RoomFor(task.next_hop(), now);
+    TxRoom room = RoomFor(task.next_hop(), now);
     if (room.bytes == 0) {
       retry_at = std::min(retry_at, room.retry_at);
       scheduler_.Pass();
@@ -114,10 +120,10 @@ bool Nic::Transmit(Nanos now, uint32_t most_asks) {
       continue;
     }
     if (scheduler_.BeginTurn() && task.owner() != nullptr) qps_.prefetch(task.owner()->qpn());
-    const size_t gathered = tx_burst_.frames().size();
-    const uint32_t count = task.Transmit(room, kPacketsPerTurn, now);
-    if (!MayGather(room, gathered)) bytes_left -= HandOver(now);
-    if (count >= kLongRun) Flush(now);
+    const size_t built = tx_burst_.frames().size();
+    room.bytes -= std::min(gathered_, room.bytes - 1);
+    const uint32_t count = task.Transmit(room, std::min(kPacketsPerTurn, budget.packets), now);
+    bytes_left -= EndTurn(room, built, now);
     scheduler_.Advance();
     scheduler_.Settle(task);
     scheduler_.FinishTouched(now);
@@ -132,7 +138,7 @@ bool Nic::Transmit(Nanos now, uint32_t most_asks) {
     }
   }
   if (sent != 0) pace_.OnSent(sent, node_.counters[Counter::kTxRetransmits] - resent, now);
-  paused_for_answers_ = bytes_left <= 0 && !pace_.shared(now);
+  paused_for_answers_ = bytes_left <= gathered_ && !pace_.shared(now);
   scheduler_.SendAgainAt(has_budget() ? retry_at : now);
   Flush(now);
   return sent != 0;
@@ -157,15 +163,22 @@ TxRoom Nic::RoomFor(NextHop next_hop, Nanos now) {
   return room;
 }
 
-// Whether the frames built so far may wait for those of the next tasks, since drivers are quicker
-// with several. They are then too few and too short to matter to `room`. The first `gathered` have
-// passed already.
-bool Nic::MayGather(const TxRoom& room, size_t gathered) {
-  const std::span<const TxFrame> frames = tx_burst_.frames();
-  return room.bytes >= Pace::kShortestTurn && frames.size() < kLongRun &&
-         std::ranges::all_of(
-             frames.subspan(gathered),
-             [](const TxFrame& frame) { return frame.payload_size == 0; });
+// A few frames wait for those of the next turns, since drivers are quicker with several. Their
+// payloads then count against the `room` of their one destination. The first `built` frames are of
+// earlier turns. Returns the bytes that were handed over.
+uint32_t Nic::EndTurn(const TxRoom& room, size_t built, Nanos now) {
+  const size_t count = tx_burst_.frames().size();
+  if (count < kLongRun && room.bytes + gathered_ >= Pace::kShortestTurn) {
+    gathered_ += tx_burst_.PayloadBytesFrom(built);
+    if (gathered_ == 0 || (gathered_ < kMostGathered && scheduler_.busy_destinations() == 1)) {
+      return 0;
+    }
+  }
+  const bool is_long = count - built >= kLongRun || (count >= kLongRun && gathered_ != 0) ||
+                       gathered_ >= kMostGathered;
+  const uint32_t bytes = HandOver(now);
+  if (is_long) Flush(now);
+  return bytes;
 }
 
 // Returns how many bytes.
@@ -186,6 +199,7 @@ uint32_t Nic::HandOver(Nanos now) {
   if (payloads != 0) tx_burst_.SetLeads();
   node_.counters.Add(Counter::kTxDropped, driver_.Transmit(tx_burst_.frames(), now));
   tx_burst_.Clear();
+  gathered_ = 0;
   unflushed_ = true;
   return bytes;
 }

@@ -21,6 +21,11 @@ class TxBurst {
 
   bool empty() const { return count_ == 0; }
   std::span<TxFrame> frames() { return {frames_.data(), count_}; }
+  uint32_t PayloadBytesFrom(size_t first) const {
+    uint32_t bytes = 0;
+    for (size_t i = first; i < count_; ++i) bytes += frames_[i].payload_size;
+    return bytes;
+  }
 
   // The frame holds whatever was there before, and may move at the next Add.
   TxFrame& Add() {

@@ -180,6 +180,18 @@ TEST_F(LocalDriverTest, WhatRoomPromisesFitsAndLeavesSpaceForControl) {
   }
 }
 
+TEST_F(LocalDriverTest, SmallFramesLeaveSpaceToAnswerAsManyAgain) {
+  const auto sender = Attach();
+  const auto receiver = Attach();
+  size_t sent = 0;
+  for (; sender->Room(8, 0).bytes != 0; ++sent) ASSERT_EQ(Send(*sender, {.payload_size = 8}), 0);
+  EXPECT_GT(sent, 700);
+  for (; sent != 0; --sent)
+    ASSERT_EQ(Send(*sender, {.payload_size = 12, .dscp = kDscp.control}), 0);
+  Drain(*receiver);
+  EXPECT_GT(sender->Room(8, 0).bytes, 0);
+}
+
 TEST_F(LocalDriverTest, AStuckReceiverComesToLookEmptyAndLoseFrames) {
   const auto sender = Attach();
   const auto receiver = Attach();
