@@ -129,6 +129,7 @@ class Sender {
   void SendProbe(Ev ev, uint16_t id, uint8_t traffic_class);
   void AskForSack(Nanos now, uint32_t copies = 1);
   void AskAbout(Psn psn, uint32_t copies = 1);
+  void AskForResponses(uint32_t copies = 1);
   void AskForCredit(Nanos now);
   void SendClear();
   void TestRetiredEvs(Nanos now);

@@ -27,7 +27,7 @@ void Sender::SendTailProbe(Nanos now) {
   }
   if (Before(cumulative_, oldest - 1)) SendClear();
   const bool lacks_response = !window().empty() && !window().IsOutstanding(oldest);
-  if (lacks_response) AskAbout(oldest, copies);
+  if (lacks_response) AskForResponses(copies);
   if (!lacks_response || recovery_.packets_in_flight() != 0) AskForSack(now, copies);
   if (ccc_->paths().evs().bad_count() != 0) TestRetiredEvs(now);
 }
@@ -75,6 +75,19 @@ void Sender::AskAbout(Psn psn, uint32_t copies) {
         Control::kAckRequest,
         {.flags = flags, .psn = psn, .payload = messages_.Find(psn).request.message_id}, AnyPath(),
         ProbeClass());
+  }
+}
+
+// Responses that are lost together, as when a queue overflows, would otherwise take two round trips
+// each. One bitmap's worth of packets are known to have arrived.
+void Sender::AskForResponses(uint32_t copies) {
+  constexpr uint32_t kBitmapSize = 64;
+  const Psn oldest = window().oldest();
+  AskAbout(oldest, copies);
+  for (Psn psn = oldest + 1; psn != oldest + kBitmapSize && IsUnsettled(psn); ++psn) {
+    if (window().IsOutstanding(psn) || answered_.Test(psn)) continue;
+    const uint32_t due = messages_.Find(psn).bytes_due;
+    if (due != 0 && due <= kMaxAckData) AskAbout(psn);
   }
 }
 

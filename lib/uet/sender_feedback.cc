@@ -216,7 +216,7 @@ void Sender::WatchForLostResponse(Psn cumulative, Nanos now) {
   if (cumulative + 1 != oldest || window().IsOutstanding(oldest)) return;
   if (blocked_psn_ == oldest && blocked_at_ != kNever) {
     if (now - blocked_at_ < recovery_.round_trip()) return;
-    AskAbout(oldest);
+    AskForResponses();
   }
   blocked_psn_ = oldest;
   blocked_at_ = now;

@@ -611,6 +611,22 @@ TEST_F(Initiator, ASackBitIsNoProofOfSuccessAndALostResponseIsFetchedAndCleared)
   EXPECT_THAT(outbox->results, ElementsAre(ReturnCode::kBadKey, ReturnCode::kOk));
 }
 
+TEST_F(Initiator, ResponsesThatWereLostTogetherAreFetchedTogether) {
+  constexpr Request kShortRead{.length = 8, .opcode = Opcode::kRead};
+  Establish();
+  Frames sent;
+  for (const Request& request : {kShortRead, kShortRead, kWrite, kShortRead, kWrite, kShortRead}) {
+    sent.push_back(One(Post(request)));
+  }
+  Frame ack = Ack(sent[4], 5);
+  ack.state.bitmap = 0b111111;
+  Feed(ack);
+  std::set<Psn> asked;
+  for (const Frame& each : Controls(Wait(4 * kRtt), Control::kAckRequest))
+    asked.insert(each.pds.psn);
+  EXPECT_EQ(asked, (std::set{sent[0].pds.psn, sent[1].pds.psn, sent[3].pds.psn}));
+}
+
 TEST_F(Initiator, PacketsHiddenBehindAKeptResponseAreNotTakenForLost) {
   Establish();
   const Frame first = One(Post(kWrite));
