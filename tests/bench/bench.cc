@@ -23,9 +23,11 @@ constexpr const char* kHelpOnRows = R"(
 A row is chosen by its name, by the start of its name up to a `/`, or by a shell pattern:
 
   target               the figures that spraynic must reach
-  grid                 each axis in turn, from one base cell, and not their cross product
+  grid                 each axis in turn, from one base cell
   target/write/uet     one row
   'grid/*/mrc'         all of the grid that is on MRC
+  cross                the axes together; a round takes an hour, so they run only when chosen
+  cross/uet/send/8B    a part of that
   'sim-*'              the simulator; these take minutes, and run only when chosen)";
 
 // A row that is close to its target has more rounds, until it is clear on which side it
@@ -49,7 +51,8 @@ std::vector<Result> Choose(const std::vector<Group>& groups, const Words& patter
     for (const Row& row : group.rows) {
       const Result result{&group, &row, {}, std::vector<Comparison>(row.yardsticks.size())};
       const auto matches = [&](const std::string& pattern) { return Matches(pattern, result); };
-      if (patterns.empty() ? !matches("sim-*") : std::ranges::any_of(patterns, matches)) {
+      if (patterns.empty() ? !matches("sim-*") && !matches("cross")
+                           : std::ranges::any_of(patterns, matches)) {
         chosen.push_back(result);
       }
     }
@@ -116,7 +119,8 @@ int Main(int argc, char** argv) {
   Rounds rounds;
   std::string plots;
   bool list = false, verbose = false;
-  app.add_option("rows", patterns, "Which rows to measure; by default all but the simulator's");
+  app.add_option("rows", patterns,
+                 "Which rows to measure; by default all but cross and the simulator's");
   app.add_option_function<int>(
          "--rounds", [&](int count) { rounds = {count, count}; },
          "Runs of each side of each row; by default 5, and up to 45 close to a target")
@@ -128,7 +132,8 @@ int Main(int argc, char** argv) {
   CLI11_PARSE(app, argc, argv);
 
   std::vector<Group> groups;
-  for (const auto& part : {TargetGroups(), GridGroups(), OtherGroups(), SimulatorGroups()}) {
+  for (const auto& part :
+       {TargetGroups(), GridGroups(), CrossGroups(), OtherGroups(), SimulatorGroups()}) {
     groups.insert(groups.end(), part.begin(), part.end());
   }
   std::vector<Result> results = Choose(groups, list && patterns.empty() ? Words{"*"} : patterns);

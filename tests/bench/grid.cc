@@ -1,6 +1,6 @@
-// The grid. Its whole cross product would take days, so each group moves along one axis from a base
-// cell, on one transport. That cell is 1 MiB writes, one way, through verbs on one polled QP,
-// between two processes on a clean local fabric.
+// The grid, axis by axis: each group moves along one from a base cell, on one transport. That cell
+// is 1 MiB writes, one way, through verbs on one polled QP, between two processes on a clean local
+// fabric. cross.cc has the axes together.
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -13,7 +13,7 @@ using Sizes = std::vector<uint64_t>;
 
 const Sizes kEverySize = {8,      64,         509,  4 * kKiB,  4 * kKiB + 1, 16 * kKiB,
                           65'521, 256 * kKiB, kMiB, 4'194'301, 32 * kMiB,    kGiB};
-const Sizes kSomeSizes = {8, 509, 4 * kKiB + 1, 64 * kKiB, kMiB, 16 * kMiB};
+const Sizes kSomeSizes = {8, 509, 4 * kKiB + 1, 64 * kKiB, kMiB, 16 * kMiB, kGiB};
 const Sizes kEndSizes = {8, kMiB};
 
 // One row for each position, named by it.
@@ -87,25 +87,25 @@ std::vector<Group> WriteGroups(const std::string& t) {
   const std::vector<double> qps = {1, 10, 100, 1000, 10'000};
   const auto option = [](const char* name, double value) { return absl::StrCat(name, "=", value); };
   const auto bulk = [&](const Path& path, const Words& options = {}) {
-    return Streaming(WritesSpeed(path, kMiB, options), kMiB);
+    return Streaming(StreamSpeed(path, kMiB, options), kMiB);
   };
   std::vector<Group> groups = {
       // perftest does not get through 1 GiB messages in the time allowed to a run.
       Plotted(SizeSweep("size/" + t + "/write", kEverySize,
-                        [&](uint64_t s) { return Streaming(WritesSpeed({t}, s), s); }),
+                        [&](uint64_t s) { return Streaming(StreamSpeed({t}, s), s); }),
               Plot::kSize, t),
-      Sweep("offset/" + t, {0, 1, 61},
+      Sweep("offset/" + t + "/write", {0, 1, 61},
             [&](double bytes) { return bulk({t}, {option("--offset", bytes)}); }),
       Plotted(Sweep("qps/" + t + "/8B", qps,
                     [&](double n) {
                       return Row{"",
-                                 WritesSpeed({t}, 8, {option("--qps", n)}, kMillionsPerSecond),
+                                 StreamSpeed({t}, 8, {option("--qps", n)}, kMillionsPerSecond),
                                  {{UcxSpeed({}, "tag_bw", 8, kMillionsPerSecond)}}};
                     }),
               Plot::kQps, t),
       Sweep("qps/" + t + "/64KiB", qps,
             [&](double n) {
-              return Streaming(WritesSpeed({t}, 64 * kKiB, {option("--qps", n)}), 64 * kKiB);
+              return Streaming(StreamSpeed({t}, 64 * kKiB, {option("--qps", n)}), 64 * kKiB);
             }),
       WireSweep("wire/" + t, [&](Wire wire) { return OnWire(t, wire); }),
       WireSweep("wire-rate/" + t, [&](Wire wire) { return SmallMessages({t, wire}, "write"); }),
@@ -131,15 +131,15 @@ std::vector<Group> WriteGroups(const std::string& t) {
                            {Streaming(PerftestSpeed({{t}, "write", s}), s, "one"),
                             Streaming(PerftestSpeed({{t}, "write", s, {"-b"}}), s, "both")}));
     groups.push_back(
-        Steps("waiting/" + cell, {Streaming(WritesSpeed({t}, s), s, "polling"),
-                                  Streaming(WritesSpeed({t}, s, {"--events"}), s, "events")}));
+        Steps("waiting/" + cell, {Streaming(StreamSpeed({t}, s), s, "polling"),
+                                  Streaming(StreamSpeed({t}, s, {"--events"}), s, "events")}));
   }
   return groups;
 }
 
 Group MpiSizes(const std::string& name, const MpiRoute& route) {
   return SizeSweep(
-      name + "/size", {8, 512, 4104, 64 * kKiB, 512 * kKiB, 4 * kMiB},
+      name + "/size", {8, 512, 4104, 64 * kKiB, 512 * kKiB, 4 * kMiB, 64 * kMiB, kGiB},
       [&](uint64_t s) { return Row{"", Allreduce(route, 2, s), {{Allreduce({"tcp"}, 2, s)}}}; });
 }
 
@@ -156,8 +156,15 @@ Group MpiRanks(const std::string& name, const MpiRoute& route) {
 // The axes that need Send, Read or atomics.
 std::vector<Group> TwoSidedGroups(const std::string& t) {
   const auto sizes = [&](const char* operation) {
-    return SizeSweep(absl::StrCat("size/", t, "/", operation), kSomeSizes,
-                     [&](uint64_t s) { return Streaming(PerftestSpeed({{t}, operation, s}), s); });
+    return SizeSweep(absl::StrCat("size/", t, "/", operation), kSomeSizes, [&](uint64_t s) {
+      return Streaming(StreamSpeed({t}, s, {"--operation", operation}), s);
+    });
+  };
+  const auto offsets = [&](const char* operation) {
+    return Sweep(absl::StrCat("offset/", t, "/", operation), {0, 1, 61}, [&](double bytes) {
+      const Words options = {"--operation", operation, "--offset", absl::StrCat(bytes)};
+      return Streaming(StreamSpeed({t}, kMiB, options), kMiB);
+    });
   };
   const auto rate = [&](const char* operation) { return SmallMessages({t}, operation); };
   const auto latency = [&](const char* name, const Perftest& run, const char* test) {
@@ -172,11 +179,8 @@ std::vector<Group> TwoSidedGroups(const std::string& t) {
   return {
       sizes("send"),
       sizes("read"),
-      Sweep("read-loss/" + t, {0, 0.1, 1},
-            [&](double percent) {
-              return Streaming(PerftestSpeed({{.transport = t, .loss = percent / 100}, "read"}),
-                               kMiB);
-            }),
+      offsets("send"),
+      offsets("read"),
       Steps("operation/" + t + "/rate",
             {rate("write"), rate("send"), rate("read"), rate("atomic")}),
       // A small ucp_get over TCP takes a millisecond, which would flatter us.
@@ -189,6 +193,7 @@ std::vector<Group> TwoSidedGroups(const std::string& t) {
       Steps("ucx/" + t + "/bulk", {ucx_speed("ucp_put_bw", kMiB), ucx_speed("ucp_get", kMiB)}),
       {"ucx/" + t + "/latency",
        {ucx_latency("tag_lat"), ucx_latency("ucp_put_lat"), ucx_latency("ucp_fadd")}},
+      {"ucx/" + t, {{"sleeping", UcxSleepingLatency(Path{t}), {{UcxSleepingLatency({})}}}}},
       MpiSizes("mpi/ucx/" + t, {"ucx", {t}}),
       MpiRanks("mpi/ucx/" + t, {"ucx", {t}}),
   };
@@ -201,9 +206,17 @@ std::vector<Group> OwnInterfaceGroups() {
                FabricAccess("spraynic", operation, s),
                {{FabricAccess("tcp;ofi_rxm", operation, s)}}};
   };
+  const auto sizes = [&](const char* operation) {
+    return SizeSweep(absl::StrCat("libfabric/uet/", operation),
+                     {4 * kKiB + 1, 64 * kKiB, kMiB, 16 * kMiB, kGiB},
+                     [&](uint64_t s) { return access(operation, s); });
+  };
+  const auto one_at_a_time = [](const char* name, const char* operation) {
+    return Row{name, FabricTime("spraynic", operation), {{FabricTime("tcp;ofi_rxm", operation)}}};
+  };
   return {
       SizeSweep("libmrc/mrc", kSomeSizes,
-                [](uint64_t s) { return Streaming(WritesSpeed({"mrc"}, s, {"--libmrc"}), s); }),
+                [](uint64_t s) { return Streaming(StreamSpeed({"mrc"}, s, {"--libmrc"}), s); }),
       SizeSweep("libfabric/uet", kSomeSizes,
                 [](uint64_t s) {
                   Row row{"", FabricPingPong("spraynic", s), {{FabricPingPong("tcp;ofi_rxm", s)}}};
@@ -212,7 +225,11 @@ std::vector<Group> OwnInterfaceGroups() {
                   return row;
                 }),
       Steps("libfabric/uet/rate", {access("write", 8), access("read", 8), access("atomic", 8)}),
-      Steps("libfabric/uet/bulk", {access("write", kMiB), access("read", kMiB)}),
+      sizes("write"),
+      sizes("read"),
+      {"libfabric/uet", {one_at_a_time("sleeping", "echo"), one_at_a_time("endpoint", "endpoint")}},
+      {"libmrc/mrc",
+       {{"qp", SetupCall({"mrc"}, "mrc-qp", "create, connect and destroy a libmrc QP")}}},
       MpiSizes("mpi/libfabric/uet", {"libfabric"}),
       MpiRanks("mpi/libfabric/uet", {"libfabric"}),
   };

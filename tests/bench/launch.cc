@@ -70,6 +70,12 @@ std::string RunPair(const Command& server, uint16_t port, const Command& client)
   return output;
 }
 
+std::string RunTogether(const Command& server, const Command& client) {
+  const std::unique_ptr<Process> running = Launch(client);
+  Run(server);
+  return Collect(client, *running);
+}
+
 double FieldOf(const std::string& output, const std::string& first, size_t field) {
   std::optional<double> found;
   for (const absl::string_view line : absl::StrSplit(output, '\n')) {

@@ -28,6 +28,8 @@ std::string OwnProgram(const char* name);
 // These give standard output: for a pair, the client's.
 std::string Run(const Command& command);
 std::string RunPair(const Command& server, uint16_t port, const Command& client);
+// For two that can start in either order.
+std::string RunTogether(const Command& server, const Command& client);
 
 // A field of the last line that starts with `first` and has a number there.
 double FieldOf(const std::string& output, const std::string& first, size_t field);

@@ -40,8 +40,8 @@ Measure PerftestP99(const Perftest& run);
 // The mean of the frames that ib_write_bw sends on `path`.
 uint64_t FrameSizeOn(const Path& path);
 
-// The program `writes`, on the local fabric, for what perftest cannot do or cannot stop in time.
-Measure WritesSpeed(const Path& path, uint64_t size, const Words& options = {}, Unit unit = kGbps);
+// The program `streams`, for what perftest cannot do or cannot stop in time.
+Measure StreamSpeed(const Path& path, uint64_t size, const Words& options = {}, Unit unit = kGbps);
 // From post to completion, while another QP sends 1 MiB writes.
 Measure P99BehindBulk(const Path& path);
 // `call` is an argument of the program `setup_calls`.
@@ -56,9 +56,14 @@ Measure UcxSpeed(const std::optional<Path>& path, const std::string& test, uint6
                  Unit unit = kGbps);
 Measure UcxLatency(const std::optional<Path>& path, const std::string& test, uint64_t size = 8);
 
+// tag_lat with both ends asleep between messages.
+Measure UcxSleepingLatency(const std::optional<Path>& path);
+
 // On a reliable endpoint. Providers other than `spraynic` use loopback.
 Measure FabricPingPong(const std::string& provider, uint64_t size);
 Measure FabricAccess(const std::string& provider, const std::string& operation, uint64_t size);
+// `operation` is an argument of the program `fabric_access` that is done one at a time.
+Measure FabricTime(const std::string& provider, const std::string& operation);
 Measure KnownPeers();
 
 struct MpiRoute {

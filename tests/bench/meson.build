@@ -1,13 +1,13 @@
 # Not tests: scripts/bench runs these.
 executable('bench',
-  'bench.cc', 'grid.cc', 'launch.cc', 'middleware_measures.cc', 'network.cc', 'plots.cc',
-  'report.cc', 'simulators.cc', 'switch_measures.cc', 'targets.cc', 'verbs_measures.cc',
-  'yardsticks.cc',
+  'bench.cc', 'cross.cc', 'grid.cc', 'launch.cc', 'middleware_measures.cc', 'network.cc',
+  'plots.cc', 'report.cc', 'simulators.cc', 'switch_measures.cc', 'targets.cc',
+  'verbs_measures.cc', 'yardsticks.cc',
   # It only starts other programs.
   cpp_args: '-O0',
   link_with: test_support_lib,
   dependencies: [base_dep, cli11_dep, json_dep])
-foreach name : ['setup_calls', 'writes']
+foreach name : ['setup_calls', 'streams']
   executable(name, name + '.cc', include_directories: root_include, dependencies: verbs_dep)
 endforeach
 add_languages('c', native: false)

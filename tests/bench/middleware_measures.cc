@@ -15,7 +15,7 @@ std::string UcxTitle(const std::optional<Path>& path, const std::string& test, u
 }
 
 double UcxMicroseconds(const std::optional<Path>& path, const std::string& test, uint64_t size,
-                       const std::string& count, size_t field) {
+                       const std::string& count, size_t field, const Words& options = {}) {
   const std::optional<Network> network(path);
   const uint16_t port = testing::FreeTcpPort();
   const auto command = [&](int side, const Words& more) {
@@ -34,7 +34,8 @@ double UcxMicroseconds(const std::optional<Path>& path, const std::string& test,
                         count,
                         "-w",
                         absl::StrCat(std::stoul(count) / 10 + 1)};
-  return FieldOf(RunPair(command(kServer, {}), port, command(kClient, client)), "Final:", field);
+  return FieldOf(RunPair(command(kServer, {}), port, command(kClient, client + options)),
+                 "Final:", field);
 }
 
 double PingPongMicroseconds(const std::string& provider, uint64_t size) {
@@ -52,6 +53,13 @@ double PingPongMicroseconds(const std::string& provider, uint64_t size) {
   // The line after the heading starts with the size, which is abbreviated.
   const std::string result = output.substr(output.find('\n') + 1);
   return FieldOf(result, result.substr(0, result.find(' ')), 6);
+}
+
+double FabricRate(const std::string& provider, const std::string& operation, uint64_t size) {
+  const Network network({});
+  return std::stod(
+      Run({.argv = (provider == "spraynic" ? network.Launcher(kClient) : Words()) +
+                   Words{OwnProgram("fabric_access"), provider, operation, absl::StrCat(size)}}));
 }
 
 Words MpiLayers(const MpiRoute& route) {
@@ -91,6 +99,13 @@ Measure UcxLatency(const std::optional<Path>& path, const std::string& test, uin
           [=] { return UcxMicroseconds(path, test, size, count, kUcxMedianField); }};
 }
 
+Measure UcxSleepingLatency(const std::optional<Path>& path) {
+  const std::string count = CountFor(16, path ? 10 : 30, 25);
+  return {UcxTitle(path, "tag_lat -E sleep", 8), kMicroseconds, [=] {
+            return UcxMicroseconds(path, "tag_lat", 8, count, kUcxMedianField, {"-E", "sleep"});
+          }};
+}
+
 Measure FabricPingPong(const std::string& provider, uint64_t size) {
   return {absl::StrCat("`", provider, "`: fi_pingpong, ", SizeName(size)), kMicroseconds,
           [=] { return PingPongMicroseconds(provider, size); }};
@@ -98,13 +113,13 @@ Measure FabricPingPong(const std::string& provider, uint64_t size) {
 
 Measure FabricAccess(const std::string& provider, const std::string& operation, uint64_t size) {
   const Unit unit = size < 4 * kKiB ? kMillionsPerSecond : kGbps;
-  return {absl::StrCat("`", provider, "`: ", operation, ", ", SizeName(size)), unit, [=] {
-            const Network network({});
-            const Words words = (provider == "spraynic" ? network.Launcher(kClient) : Words()) +
-                                Words{OwnProgram("fabric_access"), provider, operation} +
-                                Words{absl::StrCat(size)};
-            return SpeedIn(unit, std::stod(Run({.argv = words})), size);
-          }};
+  return {absl::StrCat("`", provider, "`: ", operation, ", ", SizeName(size)), unit,
+          [=] { return SpeedIn(unit, FabricRate(provider, operation, size), size); }};
+}
+
+Measure FabricTime(const std::string& provider, const std::string& operation) {
+  return {absl::StrCat("`", provider, "`: ", operation), kMicroseconds,
+          [=] { return 1 / FabricRate(provider, operation, 8); }};
 }
 
 Measure KnownPeers() {
@@ -115,9 +130,9 @@ Measure KnownPeers() {
 }
 
 Measure Allreduce(const MpiRoute& route, int ranks, uint64_t size) {
-  const std::string over = route.ours()           ? Describe(route.path) + " through " + route.layer
-                           : route.layer == "tcp" ? "TCP"
-                                                  : "Open MPI's shared memory";
+  const char* its_own = route.layer == "tcp" ? "TCP" : "Open MPI's shared memory";
+  const std::string over =
+      route.ours() ? Describe(route.path) + " through " + route.layer : its_own;
   return {absl::StrCat(over, ": MPI_Allreduce, ", ranks, " ranks, ", SizeName(size)), kMicroseconds,
           [=] { return AllreduceMicroseconds(route, ranks, size); }};
 }

@@ -13,6 +13,8 @@ namespace {
 // Lines of the summary, by a score for which less is worse.
 using Ranking = std::multimap<double, std::string>;
 
+constexpr double kCliff = 0.5;
+
 std::string Rounded(double figure) {
   return figure >= 100 ? absl::StrFormat("%.0f", figure) : absl::StrFormat("%.3g", figure);
 }
@@ -61,19 +63,48 @@ void RankRatios(const Result& result, Ranking& missed, Ranking& ratios) {
   }
 }
 
-// Notes `cell` if it is under half of `neighbour`. Small messages move few bytes, and large ones
-// are few, so between two sizes it must be under half both in bytes and in messages.
-void RankCliff(const Result& cell, const Result& neighbour, Ranking& cliffs) {
+// The speed of `cell` over that of a neighbour, whose messages are `growth` times shorter. Small
+// messages move few bytes, and large ones are few, so it is the better of the shares in each.
+double ShareOf(const Result& cell, const Result& neighbour, double growth) {
   const Unit unit = cell.row->ours.unit;
-  const double ours = Median(cell.ours), other = Median(neighbour.ours);
-  double share = Advantage(unit, ours, other);
-  if (cell.group->axis == Axis::kSizes) {
-    const double growth = cell.row->position / neighbour.row->position;
-    share = std::max(share, unit.is_cost ? share * growth : share / growth);
+  const double share = Advantage(unit, Median(cell.ours), Median(neighbour.ours));
+  return std::max(share, unit.is_cost ? share * growth : share / growth);
+}
+
+void RankCliff(const Result& cell, const Result& neighbour, Ranking& cliffs) {
+  const bool by_size = cell.group->axis == Axis::kSizes;
+  const double share =
+      ShareOf(cell, neighbour, by_size ? cell.row->position / neighbour.row->position : 1);
+  if (share >= kCliff) return;
+  const Unit unit = cell.row->ours.unit;
+  cliffs.emplace(share, absl::StrCat("`", cell.name(), "`: ", WithUnit(Median(cell.ours), unit),
+                                     " against ", WithUnit(Median(neighbour.ours), unit), " at `",
+                                     neighbour.row->name, "`"));
+}
+
+// The cross product has too many neighbours to list.
+void PrintSteps(const std::vector<Result>& results) {
+  std::map<std::string, const Result*> measured;
+  for (const Result& each : results) {
+    if (!each.failed) measured[each.name()] = &each;
   }
-  if (share >= 0.5) return;
-  cliffs.emplace(share, absl::StrCat("`", cell.name(), "`: ", WithUnit(ours, unit), " against ",
-                                     WithUnit(other, unit), " at `", neighbour.row->name, "`"));
+  std::map<std::string, Ranking> steps;
+  for (const auto& [name, cell] : measured) {
+    for (const Step& step : cell->row->steps) {
+      if (const auto from = measured.find(step.from); from != measured.end()) {
+        steps[step.what].emplace(ShareOf(*cell, *from->second, step.growth), name);
+      }
+    }
+  }
+  if (steps.empty()) return;
+  std::cout << "\n| Step | Pairs | Median share of the speed | Under half | Least | At "
+               "|\n|---|---|---|---|---|---|\n";
+  for (const auto& [what, shares] : steps) {
+    std::cout << absl::StrFormat("| %s | %d | %s | %d | %s | `%s` |\n", what, shares.size(),
+                                 Rounded(std::next(shares.begin(), std::ssize(shares) / 2)->first),
+                                 std::distance(shares.begin(), shares.lower_bound(kCliff)),
+                                 Rounded(shares.begin()->first), shares.begin()->second);
+  }
 }
 
 }  // namespace
@@ -133,6 +164,7 @@ void PrintSummary(const std::vector<Result>& results) {
   PrintRanking("Missed targets, with the share of each that was reached:", missed);
   PrintRanking("The worst ratios, as our speed over the yardstick's:", ratios, 25);
   PrintRanking("Cliffs, as a cell's speed over its neighbour's:", cliffs);
+  PrintSteps(results);
 }
 
 }  // namespace spraynic::bench

@@ -33,12 +33,20 @@ struct Yardstick {
   std::optional<double> target;  // For ours divided by this one.
 };
 
+// How a cell of the cross product differs from a neighbour.
+struct Step {
+  std::string what;
+  std::string from;   // The neighbour's full name.
+  double growth = 1;  // Of the messages' size.
+};
+
 struct Row {
   std::string name;  // Within its group.
   Measure ours;
   std::vector<Yardstick> yardsticks;
   std::optional<double> target;  // For our figure itself, in a row that has no yardstick.
   double position = 0;           // Along the group's axis.
+  std::vector<Step> steps;
 };
 
 enum class Axis : uint8_t {
@@ -59,6 +67,7 @@ struct Group {
 
 std::vector<Group> TargetGroups();
 std::vector<Group> GridGroups();
+std::vector<Group> CrossGroups();
 std::vector<Group> OtherGroups();
 std::vector<Group> SimulatorGroups();
 

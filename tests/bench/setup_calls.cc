@@ -3,6 +3,7 @@
 //   open      list the devices, open one and make a PD, for the first time in the process
 //   register  1 GiB of memory that has been touched; the mean of 10
 //   qp        create one, connect it to a QP of another host, and destroy it; the mean of 5,000
+//   mrc-qp    the same through libmrc
 #include <cstdio>
 #include <string_view>
 
@@ -32,6 +33,7 @@ double TimeToRegister() {
   return total / kTimes;
 }
 
+template <typename Api>
 double TimeForQp() {
   constexpr int kTimes = 5000;
   constexpr uint32_t kDepth = 128;
@@ -44,15 +46,15 @@ double TimeForQp() {
   Board& board = team.board();
   team.Run([&](int rank) {
     const Device device;
-    const Verbs verbs(device, kDepth);
-    if (rank == 1) board = {device.gid, verbs.Create(kDepth)->qp_num};
+    const Api api(device, kDepth);
+    if (rank == 1) board = {device.gid, Api::NumberOf(api.Create(kDepth))};
     team.Meet();
     if (rank == 0) {
       const double start = NowMicroseconds();
       for (int i = 0; i < kTimes; ++i) {
-        ibv_qp* qp = verbs.Create(kDepth);
-        Connect<Verbs>(qp, board.gid, board.qp);
-        Need(ibv_destroy_qp(qp) == 0, "ibv_destroy_qp");
+        typename Api::Qp* qp = api.Create(kDepth);
+        Connect<Api>(device, qp, board.gid, board.qp);
+        Need(Api::Destroy(qp) == 0, "destroy_qp");
       }
       board.mean = (NowMicroseconds() - start) / kTimes;
     }
@@ -64,8 +66,9 @@ double TimeForQp() {
 double TimeOf(std::string_view call) {
   if (call == "open") return TimeToOpen();
   if (call == "register") return TimeToRegister();
-  if (call == "qp") return TimeForQp();
-  errx(2, "give one of open, register and qp");
+  if (call == "qp") return TimeForQp<Verbs>();
+  if (call == "mrc-qp") return TimeForQp<Libmrc>();
+  errx(2, "give one of open, register, qp and mrc-qp");
 }
 
 }  // namespace

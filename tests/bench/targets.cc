@@ -35,7 +35,7 @@ Row BesideMrc(const char* operation) {
 }
 
 Row WithQps(const std::string& transport, const char* option, double target) {
-  return Against(WritesSpeed({transport}, 64 * kKiB, {option}), WritesSpeed({transport}, 64 * kKiB),
+  return Against(StreamSpeed({transport}, 64 * kKiB, {option}), StreamSpeed({transport}, 64 * kKiB),
                  target);
 }
 

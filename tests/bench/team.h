@@ -2,17 +2,22 @@
 #pragma once
 
 #include <err.h>
-#include <pthread.h>
+#include <fcntl.h>
+#include <linux/futex.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <chrono>
 #include <csignal>
 #include <cstdlib>
-#include <new>
+#include <optional>
+
+#include "lib/base/file_descriptor.h"
 
 namespace spraynic::bench {
 
@@ -27,8 +32,10 @@ inline double NowMicroseconds() {
   return std::chrono::duration<double, std::micro>(now).count();
 }
 
-inline void* Map(size_t size, int flags) {
-  void* memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_ANONYMOUS | flags, -1, 0);
+// Of zeros, unless a `file` is given.
+inline void* Map(size_t size, int flags, int file = -1) {
+  void* memory =
+      mmap(nullptr, size, PROT_READ | PROT_WRITE, (file < 0 ? MAP_ANONYMOUS : 0) | flags, file, 0);
   Need(memory != MAP_FAILED, "mmap");
   return memory;
 }
@@ -37,29 +44,36 @@ inline void* Map(size_t size, int flags) {
 template <typename Board>
 class Team {
  public:
-  explicit Team(int size) : size_(size), shared_(new(Map(sizeof(Shared), MAP_SHARED)) Shared) {
-    pthread_barrierattr_t attributes;
-    pthread_barrierattr_init(&attributes);
-    pthread_barrierattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
-    pthread_barrier_init(&shared_->barrier, &attributes, size);
+  // Two programs that name one new `file` can each start half of a team.
+  explicit Team(int size, const char* file = nullptr) : size_(size) {
+    const FileDescriptor opened(file != nullptr ? open(file, O_RDWR | O_CREAT | O_CLOEXEC, 0600)
+                                                : -1);
+    Need(file == nullptr || ftruncate(opened.get(), sizeof(Shared)) == 0, file);
+    shared_ = static_cast<Shared*>(Map(sizeof(Shared), MAP_SHARED, opened.get()));
   }
 
   Board& board() const { return shared_->board; }
   // Sleeps until all have called it.
-  void Meet() const { pthread_barrier_wait(&shared_->barrier); }
+  void Meet() const {
+    std::atomic<uint32_t>& arrivals = shared_->arrivals;
+    uint32_t seen = ++arrivals;
+    const uint32_t all = (seen + size_ - 1) / size_ * size_;
+    if (seen == all) syscall(SYS_futex, &arrivals, FUTEX_WAKE, size_);
+    for (; seen < all; seen = arrivals) syscall(SYS_futex, &arrivals, FUTEX_WAIT, seen, nullptr);
+  }
 
-  // Calls `body` with its rank in each of them, and waits.
+  // Calls `body` with its rank in each of them, or in those of one `core`, and waits.
   template <typename Body>
-  void Run(const Body& body) const {
-    for (int rank = 0; rank < size_; ++rank) {
+  void Run(const Body& body, std::optional<int> core = std::nullopt) const {
+    for (int rank = core.value_or(0); rank < size_; rank += core ? 2 : 1) {
       const pid_t child = fork();
       Need(child >= 0, "fork");
       if (child != 0) continue;
       prctl(PR_SET_PDEATHSIG, SIGKILL);
-      cpu_set_t core;
-      CPU_ZERO(&core);
-      CPU_SET(rank % 2, &core);
-      Need(sched_setaffinity(0, sizeof core, &core) == 0, "sched_setaffinity");
+      cpu_set_t cores;
+      CPU_ZERO(&cores);
+      CPU_SET(rank % 2, &cores);
+      Need(sched_setaffinity(0, sizeof cores, &cores) == 0, "sched_setaffinity");
       body(rank);
       std::exit(0);
     }
@@ -70,7 +84,7 @@ class Team {
 
  private:
   struct Shared {
-    pthread_barrier_t barrier;
+    std::atomic<uint32_t> arrivals;
     Board board;
   };
 

@@ -59,6 +59,17 @@ double OwnFigure(const Path& path, const char* program, const Words& arguments) 
       Run({.argv = network.Launcher(kClient) + Words{OwnProgram(program)} + arguments}));
 }
 
+double StreamsFigure(const Path& path, const Words& arguments) {
+  if (path.wire == Wire::kLocalFabric) return OwnFigure(path, "streams", arguments);
+  const Network network(path);
+  const auto command = [&](int side) {
+    return network.On(side, Words{OwnProgram("streams"), absl::StrCat("--side=", side), "--board",
+                                  network.File("board")} +
+                                arguments);
+  };
+  return std::stod(RunTogether(command(kServer), command(kClient)));
+}
+
 // Of the generator waiting at its prompt, with 64 connected QPs that have carried traffic.
 double IdlePercentOfCore() {
   const testing::TemporaryDirectory directory;
@@ -107,16 +118,16 @@ uint64_t FrameSizeOn(const Path& path) {
   return plane["tx_bytes"].get<uint64_t>() / plane["tx_frames"].get<uint64_t>();
 }
 
-Measure WritesSpeed(const Path& path, uint64_t size, const Words& options, Unit unit) {
-  return {TitleOf(path, Words{"writes"} + options, size), unit, [=] {
+Measure StreamSpeed(const Path& path, uint64_t size, const Words& options, Unit unit) {
+  return {TitleOf(path, Words{"streams"} + options, size), unit, [=] {
             const Words arguments = options + Words{absl::StrCat("--size=", size)};
-            return SpeedIn(unit, OwnFigure(path, "writes", arguments), size);
+            return SpeedIn(unit, StreamsFigure(path, arguments), size);
           }};
 }
 
 Measure P99BehindBulk(const Path& path) {
   return {Describe(path) + ": round trip of 8B behind 1MiB writes, p99", kMicroseconds,
-          [=] { return OwnFigure(path, "writes", {"--probe", absl::StrCat("--size=", kMiB)}); }};
+          [=] { return StreamsFigure(path, {"--probe", absl::StrCat("--size=", kMiB)}); }};
 }
 
 Measure SetupCall(const Path& path, const std::string& call, const std::string& what) {
