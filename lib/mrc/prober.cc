@@ -27,14 +27,14 @@ void Prober::AskForSack(Nanos now, uint32_t copies) {
 }
 
 void Prober::SendDueProbes(Nanos now) {
-  rounds_.SendDue(evs_, context_.ReachablePlanes(), now,
+  rounds_.SendDue(evs_, context_.ReachablePlanes(), context_.node().tests, now,
                   [&](Ev ev) { Test(ev, recovery_.probe_may_overtake(), now); });
 }
 
 void Prober::Survey(Nanos sent_at, Nanos now) {
   context_.Count(Counter::kEvsRetired,
-                 rounds_.survey().OnEvidence(evs_, context_.ReachablePlanes(), sent_at, now,
-                                             [&](Ev ev) { Test(ev, true, now); }));
+                 rounds_.Survey(evs_, context_.ReachablePlanes(), context_.node().tests, sent_at,
+                                now, [&](Ev ev) { Test(ev, true, now); }));
 }
 
 void Prober::Test(Ev ev, bool as_control, Nanos now) {
@@ -67,7 +67,7 @@ void Prober::Send(Ev ev, uint16_t id, bool as_control, Nanos now) {
 
 std::optional<Nanos> Prober::OnAnswer(const Sack& sack, std::optional<Ev> ev) {
   if (ev && sack.mark != PathMark::kAlwaysSkip &&
-      rounds_.OnAnswer(evs_, *ev, sack.mark == PathMark::kSkipOnce)) {
+      rounds_.OnAnswer(evs_, *ev, context_.node().tests, sack.mark == PathMark::kSkipOnce)) {
     context_.Count(Counter::kEvsRestored);
   }
   return recovery_.AskTime(sack.ack_offset);

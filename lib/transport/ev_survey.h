@@ -16,6 +16,7 @@ class EvSurvey {
  public:
   explicit EvSurvey(Nanos round_trip) : round_trip_(round_trip) {}
 
+  bool under_way() const { return awaiting_ != Awaiting::kNothing; }
   bool Concerns(const EvSet& evs) const { return evs.bad_count() != explained_ || under_way(); }
 
   // Something sent at `sent_at` has been answered. This may start a survey, and call `send(ev)` for
@@ -30,8 +31,6 @@ class EvSurvey {
   void OnAnswer(EvSet& evs, Ev ev);
 
  private:
-  bool under_way() const { return awaiting_ != Awaiting::kNothing; }
-
   Nanos round_trip_;
   Nanos started_at_ = 0;  // The last survey, or sign of an incast.
   // How many bad EVs are put down to chance, or were known at the last survey.

@@ -11,6 +11,7 @@
 #include "lib/transport/reorder_pool.h"
 #include "lib/transport/retry_timer.h"
 #include "lib/transport/scheduler.h"
+#include "lib/transport/test_allowance.h"
 #include "lib/transport/tx_burst.h"
 #include "lib/wire/envelope_writer.h"
 #include "lib/wire/infiniband.h"
@@ -71,6 +72,7 @@ struct Node {
   ReorderPool& reorder_pool;
   Scheduler& scheduler;
   PortMask live_ports;
+  TestAllowance tests{counters};
 };
 
 }  // namespace spraynic

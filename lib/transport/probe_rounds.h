@@ -6,6 +6,7 @@
 #include "lib/base/nanos.h"
 #include "lib/transport/ev_set.h"
 #include "lib/transport/ev_survey.h"
+#include "lib/transport/test_allowance.h"
 
 namespace spraynic {
 
@@ -19,21 +20,42 @@ class ProbeRounds {
 
   EvSurvey& survey() { return survey_; }
 
-  // Calls `send(ev)` for each probe that is due on one of `planes`.
+  // Calls `send(ev)` for each probe that is due on one of `planes`, while `allowance` lasts. Each
+  // period lets one go without, so that no set is left to wait for ever.
   template <typename Send>
-  void SendDue(EvSet& evs, PortMask planes, Nanos now, Send send) {
-    if (now >= next_round_) {
-      evs.StartProbeRound();
+  void SendDue(EvSet& evs, PortMask planes, TestAllowance& allowance, Nanos now, Send send) {
+    bool spare = now >= next_round_;
+    if (spare) {
+      // A round that was cut short goes on, or the same few EVs would have every test.
+      if (!cut_short_) evs.StartProbeRound();
       next_round_ = now + round_;
       round_ = std::min(2 * round_, kLongestRound * shortest_round_);
     }
-    while (const std::optional<Ev> ev = evs.TakeProbe()) {
-      if (HasPort(planes, ev->plane)) send(*ev);
+    while (spare || allowance.Covers(1)) {
+      const std::optional<Ev> ev = evs.TakeProbe();
+      if (!ev) break;
+      if (!HasPort(planes, ev->plane)) continue;
+      send(*ev);
+      allowance.OnSent();
+      spare = false;
     }
+    cut_short_ = evs.probe_due();
+  }
+
+  // As EvSurvey::OnEvidence, if `allowance` would cover a survey.
+  template <typename Send>
+  uint32_t Survey(EvSet& evs, PortMask planes, TestAllowance& allowance, Nanos sent_at, Nanos now,
+                  Send send) {
+    if (!survey_.under_way() && !allowance.Covers(evs.size())) return 0;
+    return survey_.OnEvidence(evs, planes, sent_at, now, [&](Ev ev) {
+      send(ev);
+      allowance.OnSent();
+    });
   }
 
   // True if the answer brings the EV back.
-  bool OnAnswer(EvSet& evs, Ev ev, bool congested) {
+  bool OnAnswer(EvSet& evs, Ev ev, TestAllowance& allowance, bool congested) {
+    allowance.OnAnswered();
     survey_.OnAnswer(evs, ev);
     if (!evs.OnProbeAnswered(ev, congested)) return false;
     round_ = shortest_round_;
@@ -47,6 +69,7 @@ class ProbeRounds {
   Nanos shortest_round_;
   Nanos round_;
   Nanos next_round_ = 0;
+  bool cut_short_ = false;
   EvSurvey survey_;
 };
 

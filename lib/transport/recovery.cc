@@ -135,7 +135,7 @@ Recovery::Expiry Recovery::OnTimer(bool waiting, Nanos now) {
     idle_at_ = kNever;
   }
   if (now >= tail_timer_.deadline()) {
-    tail_timer_.BackOff(now, retry_timer_.policy().base() / kProbesPerTimeout);
+    tail_timer_.BackOff(now, retry_timer_.policy().base() / kProbesPerTimeout, probe_due_);
     probe_due_ = true;
   }
   if (now < retry_timer_.deadline() || ((waiting || probe_due_) && retry_timer_.Excuse(now))) {

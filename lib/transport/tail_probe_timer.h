@@ -53,10 +53,11 @@ class TailProbeTimer {
 
   void Hasten(Nanos deadline) { deadline_ = std::min(deadline_, deadline); }
 
-  // The timer ran out. Each silence in a row doubles the wait, up to `longest`.
-  void BackOff(Nanos now, Nanos longest) {
+  // The timer ran out. Each time in a row doubles the wait, up to `longest`. It is no silence if
+  // the last probe is `still_unsent`.
+  void BackOff(Nanos now, Nanos longest, bool still_unsent = false) {
     deadline_ = now + wait_;
-    ++silences_;
+    if (!still_unsent) ++silences_;
     wait_ = std::max(wait_, std::min(2 * wait_, longest));
   }
 

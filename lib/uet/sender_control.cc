@@ -55,14 +55,14 @@ void Sender::Survey(Nanos sent_at, Nanos now) {
   const auto send = [this](Ev ev) {
     SendProbe(ev, Recovery::kProbeIds, link_.channel().ControlClass());
   };
-  link_.Count(Counter::kEvsRetired, paths.rounds().survey().OnEvidence(
-                                        paths.evs(), link_.node().live_ports, sent_at, now, send));
+  link_.Count(Counter::kEvsRetired, paths.rounds().Survey(paths.evs(), link_.node().live_ports,
+                                                          link_.node().tests, sent_at, now, send));
 }
 
 void Sender::TestRetiredEvs(Nanos now) {
   if (!link_.established()) return;
   PathSelector& paths = ccc_->paths();
-  paths.rounds().SendDue(paths.evs(), link_.node().live_ports, now,
+  paths.rounds().SendDue(paths.evs(), link_.node().live_ports, link_.node().tests, now,
                          [this](Ev ev) { SendProbe(ev, Recovery::kProbeIds); });
 }
 

@@ -105,7 +105,8 @@ void Sender::JudgePath(const Received& received, Nanos now) {
   const bool congested =
       pds.Has(flag::kMarked) || (pds.is_nack() && pds.nack_code() == NackCode::kTrimmed);
   if (pds.is_ack() && pds.Has(flag::kAnswersProbe)) {
-    if (paths.rounds().OnAnswer(paths.evs(), *ev, congested)) link_.Count(Counter::kEvsRestored);
+    if (paths.rounds().OnAnswer(paths.evs(), *ev, link_.node().tests, congested))
+      link_.Count(Counter::kEvsRestored);
   } else if (congested) {
     paths.OnCongested(*ev, now);
   } else {

@@ -134,6 +134,15 @@ TEST(TailProbeTimer, LearnsAPathThatIsFarLongerThanExpected) {
   EXPECT_NEAR(timer.round_trip(), kPath, kMicrosecond);
 }
 
+TEST(TailProbeTimer, AProbeThatWaitsForItsTurnIsNoSilence) {
+  TailProbeTimer timer(100);
+  timer.Restart(0, 50);
+  for (const bool still_unsent : {false, true, true})
+    timer.BackOff(timer.deadline(), 1500, still_unsent);
+  EXPECT_EQ(timer.silences(), 1);
+  EXPECT_EQ(timer.deadline(), 2000);
+}
+
 TEST(TailProbeTimer, WaitsTwoRoundTripsAndThenBacksOff) {
   TailProbeTimer timer(100);
   EXPECT_EQ(timer.deadline(), kNever);

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <set>
 #include <vector>
@@ -10,6 +11,7 @@
 #include "lib/transport/ev_set.h"
 #include "lib/transport/ev_survey.h"
 #include "lib/transport/path_map.h"
+#include "lib/transport/probe_rounds.h"
 #include "tests/support/seeds.h"
 
 namespace spraynic {
@@ -67,6 +69,60 @@ TEST(EvSet, KeepsPlanesEvenWhenOneHasFewEvs) {
   evs.Retire({.plane = 2, .slot = 0});
   EXPECT_EQ(evs.UsablePlanes(kAll), 0b1011U);
   EXPECT_EQ(evs.UsablePlanes(0b0110), 0b0010U);
+}
+
+// The sets of many QPs, of which an overflowing queue has retired most EVs.
+class ManySets : public ::testing::Test {
+ protected:
+  static constexpr Nanos kRtt = 10 * kMicrosecond, kRound = 128 * kRtt;
+  static constexpr uint32_t kSets = 100, kBad = 200;
+
+  ManySets() {
+    for (uint32_t i = 0; i < kSets; ++i) {
+      EvSet& evs = sets_.emplace_back(256, 1, i);
+      for (uint32_t index = 0; index < kBad; ++index) evs.Retire(evs.At(index));
+    }
+  }
+
+  // Returns how many tests were sent. Those of the `alive` EVs are answered.
+  uint32_t Round(const std::function<bool(Ev)>& alive) {
+    now_ += kRound;
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < kSets; ++i) {
+      std::vector<Ev> tested;
+      rounds_[i].SendDue(sets_[i], 1, allowance_, now_, [&](Ev ev) { tested.push_back(ev); });
+      for (const Ev ev : tested) {
+        if (alive(ev)) rounds_[i].OnAnswer(sets_[i], ev, allowance_, false);
+      }
+      count += tested.size();
+    }
+    return count;
+  }
+
+  Counters counters_;
+  TestAllowance allowance_{counters_};
+  std::vector<EvSet> sets_;
+  std::vector<ProbeRounds> rounds_{kSets, ProbeRounds(kRtt)};
+  Nanos now_ = 0;
+};
+
+TEST_F(ManySets, TestsThatGoUnansweredAreKeptToAShareOfTheData) {
+  const auto none = [](Ev) { return false; };
+  EXPECT_LE(Round(none), 1024 + kSets);
+  EXPECT_EQ(Round(none), kSets);
+  counters_.Add(Counter::kTxDataPackets, 4000);
+  EXPECT_NEAR(Round(none), 4000.0 / 8 + kSets, 5);
+  EXPECT_EQ(rounds_[0].Survey(sets_[0], 1, allowance_, now_, now_, [](Ev) { ADD_FAILURE(); }), 0);
+}
+
+TEST_F(ManySets, ThoseThatAreAnsweredCostNothing) {
+  Round([](Ev) { return true; });
+  for (const EvSet& evs : sets_) EXPECT_EQ(evs.bad_count(), 0);
+}
+
+TEST_F(ManySets, AnEvThatWorksComesBackAmongAnyNumberOfDeadOnes) {
+  for (uint32_t round = 0; round < 2 * kBad; ++round) Round([](Ev ev) { return ev.slot == 0; });
+  for (const EvSet& evs : sets_) EXPECT_EQ(evs.bad_count(), kBad - 1);
 }
 
 class Survey : public ::testing::Test {
