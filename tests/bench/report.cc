@@ -89,19 +89,23 @@ void PrintSteps(const std::vector<Result>& results) {
     if (!each.failed) measured[each.name()] = &each;
   }
   std::map<std::string, Ranking> steps;
+  std::map<std::string, int> rises;  // Cliffs that face the other way.
   for (const auto& [name, cell] : measured) {
     for (const Step& step : cell->row->steps) {
       if (const auto from = measured.find(step.from); from != measured.end()) {
         steps[step.what].emplace(ShareOf(*cell, *from->second, step.growth), name);
+        rises[step.what] += ShareOf(*from->second, *cell, 1 / step.growth) < kCliff ? 1 : 0;
       }
     }
   }
   if (steps.empty()) return;
-  std::cout << "\n| Step | Pairs | Median share of the speed | Under half | Least | At "
-               "|\n|---|---|---|---|---|---|\n";
+  std::cout
+      << "\n| Step | Pairs | Median share of the speed | Over double | Under half | Least | At "
+         "|\n|---|---|---|---|---|---|---|\n";
   for (const auto& [what, shares] : steps) {
-    std::cout << absl::StrFormat("| %s | %d | %s | %d | %s | `%s` |\n", what, shares.size(),
+    std::cout << absl::StrFormat("| %s | %d | %s | %d | %d | %s | `%s` |\n", what, shares.size(),
                                  Rounded(std::next(shares.begin(), std::ssize(shares) / 2)->first),
+                                 rises[what],
                                  std::distance(shares.begin(), shares.lower_bound(kCliff)),
                                  Rounded(shares.begin()->first), shares.begin()->second);
   }
