@@ -85,8 +85,8 @@ ssize_t FiDomain::Poll(absl::FunctionRef<bool()> enough,
 
 bool FiDomain::CatchEarly() const {
   const Uncancellable uncancellable;
-  Waking::Take();
-  return Guarded([&] { return device().CatchEarly(early_, Waking::Take) ? -FI_EAGAIN : 0; }) != 0;
+  const auto woken = [before = Waking::count()] { return Waking::count() != before; };
+  return Guarded([&] { return device().CatchEarly(early_, woken) ? -FI_EAGAIN : 0; }) != 0;
 }
 
 ssize_t FiDomain::Await(Wakeup& wakeup, int timeout, absl::FunctionRef<ssize_t()> attempt) const {

@@ -5,8 +5,10 @@
 
 #include <condition_variable>
 #include <cstdint>
+#include <memory>
 #include <mutex>
 
+#include "lib/base/file_descriptor.h"
 #include "lib/base/nanos.h"
 
 namespace spraynic::provider {
@@ -21,7 +23,6 @@ class Wakeup {
   explicit Wakeup(fi_wait_obj kind) : kind_(kind) {}
   Wakeup(const Wakeup&) = delete;
   Wakeup& operator=(const Wakeup&) = delete;
-  ~Wakeup();
 
   // These two give what the libfabric call returns.
   int Open(const char* call);
@@ -41,13 +42,19 @@ class Wakeup {
   }
 
  private:
+  // Ringing may be put off until after its owner is closed.
+  struct Bell {
+    FileDescriptor descriptor;
+    std::condition_variable notified;
+  };
+
+  int fd() const { return bell_->descriptor.get(); }
   void Deliver();
 
   const fi_wait_obj kind_;
-  int fd_ = -1;
+  const std::shared_ptr<Bell> bell_ = std::make_shared<Bell>();
   bool armed_ = true;
   std::mutex mutex_;
-  std::condition_variable notified_;
   uint64_t notices_ = 0;  // Changed under both locks.
 };
 

@@ -32,9 +32,12 @@ constexpr Nanos kShortestWaitForCore = 4 * kMillisecond;
 constexpr Nanos kLongestWaitForCore = 16 * kMillisecond;
 
 // A program that has not called for this long is taken to be blocked, which leaves its core free
-// for the helper to spin on between bursts.
+// for the helper to spin on between bursts. One that has handed over may yet be running, so the
+// helper yields as it spins.
 constexpr Nanos kProgramAway = 4 * kMillisecond;
 constexpr Nanos kHelperSpin = 100 * kMicrosecond;
+// It does not spin after a burst that came this long after the one before.
+constexpr Nanos kSparse = 4 * kHelperSpin;
 
 // To leave the lock waits for every frame just written. This many short polls send what one long
 // does.
@@ -295,7 +298,8 @@ void Device::RunOnOwnCore(int core) {
 void Device::RunHelper() {
   prctl(PR_SET_TIMERSLACK, kMicrosecond);
   Nanos nap = kShortestNap;
-  Nanos last_work = 0;
+  Nanos last_work = 0, spin_until = 0;
+  Waking waking;
   while (!stopping_) {
     const Nanos last_poll = last_poll_.load(kRelaxed);
     const Nanos patience = std::max(wait_for_core_.load(kRelaxed), kStillPolling);
@@ -312,17 +316,17 @@ void Device::RunHelper() {
     const bool program_away = absence > kProgramAway;
     batcher_.OnSentByHelper(absence, now);
     const uint64_t messages = nic_.counters()[Counter::kRxMessages];
-    if (Poll(now)) {
+    // A timer can raise an event though no frame moves.
+    if (Poll(now) || waking.pending()) {
       if (!program_away && nic_.counters()[Counter::kRxMessages] != messages) {
         replies_.OnReplyPlaced();
       }
       catches_events_.store(false, kRelaxed);
-      last_work = now;
+      spin_until = now - std::exchange(last_work, now) < kSparse ? now + kHelperSpin : 0;
       nap = kShortestNap;
       lock.unlock();
-      if (Waking::Take()) std::this_thread::yield();
-    } else if ((program_away || last_poll == 0) && now - last_work < kHelperSpin &&
-               !IsCoreCrowded(now)) {
+      if (waking.Finish()) std::this_thread::yield();
+    } else if ((program_away || last_poll == 0) && now < spin_until && !IsCoreCrowded(now)) {
       lock.unlock();
       std::this_thread::yield();
     } else {

@@ -6,7 +6,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "lib/base/log.h"
-#include "lib/runtime/waking.h"
 #include "lib/verbs/domains.h"
 #include "lib/verbs/operations.h"
 
@@ -104,10 +103,10 @@ int Cq::OnDrained(int count) {
 
 void Cq::OnNotify() {
   if (plain.channel == nullptr) return;
-  Waking::Note();
   spent_ = true;
   channel().OnSpent();
-  channel().events().Push({.element = {.cq = &plain}}, completion_events_);
+  channel().events().Push({.element = {.cq = &plain}}, completion_events_,
+                          EventQueue::Timing::kWhenUnlocked);
 }
 
 void Cq::OnOverrun() {

@@ -8,6 +8,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "lib/base/uncancellable.h"
+#include "lib/runtime/waking.h"
 
 namespace spraynic::verbs {
 
@@ -42,24 +43,35 @@ bool EventQueue::empty() {
 
 bool EventQueue::blocks() const { return (fcntl(fd_, F_GETFL) & O_NONBLOCK) == 0; }
 
-void EventQueue::Push(const ibv_async_event& event, EventSource& source) {
+void EventQueue::Push(const ibv_async_event& event, EventSource& source, Timing timing) {
   if (EventQueue& other = source.QueueInsteadOf(*this); &other != this)
-    return other.Push(event, source);
+    return other.Push(event, source, timing);
+  {
+    const std::lock_guard lock(mutex_);
+    entries_.push_back({event, &source});
+    ++tokens_;
+    ++carriers_;
+  }
+  if (timing == Timing::kAtOnce) return GiveToken();
+  Waking::Run([self = shared_from_this()] { self->GiveToken(); });
+}
+
+void EventQueue::GiveToken() {
   const Uncancellable uncancellable;
-  const std::lock_guard lock(mutex_);
-  entries_.push_back({event, &source});
-  ++tokens_;
   eventfd_write(fd_, 1);
+  const std::lock_guard lock(mutex_);
+  --carriers_;
+  DropSpareTokens();
 }
 
 std::optional<ibv_async_event> EventQueue::Take() {
   // Programs close the device under a thread that waits here, and then cancel that thread.
   const std::shared_ptr<EventQueue> keep_alive = shared_from_this();
   std::unique_lock lock(mutex_);
-  ++takers_;
+  ++carriers_;
   const absl::Cleanup leave = [&] {
     if (!lock) lock.lock();
-    --takers_;
+    --carriers_;
     DropSpareTokens();
   };
   do {
@@ -83,10 +95,10 @@ void EventQueue::Discard(const EventSource& source) {
   DropSpareTokens();
 }
 
-// With a taker about, the token might be gone and this read would block.
+// With a carrier about, the token might not be there and this read would block.
 void EventQueue::DropSpareTokens() {
   const Uncancellable uncancellable;
-  for (eventfd_t token = 0; takers_ == 0 && tokens_ > entries_.size(); --tokens_) {
+  for (eventfd_t token = 0; carriers_ == 0 && tokens_ > entries_.size(); --tokens_) {
     eventfd_read(fd_, &token);
   }
 }

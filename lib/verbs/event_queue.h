@@ -48,7 +48,10 @@ class EventQueue : public std::enable_shared_from_this<EventQueue> {
   // Whether Take waits when it is empty.
   bool blocks() const;
 
-  void Push(const ibv_async_event& event, EventSource& source);
+  // When the descriptor becomes readable. The second is quicker, and leaves it to Waking. With the
+  // first, whoever sees a failed completion also finds the event that gives its cause.
+  enum class Timing : uint8_t { kAtOnce, kWhenUnlocked };
+  void Push(const ibv_async_event& event, EventSource& source, Timing timing = Timing::kAtOnce);
   // Blocks as read(2) does, which respects O_NONBLOCK, SA_RESTART and cancellation. If it gives
   // nothing, errno says why.
   std::optional<ibv_async_event> Take();
@@ -62,13 +65,14 @@ class EventQueue : public std::enable_shared_from_this<EventQueue> {
   };
 
   explicit EventQueue(int fd) : fd_(fd) {}
+  void GiveToken();
   void DropSpareTokens();
 
   const int fd_;  // A semaphore, with a token for each entry.
   std::mutex mutex_;
   std::deque<Entry> entries_;
-  size_t tokens_ = 0;  // In the descriptor, or just read by one of the takers.
-  int takers_ = 0;
+  size_t tokens_ = 0;  // In the descriptor, or in the hands of a carrier.
+  int carriers_ = 0;   // Threads that are taking a token, or have one to give.
 };
 
 }  // namespace spraynic::verbs

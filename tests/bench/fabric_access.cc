@@ -1,10 +1,11 @@
-// fabric_access PROVIDER write|read|atomic|echo|endpoint BYTES
+// fabric_access PROVIDER write|read|atomic|echo|sparse|endpoint BYTES
 //
 // Repeats one libfabric operation with another process for 0.3 s, and prints millions a second.
 // Providers other than spraynic use loopback.
 //
 //   write, read  are streamed, and so is an atomic, which is a fetching sum of 8 bytes
 //   echo         is half of a ping-pong whose ends wait by fi_trywait and poll(2)
+//   sparse       is the same with a millisecond between round trips, which is not counted
 //   endpoint     makes and enables one, and closes it
 #include <poll.h>
 #include <rdma/fi_atomic.h>
@@ -83,7 +84,7 @@ class Side {
   }
 
   // Each message says whether another is to follow.
-  void Echo(const Team<Board>& team, int rank) {
+  void Echo(const Team<Board>& team, int rank, useconds_t pause) {
     Board& board = team.board();
     board.names[rank] = rig_.name();
     team.Meet();
@@ -105,7 +106,7 @@ class Side {
     };
     if (rank == 0) {
       Repeat(bounce, kWarmUpMicroseconds);
-      board.rate = 2 * Repeat(bounce, kRunMicroseconds);
+      board.rate = 2 * Repeat(bounce, kRunMicroseconds, pause);
       goes_on = 0;
     }
     do {
@@ -127,11 +128,15 @@ class Side {
 
  private:
   template <typename Step>
-  static double Repeat(const Step& step, double microseconds) {
-    const double start = NowMicroseconds();
-    size_t count = 0;
-    for (; NowMicroseconds() < start + microseconds; ++count) step();
-    return static_cast<double>(count) / (NowMicroseconds() - start);
+  static double Repeat(const Step& step, double microseconds, useconds_t pause = 0) {
+    double count = 0, spent = 0;
+    for (const double end = NowMicroseconds() + microseconds; NowMicroseconds() < end; ++count) {
+      if (pause != 0) usleep(pause);
+      const double start = NowMicroseconds();
+      step();
+      spent += NowMicroseconds() - start;
+    }
+    return count / spent;
   }
 
   void AwaitCompletion() {
@@ -179,11 +184,12 @@ int main(int argc, char** argv) {
   const size_t size = argc == 4 ? std::strtoull(argv[3], nullptr, 10) : 0;
   if (size < sizeof(uint64_t)) errx(2, "give a provider, an operation, and at least 8 bytes");
   const std::string_view operation = argv[2];
+  const bool echoes = operation == "echo" || operation == "sparse";
   const bench::Team<bench::Board> team(2);
   team.Run([&](int rank) {
-    bench::Side side(argv[1], size, operation == "echo" ? FI_WAIT_FD : FI_WAIT_NONE);
-    if (operation == "echo") {
-      side.Echo(team, rank);
+    bench::Side side(argv[1], size, echoes ? FI_WAIT_FD : FI_WAIT_NONE);
+    if (echoes) {
+      side.Echo(team, rank, operation == "sparse" ? 1000 : 0);
     } else if (operation != "endpoint") {
       rank == 0 ? side.Access(team, operation) : side.Serve(team);
     } else if (rank == 0) {

@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include "lib/runtime/crowding.h"
+#include "lib/runtime/waking.h"
 #include "tests/support/scripted_driver.h"
 #include "tests/support/status.h"
 
@@ -179,6 +180,22 @@ TEST(EarlyCatch, SparesTheHelperOnlyJustAfterASuccess) {
   EXPECT_FALSE(record.IsTrusted(kSecond + kMillisecond));
   record.OnMissed();
   EXPECT_FALSE(record.IsTrusted(kSecond));
+}
+
+TEST(Waking, IsPutOffOnlyByAThreadThatWillFinishIt) {
+  int calls = 0;
+  const auto call = [&] { ++calls; };
+  {
+    Waking waking;
+    Waking::Run(call);
+    std::thread([&] { Waking::Run(call); }).join();
+    EXPECT_EQ(calls, 1);
+    EXPECT_TRUE(waking.Finish());
+    EXPECT_FALSE(waking.Finish());
+    EXPECT_EQ(calls, 2);
+  }
+  Waking::Run(call);
+  EXPECT_EQ(calls, 3);
 }
 
 TEST(CoreUse, IsCrowdedByRivalsButNotByItsHelper) {

@@ -224,7 +224,7 @@ TEST_P(Operations, OnlyASolicitedMessageWakesAReceiverThatAskedForThose) {
     ASSERT_EQ(link.receiver.PostReceive(), 0);
     link.request.send_flags = flags;
     ASSERT_EQ(link.Run(IBV_WR_SEND), IBV_WC_SUCCESS);
-    EXPECT_EQ(Readable(link.receiver.channel->fd), flags != 0);
+    EXPECT_EQ(Readable(link.receiver.channel->fd, flags != 0 ? kPatience : 0), flags != 0);
   }
 }
 
