@@ -51,7 +51,7 @@ class CompletionQueue {
   void Forget(uint32_t qpn);
 
   // Asks for one call of `notify`, as ibv_req_notify_cq does. As on a ConnectX, a completion counts
-  // that came between the last poll and now: UCX arms and then sleeps, with no further poll.
+  // that is there already, unless notified(): UCX arms and then sleeps, with no further poll.
   void Arm(bool solicited_only);
 
  private:

@@ -256,9 +256,10 @@ bool Device::CatchEvent(absl::FunctionRef<bool()> arrived) {
 }
 
 bool Device::CatchEarly(EarlyCatch& record, absl::FunctionRef<bool()> arrived) {
-  if (polling_core_ || catches_events_.load(kRelaxed) || !record.IsWorthTrying()) return false;
-  const bool caught = !IsCoreCrowded(MonotonicNow()) && PollUntil(arrived, EarlyCatch::kSpin);
-  caught ? record.OnCaught(MonotonicNow()) : record.OnMissed();
+  const Nanos now = MonotonicNow();
+  if (!record.IsWorthTrying(now) || polling_core_ || catches_events_.load(kRelaxed)) return false;
+  const bool caught = !IsCoreCrowded(now) && PollUntil(arrived, EarlyCatch::kSpin);
+  record.OnTried(caught);
   return caught;
 }
 

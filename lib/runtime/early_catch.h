@@ -2,7 +2,8 @@
 #pragma once
 
 #include <algorithm>
-#include <atomic>
+#include <mutex>
+#include <utility>
 
 #include "lib/base/nanos.h"
 
@@ -10,40 +11,52 @@ namespace spraynic {
 
 // An event that the helper raises costs two switches of thread, which is more than a round trip.
 // But the program has not said that it will wait, and may have other work, which polling in vain
-// holds up. So it must succeed nearly always. Threads that race here can only spoil a guess.
+// holds up. So it must succeed nearly always. Thread-safe.
 class EarlyCatch {
  public:
   // Long enough for a peer that sleeps between messages to answer.
   static constexpr Nanos kSpin = 50 * kMicrosecond;
 
   // Call once for each wait. Without credit, only one now and then is tried.
-  bool IsWorthTrying() { return credit() != 0 || ++untried_ % kWaitsPerTry == kFirstTry; }
-  void OnCaught(Nanos now) {
-    credit_.store(std::min(credit() + 1, kMostCredit), kRelaxed);
-    OnAlreadyThere(now);
+  bool IsWorthTrying(Nanos now) {
+    const std::lock_guard lock(mutex_);
+    helper_spared_ = false;
+    return credit_ != 0 || (now >= shunned_until_ && ++untried_ % kWaitsPerTry == kFirstTry);
   }
-  void OnMissed() {
-    credit_.store(std::max(credit() - kCostOfMiss, 0), kRelaxed);
-    trusted_until_.store(0, kRelaxed);
-  }
-  void OnAlreadyThere(Nanos now) {
-    if (credit() != 0) trusted_until_.store(now + kTrust, kRelaxed);
+  void OnTried(bool caught) {
+    const std::lock_guard lock(mutex_);
+    credit_ = std::clamp(credit_ + (caught ? 1 : -kCostOfMiss), 0, kMostCredit);
+    if (caught && ++caught_ == kCatchesToForgive) shunning_ = kShortestShunning;
   }
 
-  // Whether the next wait can be expected to be tried too, so that the helper need not be woken.
-  bool IsTrusted(Nanos now) const { return now < trusted_until_.load(kRelaxed); }
+  // For a call after which the program might wait untried. True if it is trusted not to, so that
+  // the helper need not be woken.
+  bool SparesHelper() {
+    const std::lock_guard lock(mutex_);
+    return helper_spared_ = credit_ != 0;
+  }
+  // If the helper had been spared, the program did wait, and for as long as the helper napped.
+  void OnRaisedByHelper(Nanos now) {
+    const std::lock_guard lock(mutex_);
+    if (!std::exchange(helper_spared_, false)) return;
+    credit_ = 0;
+    caught_ = 0;
+    shunned_until_ = now + shunning_;
+    shunning_ = std::min(2 * shunning_, kLongestShunning);
+  }
 
  private:
   static constexpr int kMostCredit = 32, kCostOfMiss = 8;
-  static constexpr unsigned kWaitsPerTry = 256, kFirstTry = 16;
-  static constexpr Nanos kTrust = 200 * kMicrosecond;
-  static constexpr auto kRelaxed = std::memory_order_relaxed;
+  static constexpr unsigned kWaitsPerTry = 256, kFirstTry = 16, kCatchesToForgive = 10'000;
+  static constexpr Nanos kShortestShunning = 20 * kMillisecond, kLongestShunning = 60 * kSecond;
 
-  int credit() const { return credit_.load(kRelaxed); }
-
-  std::atomic<int> credit_{0};
-  std::atomic<unsigned> untried_{0};
-  std::atomic<Nanos> trusted_until_{0};
+  std::mutex mutex_;
+  int credit_ = 0;
+  unsigned untried_ = 0;
+  unsigned caught_ = 0;  // Since the program last waited for the helper.
+  bool helper_spared_ = false;
+  Nanos shunning_ = kShortestShunning;
+  Nanos shunned_until_ = 0;
 };
 
 }  // namespace spraynic

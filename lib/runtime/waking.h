@@ -31,9 +31,10 @@ class Waking {
   // `call` may wake another thread. It must own all that it uses.
   static void Run(Call call) {
     ++count_;
-    own_ != nullptr ? own_->calls_.push_back(std::move(call)) : call();
+    is_put_off() ? own_->calls_.push_back(std::move(call)) : call();
   }
-  // Of the calling thread's Runs.
+  // These two are of the calling thread's Runs.
+  static bool is_put_off() { return own_ != nullptr; }
   static uint64_t count() { return count_; }
 
  private:

@@ -1,30 +1,30 @@
 #include "lib/verbs/completion_channel.h"
 
 #include "lib/base/clock.h"
+#include "lib/runtime/waking.h"
 
 namespace spraynic::verbs {
 
-bool CompletionChannel::catches_early() const { return early_.IsTrusted(MonotonicNow()); }
-
-void CompletionChannel::OnIdle() {
-  if (!events_->empty()) {
-    early_.OnAlreadyThere(MonotonicNow());
-  } else if (spent_ == 0) {
-    if (!device().CatchEarly(early_, [&] { return !events_->empty(); })) device().OnArmed();
-    return;
-  }
-  OnBusy(/*looks_again=*/true);
+void CompletionChannel::Raise(ibv_cq& cq, EventSource& source) {
+  ++spent_;
+  if (Waking::is_put_off()) early_.OnRaisedByHelper(MonotonicNow());
+  events_->Push({.element = {.cq = &cq}}, source, EventQueue::Timing::kWhenUnlocked);
 }
 
-// It has an event to take, or another CQ to arm, before it can wait.
-void CompletionChannel::OnBusy(bool looks_again) {
-  if (!catches_early() || !(looks_again || spent_ != 0 || !events_->empty())) device().OnArmed();
+void CompletionChannel::OnIdle() {
+  // It has an event to take, or is likely to arm another CQ, before it waits.
+  if (spent_ != 0 || !events_->empty()) return OnBusy();
+  if (!device().CatchEarly(early_, [&] { return !events_->empty(); })) device().OnArmed();
+}
+
+void CompletionChannel::OnBusy() {
+  if (!early_.SparesHelper()) device().OnArmed();
 }
 
 void CompletionChannel::OnTaking() {
   const std::shared_ptr<EventQueue> events = events_;
   device().AwaitEvent([&] { return !events->empty(); }, [&] { return events->blocks(); },
-                      catches_early());
+                      early_.SparesHelper());
 }
 
 }  // namespace spraynic::verbs

@@ -13,7 +13,7 @@
 namespace spraynic::verbs {
 
 // A program may wait on the descriptor, where this library cannot see. Each call after which it
-// might do so must leave an event there, or wake the helper, or be sure of another call.
+// might do so polls for the event, or wakes the helper, or expects another such call.
 class CompletionChannel : public ibv_comp_channel, public Resource {
  public:
   static CompletionChannel& Of(ibv_comp_channel* channel) {
@@ -25,20 +25,19 @@ class CompletionChannel : public ibv_comp_channel, public Resource {
 
   EventQueue& events() const { return *events_; }
 
-  // A CQ has raised its event, and the same CQ has been armed again or destroyed.
-  void OnSpent() { ++spent_; }
+  // The CQ is then spent, until it is renewed: armed again, or destroyed.
+  void Raise(ibv_cq& cq, EventSource& source);
   void OnRenewed() { --spent_; }
 
   // The program has armed a CQ, and emptied it too.
   void OnIdle();
-  // It has armed one that it has not emptied. It `looks_again` if it always polls until it has.
-  void OnBusy(bool looks_again);
+  // It has armed one that it has not emptied.
+  void OnBusy();
   // It is about to take an event.
   void OnTaking();
 
  private:
   Device& device() const { return Context::Of(context).device(); }
-  bool catches_early() const;
 
   const std::shared_ptr<EventQueue> events_;
   std::atomic<int> spent_{0};

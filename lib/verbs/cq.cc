@@ -74,21 +74,17 @@ void Cq::Arm(bool solicited_only) {
     queue_.Arm(solicited_only);
   }
   if (plain.channel == nullptr) return;
-  if (polled_.exchange(Polled::kNotYet, kRelaxed) != Polled::kEmpty) {
-    emptied_in_a_row_.store(0, kRelaxed);
-  }
-  emptied ? channel().OnIdle() : channel().OnBusy(always_emptied());
+  polled_.store(Polled::kNotYet, kRelaxed);
+  emptied ? channel().OnIdle() : channel().OnBusy();
 }
 
 void Cq::OnPolledWhileArmed(int count) {
-  if (count != 0) {
-    if (polled_.exchange(Polled::kShort, kRelaxed) == Polled::kNotYet)
-      channel().OnBusy(always_emptied());
-    return;
+  const Polled former = polled_.exchange(count == 0 ? Polled::kEmpty : Polled::kShort, kRelaxed);
+  if (count == 0) {
+    channel().OnIdle();
+  } else if (former == Polled::kNotYet) {
+    channel().OnBusy();
   }
-  polled_.store(Polled::kEmpty, kRelaxed);
-  if (!always_emptied()) ++emptied_in_a_row_;
-  always_emptied() ? channel().OnIdle() : channel().OnBusy(false);
 }
 
 int Cq::OnDrained(int count) {
@@ -104,9 +100,7 @@ int Cq::OnDrained(int count) {
 void Cq::OnNotify() {
   if (plain.channel == nullptr) return;
   spent_ = true;
-  channel().OnSpent();
-  channel().events().Push({.element = {.cq = &plain}}, completion_events_,
-                          EventQueue::Timing::kWhenUnlocked);
+  channel().Raise(plain, completion_events_);
 }
 
 void Cq::OnOverrun() {

@@ -51,13 +51,9 @@ class Cq : public CqFaces, public Resource {
  private:
   // Since it was last armed.
   enum class Polled : uint8_t { kNotYet, kShort, kEmpty };
-  static constexpr uint32_t kHabit = 16;
 
   Context& owner() const { return Context::Of(plain.context); }
   CompletionChannel& channel() const { return CompletionChannel::Of(plain.channel); }
-  bool always_emptied() const {
-    return emptied_in_a_row_.load(std::memory_order_relaxed) >= kHabit;
-  }
   void OnPolledWhileArmed(int count);
   void OnNotify();
   void OnOverrun();
@@ -68,8 +64,6 @@ class Cq : public CqFaces, public Resource {
   std::atomic<bool> overrun_{false};
   bool spent_ = false;  // It has raised an event, and is not armed. Guarded by the device.
   std::atomic<Polled> polled_{Polled::kEmpty};
-  std::atomic<uint32_t> emptied_in_a_row_{
-      0};  // Times that a poll found nothing, once it was armed.
   Cursor cursor_;
   EventSource completion_events_;
   EventSource async_events_;

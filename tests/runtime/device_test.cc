@@ -3,6 +3,7 @@
 
 #include <gtest/gtest.h>
 
+#include "lib/base/clock.h"
 #include "lib/runtime/crowding.h"
 #include "lib/runtime/waking.h"
 #include "tests/support/scripted_driver.h"
@@ -19,22 +20,28 @@ class Posting : public ::testing::Test {
   Posting() {
     const Device::Access nic = device_.Lock();
     key_ = Must(nic->memory().Add({.data = data_.data(), .length = data_.size()}));
-    qp_ = Must(nic->CreateQp({.send_cq = &cq_, .receive_cq = &cq_, .capacity = {256, 1, 2, 1}}));
+    qp_ = Connect(*nic);
+  }
+
+  QueuePair* Connect(Nic& nic) {
+    QueuePair* qp =
+        Must(nic.CreateQp({.send_cq = &cq_, .receive_cq = &cq_, .capacity = {256, 1, 2, 1}}));
     ibv_qp_attr change{.qp_state = IBV_QPS_INIT,
                        .path_mtu = IBV_MTU_1024,
                        .ah_attr = {.is_global = 1},
                        .port_num = 1};
     StoreRaw(change.ah_attr.grh.dgid.raw, AddressOf(2, false));
-    Must(nic->ModifyQp(*qp_, change,
-                       IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS));
+    Must(nic.ModifyQp(*qp, change,
+                      IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS));
     change.qp_state = IBV_QPS_RTR;
-    Must(nic->ModifyQp(*qp_, change,
-                       IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
-                           IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER));
+    Must(nic.ModifyQp(*qp, change,
+                      IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+                          IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER));
     change.qp_state = IBV_QPS_RTS;
-    Must(nic->ModifyQp(*qp_, change,
-                       IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
-                           IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC));
+    Must(nic.ModifyQp(*qp, change,
+                      IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
+                          IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC));
+    return qp;
   }
 
   // Returns how many of all so far have been sent.
@@ -57,11 +64,12 @@ class Posting : public ::testing::Test {
   std::array<uint8_t, kSize> data_{};
   Counters counters_;
   CompletionQueue cq_{256};
-  Device device_{MakeDriver(),
-                 {.transport = Transport::kRoce, .key_source = [] { return 0x100; }},
-                 counters_,
-                 std::nullopt,
-                 Device::Helper::kNone};
+  Device device_{
+      MakeDriver(),
+      {.transport = Transport::kRoce, .key_source = [key = 0U]() mutable { return key += 0x100; }},
+      counters_,
+      std::nullopt,
+      Device::Helper::kNone};
   uint32_t key_ = 0;
   QueuePair* qp_ = nullptr;
 };
@@ -94,6 +102,17 @@ TEST_F(Posting, NorIsOneThatEndsAList) {
   list.back().send_flags = IBV_SEND_SIGNALED;
   Must(device_.PostSend(*qp_, list[0], nullptr));
   EXPECT_EQ(Post(0, 0), 28);
+}
+
+TEST_F(Posting, ShortTurnsOfManyQpsReachTheDriverTogether) {
+  const Device::Access nic = device_.Lock();
+  std::array<uint8_t, 2048> payload{};  // Two packets.
+  ibv_sge segment{0, payload.size(),
+                  Must(nic->memory().Add({.data = payload.data(), .length = payload.size()}))};
+  for (int i = 0; i < 20; ++i)
+    Must(nic->PostSend(*Connect(*nic), {.sg_list = &segment, .num_sge = 1}));
+  nic->Transmit(MonotonicNow());
+  EXPECT_EQ(static_cast<ScriptedDriver&>(nic->driver()).bursts, (std::vector<size_t>{16, 16, 8}));
 }
 
 // Takes four completions, and posts one request in their place.
@@ -161,8 +180,8 @@ TEST(EarlyCatch, GoesOnOnlyWhileItNearlyAlwaysSucceeds) {
     EarlyCatch record;
     int count = 0;
     for (int wait = 0; wait < kWaits; ++wait) {
-      if (!record.IsWorthTrying()) continue;
-      ++count % one_miss_in == 0 ? record.OnMissed() : record.OnCaught(0);
+      if (!record.IsWorthTrying(0)) continue;
+      record.OnTried(++count % one_miss_in != 0);
     }
     return count;
   };
@@ -171,15 +190,29 @@ TEST(EarlyCatch, GoesOnOnlyWhileItNearlyAlwaysSucceeds) {
   EXPECT_LT(tries(1), kWaits / 200);
 }
 
-TEST(EarlyCatch, SparesTheHelperOnlyJustAfterASuccess) {
+// Of a minute of waits, those that were left to a helper that had not been woken.
+int StallsOf(int one_untried_wait_in) {
   EarlyCatch record;
-  record.OnAlreadyThere(kSecond);
-  EXPECT_FALSE(record.IsTrusted(kSecond));
-  record.OnCaught(kSecond);
-  EXPECT_TRUE(record.IsTrusted(kSecond + EarlyCatch::kSpin));
-  EXPECT_FALSE(record.IsTrusted(kSecond + kMillisecond));
-  record.OnMissed();
-  EXPECT_FALSE(record.IsTrusted(kSecond));
+  int stalls = 0, waits = 0;
+  for (Nanos now = 0; now < 60 * kSecond; now += 100 * kMicrosecond) {
+    const bool spared = record.SparesHelper();
+    const bool untried = ++waits % one_untried_wait_in == 0;
+    if (!untried && record.IsWorthTrying(now)) {
+      record.OnTried(true);
+    } else {
+      record.OnRaisedByHelper(now);
+      stalls += spared ? 1 : 0;
+    }
+  }
+  return stalls;
+}
+
+TEST(EarlyCatch, AProgramThatWaitsUntriedIsTrustedEverLessOften) {
+  for (const int one_in : {2, 20, 2000}) {
+    EXPECT_GT(StallsOf(one_in), 0);
+    EXPECT_LT(StallsOf(one_in), 15) << one_in;
+  }
+  EXPECT_EQ(StallsOf(25'000), 24) << "one that seldom does is forgiven each time";
 }
 
 TEST(Waking, IsPutOffOnlyByAThreadThatWillFinishIt) {

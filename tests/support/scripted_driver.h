@@ -49,6 +49,7 @@ struct ScriptedDriver : Driver {
   void Release() override { inbox.erase(inbox.begin(), inbox.begin() + taken); }
   TxRoom Room(NextHop, Nanos) override { return {.bytes = 1 << 20, .ports = live & free}; }
   size_t Transmit(std::span<TxFrame> frames, Nanos now) override {
+    bursts.push_back(frames.size());
     for (const TxFrame& frame : frames) {
       std::vector<uint8_t> bytes(frame.size());
       frame.WriteTo(bytes.data());
@@ -67,6 +68,7 @@ struct ScriptedDriver : Driver {
   const PortMask& free;
   std::deque<Arrival> inbox;
   size_t taken = 0;
+  std::vector<size_t> bursts;  // The frames of each Transmit.
   std::function<void(const std::vector<uint8_t>& bytes, uint8_t port, Nanos time)> on_sent;
 };
 
