@@ -100,7 +100,7 @@ class RingWriter : public RingEnd {
     return known_free();
   }
   uint32_t Backlog() { return capacity() - FreeBytes(capacity()); }
-  // Whether it holds more than 768 to 1,024 frames, which is about a quarter of the most it could.
+  // Whether it holds more than 768 to 1,024 frames, a quarter of what the largest ring could.
   bool HoldsManyFrames() {
     const uint32_t span = position_ - marks_[(appended_ / kFramesPerMark + 1) % marks_.size()];
     return span < capacity() && FreeBytes(capacity() - span) < capacity() - span;

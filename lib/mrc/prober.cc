@@ -28,20 +28,21 @@ void Prober::AskForSack(Nanos now, uint32_t copies) {
 
 void Prober::SendDueProbes(Nanos now) {
   rounds_.SendDue(evs_, context_.ReachablePlanes(), context_.node().tests, now,
-                  [&](Ev ev) { Test(ev, recovery_.probe_may_overtake(), now); });
+                  [&](Ev ev) { return Test(ev, recovery_.probe_may_overtake(), now); });
 }
 
 void Prober::Survey(Nanos sent_at, Nanos now) {
   context_.Count(Counter::kEvsRetired,
                  rounds_.Survey(evs_, context_.ReachablePlanes(), context_.node().tests, sent_at,
-                                now, [&](Ev ev) { Test(ev, true, now); }));
+                                now, [&](Ev ev) { return Test(ev, true, now); }));
 }
 
-void Prober::Test(Ev ev, bool as_control, Nanos now) {
-  if (context_.EndsAtDeadPort(ev)) return;
+bool Prober::Test(Ev ev, bool as_control, Nanos now) {
+  if (context_.EndsAtDeadPort(ev)) return false;
   const bool listed = context_.channel.paths().listed();
   Send(ev, listed ? kNamesEv | std::bit_cast<uint16_t>(ev) : recovery_.NextProbeId(), as_control,
        now);
+  return true;
 }
 
 void Prober::HoldTests(Nanos now) {

@@ -43,7 +43,7 @@ class Prober {
  private:
   void SendDueProbes(Nanos now);
   void Survey(Nanos sent_at, Nanos now);
-  void Test(Ev ev, bool as_control, Nanos now);
+  bool Test(Ev ev, bool as_control, Nanos now);
   void Send(Ev ev, uint16_t id, bool as_control, Nanos now);
 
   Context& context_;

@@ -118,7 +118,7 @@ class Nic {
   // No turn begins once either is spent.
   struct Budget {
     uint32_t packets = 64;
-    uint32_t asks = UINT32_MAX;  // For an answer: each turn, probe and retransmission is one.
+    uint32_t asks = UINT32_MAX;  // For an answer: each turn, control packet or resend is one.
   };
 
   bool Transmit(Nanos now, Budget budget);
@@ -143,7 +143,8 @@ class Nic {
     return node_.counters[Counter::kTxMessages] + node_.counters[Counter::kRxMessages];
   }
   uint64_t ExtraAsks() const {
-    return node_.counters[Counter::kTxProbes] + node_.counters[Counter::kTxRetransmits];
+    return node_.counters[Counter::kTxProbes] + node_.counters[Counter::kTxControls] +
+           node_.counters[Counter::kTxRetransmits];
   }
   void OnLonePacket(Task& task, Nanos now);
   TxRoom RoomFor(NextHop next_hop, Nanos now);

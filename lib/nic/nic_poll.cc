@@ -138,6 +138,7 @@ bool Nic::Transmit(Nanos now, Budget budget) {
     }
   }
   if (sent != 0) pace_.OnSent(sent, node_.counters[Counter::kTxRetransmits] - resent, now);
+  node_.tests.OnDataSent(sent);
   paused_for_answers_ = bytes_left <= gathered_ && !pace_.shared(now);
   scheduler_.SendAgainAt(has_budget() ? retry_at : now);
   Flush(now);

@@ -115,6 +115,11 @@ class EvSet {
   bool probe_due() const { return !probes_due_.empty(); }
   void StartProbeRound();
   std::optional<Ev> TakeProbe();
+  // Whether the answer to a round's or a survey's probe is awaited.
+  bool IsUnderTest(Ev ev) const {
+    const Entry& entry = EntryOf(ev);
+    return entry.suspect || (entry.state == EvState::kAssumedBad && entry.probe_unanswered);
+  }
   // True if this brings the EV back.
   bool OnProbeAnswered(Ev ev, bool congested);
 

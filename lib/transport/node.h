@@ -72,7 +72,7 @@ struct Node {
   ReorderPool& reorder_pool;
   Scheduler& scheduler;
   PortMask live_ports;
-  TestAllowance tests{counters};
+  TestAllowance tests;
 };
 
 }  // namespace spraynic

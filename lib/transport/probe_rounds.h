@@ -21,7 +21,8 @@ class ProbeRounds {
   EvSurvey& survey() { return survey_; }
 
   // Calls `send(ev)` for each probe that is due on one of `planes`, while `allowance` lasts. Each
-  // period lets one go without, so that no set is left to wait for ever.
+  // period lets one go without, so that no set is left to wait for ever. `send` says whether it
+  // did.
   template <typename Send>
   void SendDue(EvSet& evs, PortMask planes, TestAllowance& allowance, Nanos now, Send send) {
     bool spare = now >= next_round_;
@@ -34,9 +35,8 @@ class ProbeRounds {
     while (spare || allowance.Covers(1)) {
       const std::optional<Ev> ev = evs.TakeProbe();
       if (!ev) break;
-      if (!HasPort(planes, ev->plane)) continue;
-      send(*ev);
-      allowance.OnSent();
+      if (!HasPort(planes, ev->plane) || !send(*ev)) continue;
+      allowance.OnTestSent();
       spare = false;
     }
     cut_short_ = evs.probe_due();
@@ -48,14 +48,13 @@ class ProbeRounds {
                   Send send) {
     if (!survey_.under_way() && !allowance.Covers(evs.size())) return 0;
     return survey_.OnEvidence(evs, planes, sent_at, now, [&](Ev ev) {
-      send(ev);
-      allowance.OnSent();
+      if (send(ev)) allowance.OnTestSent();
     });
   }
 
   // True if the answer brings the EV back.
   bool OnAnswer(EvSet& evs, Ev ev, TestAllowance& allowance, bool congested) {
-    allowance.OnAnswered();
+    if (evs.IsUnderTest(ev)) allowance.OnTestAnswered();
     survey_.OnAnswer(evs, ev);
     if (!evs.OnProbeAnswered(ev, congested)) return false;
     round_ = shortest_round_;

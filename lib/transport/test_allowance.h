@@ -3,9 +3,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <utility>
-
-#include "lib/base/counters.h"
 
 namespace spraynic {
 
@@ -14,26 +11,19 @@ namespace spraynic {
 // data.
 class TestAllowance {
  public:
-  explicit TestAllowance(const Counters& counters) : counters_(counters) {}
-
   // Whether so many may go now. More than it can hold may go when it is half full.
-  bool Covers(uint32_t tests) {
-    const uint64_t earned = counters_[Counter::kTxDataPackets] / kPacketsPerTest;
-    Give(earned - std::exchange(earned_, earned));
-    return tests_ >= std::min(tests, kMost / 2);
-  }
-  void OnSent() { tests_ -= tests_ != 0 ? 1 : 0; }
-  void OnAnswered() { Give(1); }
+  bool Covers(uint32_t tests) const { return credit_ >= kCost * std::min(tests, kMostTests / 2); }
+  void OnTestSent() { credit_ -= std::min(credit_, kCost); }
+  void OnTestAnswered() { Earn(kCost); }
+  void OnDataSent(uint32_t packets) { Earn(packets); }
 
  private:
-  static constexpr uint32_t kPacketsPerTest = 8;
-  static constexpr uint32_t kMost = 1024;  // Several surveys.
+  static constexpr uint32_t kCost = 8;          // Of a test, in data packets.
+  static constexpr uint32_t kMostTests = 1024;  // Several surveys.
 
-  void Give(uint64_t tests) { tests_ = std::min<uint64_t>(tests_ + tests, kMost); }
+  void Earn(uint32_t packets) { credit_ = std::min(credit_ + packets, kCost * kMostTests); }
 
-  const Counters& counters_;
-  uint64_t earned_ = 0;
-  uint32_t tests_ = kMost;
+  uint32_t credit_ = kCost * kMostTests;
 };
 
 }  // namespace spraynic

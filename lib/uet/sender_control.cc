@@ -54,6 +54,7 @@ void Sender::Survey(Nanos sent_at, Nanos now) {
   PathSelector& paths = ccc_->paths();
   const auto send = [this](Ev ev) {
     SendProbe(ev, Recovery::kProbeIds, link_.channel().ControlClass());
+    return true;
   };
   link_.Count(Counter::kEvsRetired, paths.rounds().Survey(paths.evs(), link_.node().live_ports,
                                                           link_.node().tests, sent_at, now, send));
@@ -63,7 +64,10 @@ void Sender::TestRetiredEvs(Nanos now) {
   if (!link_.established()) return;
   PathSelector& paths = ccc_->paths();
   paths.rounds().SendDue(paths.evs(), link_.node().live_ports, link_.node().tests, now,
-                         [this](Ev ev) { SendProbe(ev, Recovery::kProbeIds); });
+                         [this](Ev ev) {
+                           SendProbe(ev, Recovery::kProbeIds);
+                           return true;
+                         });
 }
 
 // The answer echoes the retransmission flag, and so says which copy it means.

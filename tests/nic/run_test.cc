@@ -134,6 +134,23 @@ INSTANTIATE_TEST_SUITE_P(Transports, Runs,
 
 // Each of these Writes draws a SACK and an ACK, so a poll can read the answers to fewer than it
 // could send. A ring would then overflow, and thousands of QPs would probe and fail.
+TEST(ManyQps, WhoseAnswersFillAPollLeaveLittleRoomForData) {
+  constexpr uint32_t kLong = 1 << 20;
+  Cluster cluster({.topology = {.planes = 1}, .link_gbps = 0});
+  Host &a = cluster.AddHost(0), &b = cluster.AddHost(8);
+  const Buffer &of_a = a.Register(kLong), &of_b = b.Register(kLong);
+  for (int qp = 0; qp < 100; ++qp) Must(Cluster::Connect(b, a).first.Write(0, of_b, 0, of_a, 0, 8));
+  cluster.Pause(0, cluster.now() + 100 * kMicrosecond);
+  cluster.RunFor(50 * kMicrosecond);
+
+  Must(Cluster::Connect(a, b).first.Write(0, of_a, 0, of_b, 0, kLong));
+  a.nic.Poll(cluster.now());
+  ASSERT_TRUE(a.nic.has_backlog());
+  EXPECT_EQ(a.counters[Counter::kTxDataPackets], a.counters[Counter::kRxDataPackets] / 4 + 1);
+  cluster.RunFor(kSecond);
+  EXPECT_EQ(a.counters[Counter::kTxMessages], 1);
+}
+
 TEST(ManyQps, DrawNoMoreAnswersThanAreReadWhileSomeWait) {
   constexpr size_t kQps = 400;
   Cluster cluster({.topology = {.planes = 1}, .link_gbps = 0});

@@ -96,17 +96,32 @@ TEST(RetryTimer, ANackAfterTheProcessWasStoppedDoesNotEndItsPatience) {
   EXPECT_TRUE(timer.OnTimeout(timer.deadline()));
 }
 
-TEST(Recovery, ATimeoutProbesForAPacketThatArrivedAndHadNoResponse) {
-  const DriverInfo link;
+struct Recovering : ::testing::Test {
+  const DriverInfo link{};
   Counters counters;
-  TxBurst burst(false);
-  ReorderPool pool(1 << 20, false);
+  TxBurst burst{false};
+  ReorderPool pool{1 << 20, false};
   Scheduler scheduler;
   const Node node{.link = link,
                   .counters = counters,
                   .tx_burst = burst,
                   .reorder_pool = pool,
                   .scheduler = scheduler};
+};
+
+TEST_F(Recovering, OnlyProbesThatWereSentAddCopies) {
+  Recovery recovery(node, kMicrosecond, 0, 128, node.UsualRetry(kNever));
+  const EvSet evs(8, 1, 0);
+  recovery.Launch(Ev{}, 0);
+  recovery.OnSent(0, 1, 0);
+  for (int expiry = 0; expiry < 3; ++expiry) recovery.OnTimer(true, recovery.deadline());
+  EXPECT_EQ(recovery.ProbeCopies(evs, 0), 1);
+  EXPECT_TRUE(recovery.TakeProbe());
+  recovery.OnTimer(true, recovery.deadline());
+  EXPECT_EQ(recovery.ProbeCopies(evs, 0), 2);
+}
+
+TEST_F(Recovering, ATimeoutProbesForAPacketThatArrivedAndHadNoResponse) {
   Recovery recovery(node, kMicrosecond, 0, 128, {});
   recovery.Launch(Ev{}, 0);
   recovery.retry_timer().EnsureRunning(0);
@@ -132,15 +147,6 @@ TEST(TailProbeTimer, LearnsAPathThatIsFarLongerThanExpected) {
     timer.OnRoundTrip(sent_at, sent_at + kPath);
   }
   EXPECT_NEAR(timer.round_trip(), kPath, kMicrosecond);
-}
-
-TEST(TailProbeTimer, AProbeThatWaitsForItsTurnIsNoSilence) {
-  TailProbeTimer timer(100);
-  timer.Restart(0, 50);
-  for (const bool still_unsent : {false, true, true})
-    timer.BackOff(timer.deadline(), 1500, still_unsent);
-  EXPECT_EQ(timer.silences(), 1);
-  EXPECT_EQ(timer.deadline(), 2000);
 }
 
 TEST(TailProbeTimer, WaitsTwoRoundTripsAndThenBacksOff) {

@@ -90,7 +90,10 @@ class ManySets : public ::testing::Test {
     uint32_t count = 0;
     for (uint32_t i = 0; i < kSets; ++i) {
       std::vector<Ev> tested;
-      rounds_[i].SendDue(sets_[i], 1, allowance_, now_, [&](Ev ev) { tested.push_back(ev); });
+      rounds_[i].SendDue(sets_[i], 1, allowance_, now_, [&](Ev ev) {
+        tested.push_back(ev);
+        return true;
+      });
       for (const Ev ev : tested) {
         if (alive(ev)) rounds_[i].OnAnswer(sets_[i], ev, allowance_, false);
       }
@@ -99,8 +102,7 @@ class ManySets : public ::testing::Test {
     return count;
   }
 
-  Counters counters_;
-  TestAllowance allowance_{counters_};
+  TestAllowance allowance_;
   std::vector<EvSet> sets_;
   std::vector<ProbeRounds> rounds_{kSets, ProbeRounds(kRtt)};
   Nanos now_ = 0;
@@ -110,9 +112,14 @@ TEST_F(ManySets, TestsThatGoUnansweredAreKeptToAShareOfTheData) {
   const auto none = [](Ev) { return false; };
   EXPECT_LE(Round(none), 1024 + kSets);
   EXPECT_EQ(Round(none), kSets);
-  counters_.Add(Counter::kTxDataPackets, 4000);
+  allowance_.OnDataSent(4000);
   EXPECT_NEAR(Round(none), 4000.0 / 8 + kSets, 5);
-  EXPECT_EQ(rounds_[0].Survey(sets_[0], 1, allowance_, now_, now_, [](Ev) { ADD_FAILURE(); }), 0);
+  EXPECT_EQ(rounds_[0].Survey(sets_[0], 1, allowance_, now_, now_,
+                              [](Ev) {
+                                ADD_FAILURE();
+                                return true;
+                              }),
+            0);
 }
 
 TEST_F(ManySets, ThoseThatAreAnsweredCostNothing) {
