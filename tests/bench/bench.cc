@@ -26,7 +26,7 @@ A row is chosen by its name, by the start of its name up to a `/`, or by a shell
   grid                 each axis in turn, from one base cell
   target/write/uet     one row
   'grid/*/mrc'         all of the grid that is on MRC
-  cross                the axes together; a round takes an hour, so they run only when chosen
+  cross                the axes together; a round takes half an hour, so they run only when chosen
   cross/uet/send/8B    a part of that
   'sim-*'              the simulator; these take minutes, and run only when chosen)";
 

@@ -82,6 +82,16 @@ Group WireSweep(const std::string& name, const std::function<Row(Wire)>& make) {
   return group;
 }
 
+// A clean fabric, between a lossy and a reordering one.
+Group FaultSweep(const std::string& name, const std::string& transport,
+                 const std::function<Row(const Path&)>& make) {
+  Group group{.name = name, .axis = Axis::kSteps};
+  group.rows.emplace_back(make({.transport = transport, .loss = 0.01})).name = "lossy";
+  group.rows.emplace_back(make({transport})).name = "clean";
+  group.rows.emplace_back(make({.transport = transport, .reorder = 0.05})).name = "reordered";
+  return group;
+}
+
 // The axes that need only Write, which is all that MRC has.
 std::vector<Group> WriteGroups(const std::string& t) {
   const std::vector<double> qps = {1, 10, 100, 1000, 10'000};
@@ -153,6 +163,13 @@ Group MpiRanks(const std::string& name, const MpiRoute& route) {
   return group;
 }
 
+Group MpiFaults(const std::string& name, const MpiRoute& route) {
+  return FaultSweep(name + "/faults", route.path.transport, [&](const Path& path) {
+    return Row{
+        "", Allreduce({route.layer, path}, 2, 512 * kKiB), {{Allreduce({"tcp"}, 2, 512 * kKiB)}}};
+  });
+}
+
 // The axes that need Send, Read or atomics.
 std::vector<Group> TwoSidedGroups(const std::string& t) {
   const auto sizes = [&](const char* operation) {
@@ -173,6 +190,9 @@ std::vector<Group> TwoSidedGroups(const std::string& t) {
   const auto ucx_speed = [&](const char* test, uint64_t s) {
     return Row{test, UcxSpeed(Path{t}, test, s), {{UcxSpeed({}, test, s)}}};
   };
+  const auto ucx_on = [](const Path& path) {
+    return Row{"", UcxSpeed(path, "tag_bw", kMiB), {{UcxSpeed({}, "tag_bw", kMiB)}}};
+  };
   const auto ucx_latency = [&](const char* test) {
     return Row{test, UcxLatency(Path{t}, test), {{UcxLatency({}, test)}}};
   };
@@ -191,11 +211,14 @@ std::vector<Group> TwoSidedGroups(const std::string& t) {
       SizeSweep("ucx/" + t + "/size", kSomeSizes,
                 [&](uint64_t s) { return ucx_speed("tag_bw", s); }),
       Steps("ucx/" + t + "/bulk", {ucx_speed("ucp_put_bw", kMiB), ucx_speed("ucp_get", kMiB)}),
+      FaultSweep("ucx/" + t + "/faults", t, ucx_on),
+      WireSweep("ucx/" + t + "/wire", [&](Wire wire) { return ucx_on({t, wire}); }),
       {"ucx/" + t + "/latency",
        {ucx_latency("tag_lat"), ucx_latency("ucp_put_lat"), ucx_latency("ucp_fadd")}},
       {"ucx/" + t, {{"sleeping", UcxSleepingLatency(Path{t}), {{UcxSleepingLatency({})}}}}},
       MpiSizes("mpi/ucx/" + t, {"ucx", {t}}),
       MpiRanks("mpi/ucx/" + t, {"ucx", {t}}),
+      MpiFaults("mpi/ucx/" + t, {"ucx", {t}}),
   };
 }
 
@@ -211,6 +234,12 @@ std::vector<Group> OwnInterfaceGroups() {
                      {4 * kKiB + 1, 64 * kKiB, kMiB, 16 * kMiB, kGiB},
                      [&](uint64_t s) { return access(operation, s); });
   };
+  const auto libmrc_on = [](const Path& path) {
+    return Streaming(StreamSpeed(path, kMiB, {"--libmrc"}), kMiB);
+  };
+  const auto ping_pong_on = [](const Path& path) {
+    return Row{"", FabricPingPong("spraynic", kMiB, path), {{FabricPingPong("tcp;ofi_rxm", kMiB)}}};
+  };
   const auto one_at_a_time = [](const char* name, const char* operation) {
     return Row{name, FabricTime("spraynic", operation), {{FabricTime("tcp;ofi_rxm", operation)}}};
   };
@@ -225,6 +254,10 @@ std::vector<Group> OwnInterfaceGroups() {
                   return row;
                 }),
       Steps("libfabric/uet/rate", {access("write", 8), access("read", 8), access("atomic", 8)}),
+      FaultSweep("libmrc/mrc/faults", "mrc", libmrc_on),
+      WireSweep("libmrc/mrc/wire", [&](Wire wire) { return libmrc_on({"mrc", wire}); }),
+      FaultSweep("libfabric/uet/faults", "uet", ping_pong_on),
+      WireSweep("libfabric/uet/wire", [&](Wire wire) { return ping_pong_on({"uet", wire}); }),
       sizes("write"),
       sizes("read"),
       {"libfabric/uet",
@@ -234,6 +267,7 @@ std::vector<Group> OwnInterfaceGroups() {
        {{"qp", SetupCall({"mrc"}, "mrc-qp", "create, connect and destroy a libmrc QP")}}},
       MpiSizes("mpi/libfabric/uet", {"libfabric"}),
       MpiRanks("mpi/libfabric/uet", {"libfabric"}),
+      MpiFaults("mpi/libfabric/uet", {"libfabric"}),
   };
 }
 

@@ -60,7 +60,7 @@ Measure UcxLatency(const std::optional<Path>& path, const std::string& test, uin
 Measure UcxSleepingLatency(const std::optional<Path>& path);
 
 // On a reliable endpoint. Providers other than `spraynic` use loopback.
-Measure FabricPingPong(const std::string& provider, uint64_t size);
+Measure FabricPingPong(const std::string& provider, uint64_t size, const Path& path = {});
 Measure FabricAccess(const std::string& provider, const std::string& operation, uint64_t size);
 // `operation` is an argument of the program `fabric_access` that is done one at a time.
 Measure FabricTime(const std::string& provider, const std::string& operation);

@@ -1,4 +1,5 @@
 // Runs of UCX, libfabric and Open MPI, on our device and on loopback.
+#include <algorithm>
 #include <optional>
 
 #include "absl/strings/str_cat.h"
@@ -25,7 +26,7 @@ double UcxMicroseconds(const std::optional<Path>& path, const std::string& test,
     pinned.environment = {{"UCX_TLS", "tcp"}, {"UCX_NET_DEVICES", "lo"}};
     return pinned;
   };
-  const Words client = {"127.0.0.1",
+  const Words client = {network ? network->ServerAddress() : "127.0.0.1",
                         "-t",
                         test,
                         "-s",
@@ -38,18 +39,21 @@ double UcxMicroseconds(const std::optional<Path>& path, const std::string& test,
                  "Final:", field);
 }
 
-double PingPongMicroseconds(const std::string& provider, uint64_t size) {
+double PingPongMicroseconds(const std::string& provider, uint64_t size, const Path& path) {
   const bool ours = provider == "spraynic";
   const double others_gbps = provider.starts_with("udp") ? 2 : 25;
-  const Network network({});
-  const std::string count = CountFor(2 * size, ours ? 4 : 20, ours ? 80 : others_gbps);
-  const Words words = (ours ? network.Launcher(kClient) : Words()) +
-                      Words{"fi_pingpong", "-p", provider, "-d", ours ? "spray0" : "lo"} +
-                      Words{"-e", "rdm", "-S", absl::StrCat(size), "-I", count};
+  const Network network(path);
+  const double our_gbps = std::min(80.0, ExpectedGbps(path));
+  const std::string count = CountFor(2 * size, ours ? 4 : 20, ours ? our_gbps : others_gbps);
+  const auto command = [&](int side, const Words& more) {
+    const Words words = Words{"fi_pingpong", "-p", provider, "-d", ours ? "spray0" : "lo"} +
+                        Words{"-e", "rdm", "-S", absl::StrCat(size), "-I", count} + more;
+    return ours ? network.On(side, words) : OnCore(side, words);
+  };
   const uint16_t port = testing::FreeTcpPort();
   const std::string output =
-      RunPair(OnCore(kServer, words + Words{"-B", absl::StrCat(port)}), port,
-              OnCore(kClient, words + Words{"-P", absl::StrCat(port), "127.0.0.1"}));
+      RunPair(command(kServer, {"-B", absl::StrCat(port)}), port,
+              command(kClient, {"-P", absl::StrCat(port), network.ServerAddress()}));
   // The line after the heading starts with the size, which is abbreviated.
   const std::string result = output.substr(output.find('\n') + 1);
   return FieldOf(result, result.substr(0, result.find(' ')), 6);
@@ -87,7 +91,9 @@ double AllreduceMicroseconds(const MpiRoute& route, int ranks, uint64_t size) {
 Measure UcxSpeed(const std::optional<Path>& path, const std::string& test, uint64_t size,
                  Unit unit) {
   const double tcp_microseconds = test == "tag_bw" ? 6 : 20;
-  const std::string count = path ? CountFor(size, 1, 60) : CountFor(size, tcp_microseconds, 25);
+  const std::string count =
+      path ? CountFor(size, 3 * ExpectedMicroseconds(*path), std::min(60.0, ExpectedGbps(*path)))
+           : CountFor(size, tcp_microseconds, 25);
   return {UcxTitle(path, test, size), unit, [=] {
             return SpeedIn(unit, 1 / UcxMicroseconds(path, test, size, count, kUcxMeanField), size);
           }};
@@ -106,9 +112,10 @@ Measure UcxSleepingLatency(const std::optional<Path>& path) {
           }};
 }
 
-Measure FabricPingPong(const std::string& provider, uint64_t size) {
-  return {absl::StrCat("`", provider, "`: fi_pingpong, ", SizeName(size)), kMicroseconds,
-          [=] { return PingPongMicroseconds(provider, size); }};
+Measure FabricPingPong(const std::string& provider, uint64_t size, const Path& path) {
+  const std::string over = provider == "spraynic" ? ", " + Describe(path) : "";
+  return {absl::StrCat("`", provider, "`", over, ": fi_pingpong, ", SizeName(size)), kMicroseconds,
+          [=] { return PingPongMicroseconds(provider, size, path); }};
 }
 
 Measure FabricAccess(const std::string& provider, const std::string& operation, uint64_t size) {

@@ -32,6 +32,13 @@ std::string Describe(const Path& path) {
   return text;
 }
 
+double ExpectedGbps(const Path& path) {
+  if (path.encrypted) return 20;
+  return std::array{200, 130, 9, 8, 3}[static_cast<size_t>(path.wire)];
+}
+
+double ExpectedMicroseconds(const Path& path) { return path.wire <= Wire::kMemif ? 0.3 : 3; }
+
 KernelWire::KernelWire(Wire wire) : wire_(wire), veth_(MtuOf(wire)) {
   if (wire != Wire::kTap) {
     for (const int side : {kClient, kServer}) veth_.AddAddress(side, KernelAddress(side) + "/24");

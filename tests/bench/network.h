@@ -27,6 +27,9 @@ struct Path {
 
 std::string TransportTitle(const std::string& transport);
 std::string Describe(const Path& path);
+// Rough figures for a stream and for each small message, by which runs are given their length.
+double ExpectedGbps(const Path& path);
+double ExpectedMicroseconds(const Path& path);
 
 // Network namespaces with the interfaces of a wire that crosses the kernel.
 class KernelWire {

@@ -1,5 +1,4 @@
 // Runs of verbs and libmrc programs.
-#include <array>
 #include <chrono>
 #include <ctime>
 #include <fstream>
@@ -17,13 +16,6 @@ namespace {
 
 // Fields of perftest's line of results.
 constexpr size_t kRateField = 4, kMedianField = 4, kP99Field = 7;
-
-double ExpectedGbps(const Path& path) {
-  if (path.encrypted) return 20;
-  return std::array{200, 130, 9, 8, 3}[static_cast<size_t>(path.wire)];
-}
-
-double ExpectedMicroseconds(const Path& path) { return path.wire <= Wire::kMemif ? 0.3 : 3; }
 
 Words ProgramOf(const Perftest& run, const char* kind) {
   return Words{absl::StrCat("ib_", run.operation, "_", kind)} + run.options;
