@@ -101,21 +101,23 @@ absl::Status OfferProvider() {
 // Left alone, these libraries run without touching the device: Debian turns off Open MPI's UCX
 // layer, that layer accepts only Mellanox's device names, and UCX prefers shared memory between the
 // processes of one machine. The user's own values win.
-void SteerMiddleware() {
+void SteerMiddleware(bool on_port) {
   setenv("OMPI_MCA_pml", "ucx", 0);
   setenv("OMPI_MCA_pml_ucx_devices", "any", 0);
   setenv("UCX_TLS", "^sm,tcp", 0);
   // Its default is Read, for which UET sends a request for every packet.
   setenv("UCX_RNDV_SCHEME", "put_zcopy", 0);
+  // On a slow link it expects copies to cost nothing, and sends even megabytes in pieces of 8 KiB.
+  if (on_port) setenv("UCX_RNDV_THRESH", "64k", 0);
 }
 
 }  // namespace
 
-absl::Status PrepareProgramEnvironment() {
+absl::Status PrepareProgramEnvironment(bool on_port) {
   RETURN_IF_ERROR(PresentDeviceFiles());
   RETURN_IF_ERROR(SubstituteLibraries());
   RETURN_IF_ERROR(OfferProvider());
-  SteerMiddleware();
+  SteerMiddleware(on_port);
   return absl::OkStatus();
 }
 

@@ -46,7 +46,7 @@ std::vector<char*> ProgramWords(std::span<char*> command_line) {
 absl::Status Run(std::span<char*> command_line) {
   ASSIGN_OR_RETURN(const DeviceOptions options, OptionsFromEnvironment());
   RETURN_IF_ERROR(Precheck(options));
-  RETURN_IF_ERROR(PrepareProgramEnvironment());
+  RETURN_IF_ERROR(PrepareProgramEnvironment(options.uses_dpdk()));
   Execute(ProgramWords(command_line));
 }
 

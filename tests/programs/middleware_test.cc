@@ -77,6 +77,13 @@ TEST_F(InstalledTest, TwoQpsOfOneProcessTalkOnADpdkPortWithNoLink) {
   EXPECT_GE(Total(ReadStats(File("stats")), "rx_payload_bytes"), kRounds * 65536);
 }
 
+TEST_F(InstalledTest, UcxSendsALongMessageOnAPortInOnePiece) {
+  const std::string on_port =
+      absl::StrCat("run --port memif:", File("socket"), " --address 10.9.0.1/24");
+  EXPECT_THAT(Succeed(on_port + " -- ucx_info -e -u t"),
+              ContainsRegex("tag_send: .*65536..<rndv>"));
+}
+
 class Mpi : public Programs {
  protected:
   // An ordinary user may be unable to reach the build tree.
