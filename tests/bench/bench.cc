@@ -9,6 +9,7 @@
 #include <exception>
 #include <iostream>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -72,11 +73,19 @@ void RunOnce(Result& result, bool verbose) {
     return figure;
   };
   const Row& row = *result.row;
+  std::set<Placing> seen;
+  const auto look = [&] {
+    if (!row.yardsticks.empty() && row.yardsticks.front().target) seen.insert(PlacingNow());
+  };
+  look();
   result.ours.push_back(run(row.ours));
+  look();
   for (size_t i = 0; i < row.yardsticks.size(); ++i) {
-    auto& [theirs, ratios] = result.comparisons[i];
+    auto& [theirs, ratios, placings] = result.comparisons[i];
     theirs.push_back(run(row.yardsticks[i].measure));
     ratios.push_back(result.ours.back() / theirs.back());
+    look();
+    placings.push_back(seen.size() == 1 ? *seen.begin() : Placing::kMixed);
   }
 }
 

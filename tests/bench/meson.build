@@ -1,12 +1,12 @@
 # Not tests: scripts/bench runs these.
 executable('bench',
   'bench.cc', 'cross.cc', 'grid.cc', 'launch.cc', 'middleware_measures.cc', 'network.cc',
-  'plots.cc', 'report.cc', 'simulators.cc', 'switch_measures.cc', 'targets.cc',
+  'placing.cc', 'plots.cc', 'report.cc', 'simulators.cc', 'switch_measures.cc', 'targets.cc',
   'verbs_measures.cc', 'yardsticks.cc',
   # It only starts other programs.
   cpp_args: '-O0',
   link_with: test_support_lib,
-  dependencies: [base_dep, cli11_dep, json_dep])
+  dependencies: [base_dep, cli11_dep, json_dep, threads_dep])
 foreach name : ['setup_calls', 'streams']
   executable(name, name + '.cc', include_directories: root_include, dependencies: verbs_dep)
 endforeach

@@ -33,6 +33,20 @@ std::string Verdict(Unit unit, const Figures& figures, double target) {
                          CountReaching(target, unit, figures), figures.size());
 }
 
+std::string ByPlacing(const Comparison& comparison) {
+  std::string text;
+  for (const auto& [placing, name] : {std::pair{Placing::kNear, "near"}, {Placing::kFar, "far"}}) {
+    Figures ratios;
+    for (size_t i = 0; i < comparison.ratios.size(); ++i) {
+      if (comparison.placings[i] == placing) ratios.push_back(comparison.ratios[i]);
+    }
+    if (ratios.empty()) continue;
+    absl::StrAppend(&text, "; ", Rounded(Median(ratios)), " in ", ratios.size(), " on ", name,
+                    " cores");
+  }
+  return text;
+}
+
 void PrintRanking(const char* title, const Ranking& ranking, size_t most = SIZE_MAX) {
   if (ranking.empty()) return;
   std::cout << '\n' << title << "\n\n";
@@ -136,12 +150,13 @@ void PrintResult(const Result& result) {
   }
   for (size_t i = 0; i < row.yardsticks.size(); ++i) {
     const auto& [measure, target] = row.yardsticks[i];
-    const auto& [theirs, ratios] = result.comparisons[i];
+    const auto& [theirs, ratios, placings] = result.comparisons[i];
     std::cout << absl::StrFormat("%s %s | %s | %s | %s to %s | ", start, measure.what,
                                  WithUnit(Median(theirs), unit), Rounded(Median(ratios)),
                                  Rounded(Quantile(ratios, 0.25)), Rounded(Quantile(ratios, 0.75)));
     if (target) {
-      std::cout << Bound(unit, Rounded(*target)) << Verdict(unit, ratios, *target) << ' ';
+      std::cout << Bound(unit, Rounded(*target)) << Verdict(unit, ratios, *target)
+                << ByPlacing(result.comparisons[i]) << ' ';
     }
     std::cout << "|\n" << std::flush;
   }

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "tests/bench/placing.h"
 #include "tests/bench/row.h"
 
 namespace spraynic::bench {
@@ -24,6 +25,7 @@ inline double Median(const Figures& figures) { return Quantile(figures, 0.5); }
 struct Comparison {
   Figures theirs;
   Figures ratios;  // Each of our runs, divided by the run of theirs in the same round.
+  std::vector<Placing> placings;  // Of each of those pairs, if there is a target.
 };
 
 // How many times better `figure` is than `other`.
