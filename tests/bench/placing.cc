@@ -1,12 +1,11 @@
 #include "tests/bench/placing.h"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <atomic>
 #include <thread>
 
 #include "lib/base/clock.h"
+#include "tests/bench/team.h"
 
 namespace spraynic::bench {
 
@@ -17,10 +16,7 @@ Placing PlacingNow() {
   std::atomic<int> turn = 0;
   Nanos quickest = kNever;
   const auto play = [&](int core) {
-    cpu_set_t cores;
-    CPU_ZERO(&cores);
-    CPU_SET(core, &cores);
-    sched_setaffinity(0, sizeof cores, &cores);
+    PinTo(core);
     for (int batch = 0; batch < kBatches; ++batch) {
       const Nanos start = MonotonicNow();
       for (int trip = 0; trip < kRoundTrips; ++trip) {

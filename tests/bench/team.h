@@ -32,6 +32,14 @@ inline double NowMicroseconds() {
   return std::chrono::duration<double, std::micro>(now).count();
 }
 
+// The calling thread.
+inline void PinTo(int core) {
+  cpu_set_t cores;
+  CPU_ZERO(&cores);
+  CPU_SET(core, &cores);
+  Need(sched_setaffinity(0, sizeof cores, &cores) == 0, "sched_setaffinity");
+}
+
 // Of zeros, unless a `file` is given.
 inline void* Map(size_t size, int flags, int file = -1) {
   void* memory =
@@ -70,10 +78,7 @@ class Team {
       Need(child >= 0, "fork");
       if (child != 0) continue;
       prctl(PR_SET_PDEATHSIG, SIGKILL);
-      cpu_set_t cores;
-      CPU_ZERO(&cores);
-      CPU_SET(rank % 2, &cores);
-      Need(sched_setaffinity(0, sizeof cores, &cores) == 0, "sched_setaffinity");
+      PinTo(rank % 2);
       body(rank);
       std::exit(0);
     }
